@@ -1,0 +1,32 @@
+/* env.h - environments for child processes. */
+#ifndef GPUFARM_ENV_H
+#define GPUFARM_ENV_H
+
+#include <stdbool.h>
+
+#include "gpufarm/alloc.h"
+
+/* Owns its "NAME=value" strings. Once initialised, 'entries.items' ends in NULL, for exec. */
+struct gf_env {
+    GF_ARRAY(char *) entries;
+};
+
+/* Copies 'entries', which may be NULL. */
+void gf_env_init(struct gf_env *env, char *const *entries);
+void gf_env_free(struct gf_env *env);
+
+const char *gf_env_get(const struct gf_env *env, const char *name);
+void gf_env_set(struct gf_env *env, const char *name, const char *value);
+void gf_env_unset(struct gf_env *env, const char *name);
+
+/* Unsets every variable whose name matches a shell pattern. */
+void gf_env_unset_matching(struct gf_env *env, const char *pattern);
+
+/* Sets a variable, or unsets it when 'value' is NULL, also for the inside of Apptainer and
+ * Singularity containers, where it survives --cleanenv and overrides the image. */
+void gf_env_export(struct gf_env *env, const char *name, const char *value);
+
+/* This process's own variable as a number, or 'fallback' when it is unset or not one. */
+long long gf_getenv_int(const char *name, long long fallback);
+
+#endif

@@ -1,0 +1,17 @@
+/* error.h - how fallible functions explain themselves. */
+#ifndef GPUFARM_ERROR_H
+#define GPUFARM_ERROR_H
+
+struct gf_error {
+    char text[2048]; /* the object, the cause and the remedy */
+};
+
+/* Both fill 'err' and return -1. gf_fail_errno appends ": " and errno's text, and keeps errno. */
+int gf_fail(struct gf_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int gf_fail_errno(struct gf_error *err, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Prints "PROGRAM: message" on stderr in one write, with control characters made visible. */
+void gf_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+#endif

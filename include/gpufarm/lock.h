@@ -1,0 +1,33 @@
+/* lock.h - one farm at a time in a run directory, across hosts, without flock. */
+#ifndef GPUFARM_LOCK_H
+#define GPUFARM_LOCK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct gf_error;
+struct gf_lock;
+
+/* How long a holder's tasks can outlive it, which a successor may have to wait out. */
+struct gf_lock_terms {
+    int64_t lease_us; /* after its last refresh, every task of it has ended within this */
+    bool spans_hosts; /* otherwise a successor on its host can look for the processes itself */
+};
+
+/* Creates the run directory if need be and takes its lock. A dead holder is succeeded, after
+ * waiting (and saying so) where its tasks might still run on another host.
+ * Returns NULL with 'err' filled when a farm is alive there or the directory is unusable. */
+struct gf_lock *gf_lock_acquire(const char *run_dir, const struct gf_lock_terms *terms,
+                                struct gf_error *err);
+
+/* Shows other hosts that the holder lives. Call it about once a second, from a thread that may
+ * block. Returns false only when another farm has taken the lock over. */
+bool gf_lock_refresh(struct gf_lock *lock);
+
+/* Call it only when no task is left. Accepts NULL. */
+void gf_lock_release(struct gf_lock *lock);
+
+/* Whether a farm seems to be running there. Quick, and writes nothing. */
+bool gf_lock_is_live(const char *run_dir);
+
+#endif

@@ -1,0 +1,29 @@
+/* spawn.h - starts a task's command as bash would, without bash where that makes no difference. */
+#ifndef GPUFARM_SPAWN_H
+#define GPUFARM_SPAWN_H
+
+#include <sys/types.h>
+
+struct gf_env;
+struct gf_error;
+struct gf_spawner;
+
+struct gf_spawn {
+    const char *command; /* of any length */
+    const char *dir;     /* or NULL */
+    const struct gf_env *env;
+    int output_fd; /* becomes stdout and stderr; stdin is /dev/null */
+};
+
+/* Holds what can be reused from one start to the next. For one thread. */
+struct gf_spawner *gf_spawner_create(void);
+
+/* Accepts NULL. */
+void gf_spawner_destroy(struct gf_spawner *spawner);
+
+/* The child leads a process group of its own, has default signal handling and inherits the caller's
+ * CPU and memory binding. A bad command or directory is the child's failure, explained in its
+ * output. Returns its pid, or -1 with 'err' filled when no process could be made. */
+pid_t gf_spawn(struct gf_spawner *spawner, const struct gf_spawn *spawn, struct gf_error *err);
+
+#endif

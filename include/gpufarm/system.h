@@ -1,0 +1,36 @@
+/* system.h - files, threads and other programs. */
+#ifndef GPUFARM_SYSTEM_H
+#define GPUFARM_SYSTEM_H
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct gf_buffer;
+struct gf_error;
+
+/* Appends a whole file. Returns 0, or -1 with errno: EFBIG when it exceeds 'limit' bytes. */
+int gf_read_file(const char *path, size_t limit, struct gf_buffer *out);
+
+/* Returns 0, or -1 with errno. */
+int gf_write_all(int fd, const void *bytes, size_t size);
+
+/* Starts a thread that receives no signals. Failure ends the process, as exhausted memory does. */
+pthread_t gf_start_thread(void *(*run)(void *), void *argument);
+
+/* The path of one of the project's private programs. The caller frees it. */
+char *gf_helper_path(const char *name);
+
+/* Starts a program from PATH in a session of its own, with default signal handling.
+ * 'fds' become its descriptors 0 to count-1; -1 stands for /dev/null. A NULL 'envp' passes on
+ * this process's environment. Returns its pid, or -1 with 'err' filled. */
+pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fds, int count,
+                       struct gf_error *err);
+
+/* Runs a program and appends what it prints, on stdout and stderr, to 'out'. Returns its exit
+ * code, or -1 with 'err' filled when it could not start, was killed or ran out of time. */
+int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_us,
+                   struct gf_buffer *out, struct gf_error *err);
+
+#endif

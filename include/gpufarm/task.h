@@ -1,0 +1,60 @@
+/* task.h - tasks, what they ask for and what they wait for. */
+#ifndef GPUFARM_TASK_H
+#define GPUFARM_TASK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/alloc.h"
+
+/* Shares of a card are counted in millionths, rounded down so that three thirds fit. */
+#define GF_WHOLE_CARD 1000000
+
+#define GF_MAX_PRIORITY 1000000
+#define GF_MAX_RETRIES 10000
+
+/* Tasks with equal options usually share one of these. */
+struct gf_task_options {
+    int gpus;                 /* cards: 0 for none, 1 for a share of one */
+    int gpu_share;            /* of each; 0 when only 'gpu_memory_bytes' limits the sharing */
+    bool gpus_given;          /* gpus or gpu-mem was asked for, so --per-gpu does not apply */
+    int64_t gpu_memory_bytes; /* 0 when not given */
+    const char *gpu_model;    /* or NULL */
+    int cores;                /* 0: its cards' own */
+    int64_t timeout_us;       /* 0: none */
+    int retries;
+    int priority;    /* higher first; at most GF_MAX_PRIORITY either way */
+    const char *dir; /* or NULL */
+    bool cold;       /* warm=no */
+};
+
+#define GF_TASK_DEFAULTS ((struct gf_task_options){.gpus = 1, .gpu_share = GF_WHOLE_CARD})
+
+/* A barrier is an entry without a command. It needs the success of the previous barrier and of
+ * every task since; the tasks up to the next barrier need its success or, for 'any', its end. */
+struct gf_task {
+    const char *command;
+    const struct gf_task_options *options;
+    const char *name;    /* or NULL */
+    const char *tags;    /* as "key=value\n" lines, or NULL */
+    uint64_t key;        /* the task's identity, unique in its list */
+    int64_t estimate_us; /* 0 when not given */
+    uint32_t line;
+    uint32_t source; /* 0 for the task file, N for the Nth addition */
+};
+
+/* 'child' waits for 'parent'; both index the list. */
+struct gf_edge {
+    uint32_t parent;
+    uint32_t child;
+    bool any; /* it need only end, not succeed */
+};
+
+/* Both arrays only grow. The edges form no cycle. */
+struct gf_task_list {
+    GF_ARRAY(struct gf_task) tasks;
+    GF_ARRAY(struct gf_edge) edges;
+};
+
+#endif

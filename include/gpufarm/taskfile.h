@@ -1,0 +1,53 @@
+/* taskfile.h - reads task files, and finds their mistakes before anything runs. */
+#ifndef GPUFARM_TASKFILE_H
+#define GPUFARM_TASKFILE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/task.h"
+
+struct gf_buffer;
+struct gf_error;
+struct gf_taskfile;
+
+/* Sets one option from its text, for directives and the command line alike. 'options' borrows
+ * 'value'. Returns 0, or -1 with 'err' filled. */
+int gf_task_option_set(struct gf_task_options *options, const char *name, const char *value,
+                       struct gf_error *err);
+
+/* Says whether a task could ever run here. Returns 0, or -1 with the cause in 'err'. */
+typedef int gf_task_check(void *context, const struct gf_task_options *options,
+                          struct gf_error *err);
+
+struct gf_taskfile_settings {
+    struct gf_task_options defaults;
+    const char *origin;   /* stands for the starting directory in the tasks' keys */
+    gf_task_check *check; /* may be NULL; not asked again about the same options */
+    void *check_context;
+};
+
+/* Copies 'settings'. The variables that lines name are read from this process's environment. */
+struct gf_taskfile *gf_taskfile_create(const struct gf_taskfile_settings *settings);
+
+/* Accepts NULL. */
+void gf_taskfile_destroy(struct gf_taskfile *file);
+
+/* Both append tasks, and return 0; or -1 with nothing appended and every problem added to
+ * 'problems' as a "file:line: cause" line of printable text.
+ *
+ * gf_taskfile_read reads source 0, the task file; "-" is stdin. gf_taskfile_add reads a later
+ * source, which starts from the settings' defaults, has barriers of its own and may wait for
+ * earlier sources' names. Its keys depend on 'source', not on the other sources' lines. */
+int gf_taskfile_read(struct gf_taskfile *file, const char *path, struct gf_buffer *problems);
+int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
+                    size_t size, struct gf_buffer *problems);
+
+/* Lasts as long as 'file'. Appending moves the arrays, but no string or options. */
+const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
+
+/* The index of the task with this name, or -1. */
+int64_t gf_taskfile_find(const struct gf_taskfile *file, const char *name);
+
+#endif

@@ -1,0 +1,121 @@
+#include "gpufarm/env.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void terminate(struct gf_env *env)
+{
+    GF_RESERVE(env->entries, env->entries.count + 1);
+    env->entries.items[env->entries.count] = NULL;
+}
+
+void gf_env_init(struct gf_env *env, char *const *entries)
+{
+    *env = (struct gf_env){0};
+    for (; entries && *entries; entries++)
+        GF_PUSH(env->entries, gf_strdup(*entries));
+    terminate(env);
+}
+
+void gf_env_free(struct gf_env *env)
+{
+    for (size_t i = 0; i < env->entries.count; i++)
+        free(env->entries.items[i]);
+    free(env->entries.items);
+    *env = (struct gf_env){0};
+}
+
+/* Searches from the end, where the variables that change with every task are. */
+static char **find(const struct gf_env *env, const char *prefix, const char *name)
+{
+    size_t prefix_length = strlen(prefix), length = strlen(name);
+
+    for (size_t i = env->entries.count; i-- > 0;) {
+        const char *entry = env->entries.items[i];
+
+        if (strncmp(entry, prefix, prefix_length) == 0 &&
+            strncmp(entry + prefix_length, name, length) == 0 &&
+            entry[prefix_length + length] == '=')
+            return &env->entries.items[i];
+    }
+    return NULL;
+}
+
+static void remove_entry(struct gf_env *env, char **entry)
+{
+    free(*entry);
+    *entry = env->entries.items[--env->entries.count];
+    terminate(env);
+}
+
+static void assign(struct gf_env *env, const char *prefix, const char *name, const char *value)
+{
+    char **entry = find(env, prefix, name);
+
+    if (!value) {
+        if (entry)
+            remove_entry(env, entry);
+        return;
+    }
+    if (!entry) {
+        GF_PUSH(env->entries, NULL);
+        terminate(env);
+        entry = &env->entries.items[env->entries.count - 1];
+    }
+
+    char *text = gf_realloc(NULL, strlen(prefix) + strlen(name) + strlen(value) + 2);
+
+    stpcpy(stpcpy(stpcpy(stpcpy(text, prefix), name), "="), value);
+    free(*entry);
+    *entry = text;
+}
+
+const char *gf_env_get(const struct gf_env *env, const char *name)
+{
+    char **entry = find(env, "", name);
+
+    return entry ? *entry + strlen(name) + 1 : NULL;
+}
+
+void gf_env_set(struct gf_env *env, const char *name, const char *value)
+{
+    assign(env, "", name, value);
+}
+
+void gf_env_unset(struct gf_env *env, const char *name)
+{
+    assign(env, "", name, NULL);
+}
+
+void gf_env_unset_matching(struct gf_env *env, const char *pattern)
+{
+    for (size_t i = env->entries.count; i-- > 0;) {
+        char *name = gf_strdup(env->entries.items[i]);
+
+        *strchrnul(name, '=') = '\0';
+        if (fnmatch(pattern, name, 0) == 0)
+            remove_entry(env, &env->entries.items[i]);
+        free(name);
+    }
+}
+
+void gf_env_export(struct gf_env *env, const char *name, const char *value)
+{
+    assign(env, "APPTAINERENV_", name, value);
+    assign(env, "SINGULARITYENV_", name, value);
+    assign(env, "", name, value);
+}
+
+long long gf_getenv_int(const char *name, long long fallback)
+{
+    const char *text = getenv(name);
+    char *end;
+
+    if (!text)
+        return fallback;
+
+    long long value = strtoll(text, &end, 10);
+
+    return end == text || *end ? fallback : value;
+}

@@ -1,0 +1,166 @@
+#include "gpufarm/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/exit.h"
+#include "gpufarm/units.h"
+
+#define READ_BYTES 65536
+
+static ssize_t read_some(int fd, struct gf_buffer *out)
+{
+    ssize_t size = TEMP_FAILURE_RETRY(read(fd, gf_buffer_room(out, READ_BYTES), READ_BYTES));
+
+    if (size > 0)
+        gf_buffer_advance(out, size);
+    return size;
+}
+
+int gf_read_file(const char *path, size_t limit, struct gf_buffer *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    size_t start = out->length;
+    ssize_t size;
+
+    if (fd < 0)
+        return -1;
+    do
+        size = read_some(fd, out);
+    while (size > 0 && out->length - start <= limit);
+
+    int cause = size > 0 ? EFBIG : errno;
+
+    close(fd);
+    errno = cause;
+    return size == 0 ? 0 : -1;
+}
+
+int gf_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, size - done));
+
+        if (written < 0)
+            return -1;
+        done += written;
+    }
+    return 0;
+}
+
+pthread_t gf_start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+    sigset_t all, before;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+
+    int cause = pthread_create(&thread, NULL, run, argument);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (cause) {
+        gf_say("cannot start a thread: %s", strerror(cause));
+        _exit(GF_EXIT_BROKEN);
+    }
+    return thread;
+}
+
+/* Build tree and installation share this layout, so an installation can be moved. */
+char *gf_helper_path(const char *name)
+{
+    char self[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return gf_strdup(name);
+    return gf_format("%s/libexec/gpufarm/%s", dirname(dirname(self)), name);
+}
+
+pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fds, int count,
+                       struct gf_error *err)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    pid_t pid;
+
+    posix_spawn_file_actions_init(&actions);
+    for (int target = 0; target < count; target++) {
+        if (fds[target] < 0)
+            posix_spawn_file_actions_addopen(&actions, target, "/dev/null", O_RDWR, 0);
+        else
+            posix_spawn_file_actions_adddup2(&actions, fds[target], target);
+    }
+    sigfillset(&all);
+    sigemptyset(&none);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+
+    int cause = posix_spawnp(&pid, argv[0], &actions, &attributes, (char *const *)argv,
+                             envp ? envp : environ);
+
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = cause;
+    return cause ? gf_fail_errno(err, "cannot start %s", argv[0]) : pid;
+}
+
+/* Never blocks past the deadline: a process that is stuck in a driver cannot be waited for. */
+static int collect(pid_t pid, int fd, int64_t deadline_us, struct gf_buffer *out)
+{
+    struct pollfd output = {.fd = fd, .events = POLLIN};
+    int status;
+
+    for (int64_t now_us; (now_us = gf_monotonic_us()) < deadline_us;) {
+        if (output.fd < 0 && waitpid(pid, &status, WNOHANG) == pid)
+            return status;
+        if (gf_poll(&output, 1, output.fd < 0 ? 200 : deadline_us - now_us) > 0 &&
+            read_some(fd, out) <= 0)
+            output.fd = -1;
+    }
+    kill(-pid, SIGKILL);
+    gf_sleep_us(10 * GF_MILLISECOND);
+    waitpid(pid, NULL, WNOHANG);
+    return -1;
+}
+
+int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_us,
+                   struct gf_buffer *out, struct gf_error *err)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return gf_fail_errno(err, "cannot start %s", argv[0]);
+
+    pid_t pid = gf_start_program(argv, envp, (int[]){-1, ends[1], ends[1]}, 3, err);
+
+    close(ends[1]);
+
+    int status = pid < 0 ? -1 : collect(pid, ends[0], gf_monotonic_us() + timeout_us, out);
+
+    close(ends[0]);
+    if (pid < 0)
+        return -1;
+    if (status < 0)
+        return gf_fail(err, "%s did not finish within %s", argv[0],
+                       gf_show_duration(timeout_us).text);
+    if (WIFSIGNALED(status))
+        return gf_fail(err, "%s died: %s", argv[0], strsignal(WTERMSIG(status)));
+    return WEXITSTATUS(status);
+}
