@@ -18,6 +18,11 @@ void gf_json_close_array(struct gf_buffer *out);
 void gf_json_text(struct gf_buffer *out, const char *key, const char *text);
 void gf_json_bool(struct gf_buffer *out, const char *key, bool value);
 
+/* Like gf_json_text, but keeps the bytes that are not UTF-8, as private characters.
+ * gf_json_restore_text turns the parsed string back into the original, in place. */
+void gf_json_exact_text(struct gf_buffer *out, const char *key, const char *text);
+void gf_json_restore_text(char *text);
+
 /* A negative or non-finite value is unknown, and becomes null. */
 void gf_json_int(struct gf_buffer *out, const char *key, int64_t value);
 void gf_json_real(struct gf_buffer *out, const char *key, double value);

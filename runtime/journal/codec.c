@@ -1,0 +1,247 @@
+#include "codec.h"
+
+#include <cJSON.h>
+#include <string.h>
+
+#include "fields.h"
+#include "gpufarm/alloc.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/json.h"
+#include "gpufarm/map.h"
+
+/* A line's last member holds a hash of what precedes it, since damage can leave valid JSON. */
+#define SUM_OPENING ",\"sum\":\""
+#define SUM_DIGITS 8
+#define SUM_CLOSING "\"}"
+#define SUM_TEMPLATE SUM_OPENING "00000000" SUM_CLOSING
+#define SUM_LENGTH (sizeof SUM_TEMPLATE - 1)
+
+#define FIELD(label, how, member)                                                                  \
+    .name = (label), .kind = GF_FIELD_##how, .offset = offsetof(struct gf_record, member)
+
+static const char *outcome_name(int outcome)
+{
+    return gf_outcome_name(outcome);
+}
+
+static const char *mark_name(int mark)
+{
+    static const char *const names[] = {
+        [GF_MARK_DROPPED] = "dropped",     [GF_MARK_REDO] = "redo",
+        [GF_MARK_KEPT] = "kept",           [GF_MARK_EXCUSED] = "excused",
+        [GF_MARK_CANCELLED] = "cancelled", [GF_MARK_BLOCKED] = "blocked",
+        [GF_MARK_STALE] = "stale",
+    };
+
+    return mark < (int)GF_COUNT(names) ? names[mark] : NULL;
+}
+
+static const struct gf_field session_fields[] = {
+    {FIELD("number", COUNT, session.number)},
+    {FIELD("pass", COUNT, session.pass)},
+    {FIELD("repeats", COUNT, session.repeats), .usual = 1},
+    {FIELD("start_us", INT64, session.start_unix_us)},
+    {FIELD("token", TEXT, session.token)},
+    {FIELD("task_file", TEXT, session.task_file)},
+    {FIELD("directory", TEXT, session.directory)},
+    {FIELD("directory_from_run", TEXT, session.directory_from_run)},
+    {FIELD("origin", TEXT, session.origin)},
+    {FIELD("job_id", TEXT, session.job_id)},
+    {FIELD("command_line", TEXT, session.command_line)},
+    {FIELD("version", TEXT, session.version)},
+    {FIELD("mpi_version", TEXT, session.mpi_version)},
+    {FIELD("per_gpu", TEXT, session.per_gpu)},
+    {FIELD("preload", TEXT, session.preload)},
+    {0},
+};
+
+static const struct gf_field context_fields[] = {
+    {FIELD("git_commit", TEXT, context.git_commit)},
+    {FIELD("git_dirty", INT, context.git_dirty)},
+    {FIELD("modules", TEXT, context.modules)},
+    {FIELD("variables", TEXT, context.variables)},
+    {0},
+};
+
+static const struct gf_field slot_fields[] = {
+    {FIELD("host", TEXT, slot.host)},
+    {FIELD("slot", INT, slot.slot)},
+    {FIELD("cpus", TEXT, slot.cpus)},
+    {FIELD("numa", TEXT, slot.numa)},
+    {FIELD("cpu_model", TEXT, slot.cpu_model)},
+    {FIELD("vendor", TEXT, slot.vendor)},
+    {FIELD("model", TEXT, slot.model)},
+    {FIELD("uuid", TEXT, slot.uuid)},
+    {FIELD("pci", TEXT, slot.pci)},
+    {FIELD("driver_version", TEXT, slot.driver_version)},
+    {FIELD("runtime_version", TEXT, slot.runtime_version)},
+    {FIELD("memory_bytes", INT64, slot.memory_bytes)},
+    {0},
+};
+
+static const struct gf_field task_fields[] = {
+    {FIELD("id", COUNT, task.id)},
+    {FIELD("key", KEY, task.key)},
+    {FIELD("source", COUNT, task.source)},
+    {FIELD("line", COUNT, task.line)},
+    {FIELD("command", TEXT, task.command)},
+    {FIELD("name", TEXT, task.name)},
+    {FIELD("dir", TEXT, task.dir)},
+    {FIELD("tags", TEXT, task.tags)},
+    {FIELD("dependent", BOOL, task.dependent)},
+    {0},
+};
+
+static const struct gf_field mark_fields[] = {
+    {FIELD("id", COUNT, mark.id)},
+    {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
+    {FIELD("scripts", TEXT, mark.scripts)},
+    {0},
+};
+
+static const struct gf_field addition_fields[] = {
+    {FIELD("source", COUNT, addition.source)},
+    {FIELD("name", TEXT, addition.name)},
+    {FIELD("text", TEXT, addition.text)},
+    {0},
+};
+
+static const struct gf_field attempt_fields[] = {
+    {FIELD("id", COUNT, attempt.task_id)},
+    {FIELD("key", KEY, attempt.task_key)},
+    {FIELD("number", COUNT, attempt.number), .usual = 1},
+    {FIELD("pass", COUNT, attempt.pass), .usual = 1},
+    {FIELD("repeat", COUNT, attempt.repeat), .usual = 1},
+    {FIELD("outcome", ENUM, attempt.outcome), .name_of = outcome_name},
+    {FIELD("host", TEXT, attempt.host)},
+    {FIELD("slot", INT, attempt.slot)},
+    {FIELD("slots", TEXT, attempt.slots)},
+    {FIELD("cpus", TEXT, attempt.cpus)},
+    {FIELD("start_us", INT64, attempt.start_unix_us)},
+    {FIELD("log", TEXT, attempt.log)},
+    {FIELD("wall_us", INT64, attempt.wall_us)},
+    {FIELD("exit_code", INT, attempt.exit_code)},
+    {FIELD("signal", INT, attempt.signal)},
+    {FIELD("cpu_us", INT64, attempt.usage.cpu_us)},
+    {FIELD("max_rss_bytes", INT64, attempt.usage.max_rss_bytes)},
+    {FIELD("gpu_memory_bytes", INT64, attempt.usage.gpu_memory_bytes)},
+    {FIELD("gpu_energy_mj", INT64, attempt.usage.gpu_energy_mj)},
+    {FIELD("gpu_busy_percent", INT64, attempt.usage.gpu_busy_percent)},
+    {FIELD("flags", FLAGS, attempt.flags), .name_of = gf_flag_name},
+    {FIELD("cold_reason", TEXT, attempt.cold_reason)},
+    {FIELD("scripts", TEXT, attempt.scripts)},
+    {FIELD("failures", COUNT, attempt.failures)},
+    {FIELD("will_retry", BOOL, attempt.will_retry)},
+    {0},
+};
+
+_Static_assert(GF_COUNT(attempt_fields) <= GF_MOST_FIELDS, "the longest table must fit");
+
+static const struct gf_field sample_fields[] = {
+    {FIELD("host", TEXT, sample.host)},
+    {FIELD("slot", INT, sample.slot)},
+    {FIELD("time_us", INT64, sample.unix_us)},
+    {FIELD("busy_percent", INT64, sample.busy_percent)},
+    {FIELD("memory_bytes", INT64, sample.memory_bytes)},
+    {FIELD("power_mw", INT64, sample.power_mw)},
+    {0},
+};
+
+static const struct gf_field retirement_fields[] = {
+    {FIELD("host", TEXT, retirement.host)},
+    {FIELD("slot", INT, retirement.slot)},
+    {FIELD("time_us", INT64, retirement.unix_us)},
+    {FIELD("reason", TEXT, retirement.reason)},
+    {0},
+};
+
+static const struct gf_field finish_fields[] = {
+    {FIELD("time_us", INT64, finish.unix_us)},
+    {FIELD("exit_status", INT, finish.exit_status)},
+    {FIELD("reason", TEXT, finish.reason)},
+    {0},
+};
+
+static const struct {
+    const char *name;
+    const struct gf_field *fields;
+} types[] = {
+    [GF_RECORD_SESSION] = {"session", session_fields},
+    [GF_RECORD_CONTEXT] = {"context", context_fields},
+    [GF_RECORD_SLOT] = {"slot", slot_fields},
+    [GF_RECORD_TASK] = {"task", task_fields},
+    [GF_RECORD_MARK] = {"mark", mark_fields},
+    [GF_RECORD_ADDITION] = {"addition", addition_fields},
+    [GF_RECORD_ATTEMPT] = {"attempt", attempt_fields},
+    [GF_RECORD_SAMPLE] = {"sample", sample_fields},
+    [GF_RECORD_RETIREMENT] = {"retirement", retirement_fields},
+    [GF_RECORD_FINISH] = {"finish", finish_fields},
+};
+
+static void make_sum(const char *body, size_t size, char sum[SUM_LENGTH])
+{
+    memcpy(sum, SUM_TEMPLATE, SUM_LENGTH);
+    gf_put_hex(sum + strlen(SUM_OPENING), gf_hash(body, size, 0), SUM_DIGITS);
+}
+
+void gf_record_encode(const struct gf_record *record, struct gf_buffer *out)
+{
+    size_t start = out->length;
+    char ending[SUM_LENGTH + 1];
+
+    gf_json_open_object(out, NULL);
+    gf_json_text(out, "type", types[record->type].name);
+    if (record->type == GF_RECORD_SESSION)
+        gf_json_int(out, "format", GF_JOURNAL_FORMAT);
+    gf_fields_write(types[record->type].fields, record, out);
+    make_sum(out->data + start, out->length - start, ending);
+    ending[SUM_LENGTH] = '\n';
+    gf_buffer_add(out, ending, sizeof ending);
+}
+
+/* A line without a sum, as a person or a script may write it, is taken on trust. */
+static bool is_altered(const char *line, size_t size)
+{
+    char sum[SUM_LENGTH];
+
+    if (size < SUM_LENGTH ||
+        memcmp(line + size - SUM_LENGTH, SUM_OPENING, strlen(SUM_OPENING)) != 0)
+        return false;
+    make_sum(line, size - SUM_LENGTH, sum);
+    return memcmp(line + size - SUM_LENGTH, sum, SUM_LENGTH) != 0;
+}
+
+static bool is_newer(const cJSON *session)
+{
+    const cJSON *format = cJSON_GetObjectItemCaseSensitive(session, "format");
+
+    return cJSON_IsNumber(format) && format->valuedouble > GF_JOURNAL_FORMAT;
+}
+
+enum gf_decoding gf_record_decode(const char *line, size_t size, struct gf_arena *arena,
+                                  struct gf_record *record)
+{
+    const cJSON *json = gf_fields_parse(line, size, arena);
+    const char *name = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(json, "type"));
+    size_t type = 0;
+
+    if (!name)
+        return GF_LINE_DAMAGED;
+    while (type < GF_COUNT(types) &&
+           (name[0] != types[type].name[0] || strcmp(name, types[type].name) != 0))
+        type++;
+    /* A later format may compute its sums differently. */
+    if (type == GF_RECORD_SESSION && is_newer(json))
+        return GF_LINE_NEWER;
+    if (is_altered(line, size))
+        return GF_LINE_DAMAGED;
+    if (type == GF_COUNT(types))
+        return GF_LINE_UNKNOWN;
+    record->type = type;
+    return gf_fields_read(types[type].fields, json, record) ? GF_LINE_RECORD : GF_LINE_DAMAGED;
+}
+
+void gf_record_keep(struct gf_record *record, struct gf_arena *arena)
+{
+    gf_fields_keep(types[record->type].fields, record, arena);
+}

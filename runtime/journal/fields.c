@@ -1,0 +1,237 @@
+#include "fields.h"
+
+#include <cJSON.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/attempt.h"
+#include "gpufarm/json.h"
+
+#define KEY_DIGITS 16
+#define LARGEST_EXACT_NUMBER (INT64_C(1) << 53)
+
+void gf_put_hex(char *to, uint64_t value, int digits)
+{
+    for (; digits--; value >>= 4)
+        to[digits] = "0123456789abcdef"[value & 0xf];
+}
+
+static void write_key(const char *name, uint64_t key, struct gf_buffer *out)
+{
+    char digits[KEY_DIGITS + 1] = "";
+
+    gf_put_hex(digits, key, KEY_DIGITS);
+    gf_json_text(out, name, digits);
+}
+
+static void write_flags(const struct gf_field *field, unsigned flags, struct gf_buffer *out)
+{
+    if (!flags)
+        return;
+    gf_json_open_array(out, field->name);
+    for (int bit = 0; field->name_of(bit); bit++)
+        if (flags >> bit & 1)
+            gf_json_text(out, NULL, field->name_of(bit));
+    gf_json_close_array(out);
+}
+
+static void write_known(const char *name, int64_t number, struct gf_buffer *out)
+{
+    if (number >= 0 && number <= LARGEST_EXACT_NUMBER)
+        gf_json_int(out, name, number);
+}
+
+static void write_field(const struct gf_field *field, const void *value, struct gf_buffer *out)
+{
+    switch (field->kind) {
+    case GF_FIELD_TEXT:
+        if (*(const char *const *)value)
+            gf_json_exact_text(out, field->name, *(const char *const *)value);
+        break;
+    case GF_FIELD_BOOL:
+        if (*(const bool *)value)
+            gf_json_bool(out, field->name, true);
+        break;
+    case GF_FIELD_COUNT:
+        if (*(const uint32_t *)value != field->usual)
+            gf_json_int(out, field->name, *(const uint32_t *)value);
+        break;
+    case GF_FIELD_INT:
+        write_known(field->name, *(const int *)value, out);
+        break;
+    case GF_FIELD_INT64:
+        write_known(field->name, *(const int64_t *)value, out);
+        break;
+    case GF_FIELD_KEY:
+        write_key(field->name, *(const uint64_t *)value, out);
+        break;
+    case GF_FIELD_ENUM:
+        gf_json_text(out, field->name, field->name_of(*(const int *)value));
+        break;
+    case GF_FIELD_FLAGS:
+        write_flags(field, *(const unsigned *)value, out);
+        break;
+    }
+}
+
+void gf_fields_write(const struct gf_field *fields, const void *object, struct gf_buffer *out)
+{
+    for (const struct gf_field *field = fields; field->name; field++)
+        write_field(field, (const char *)object + field->offset, out);
+}
+
+/* cJSON's hooks are global and take no argument. Outside gf_fields_parse they are malloc's. */
+static _Thread_local struct gf_arena *parsing_into;
+
+static void *allocate(size_t size)
+{
+    return parsing_into ? gf_arena_alloc(parsing_into, size) : malloc(size);
+}
+
+static void release(void *memory)
+{
+    if (!parsing_into)
+        free(memory);
+}
+
+static void install_hooks(void)
+{
+    cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
+}
+
+const cJSON *gf_fields_parse(const char *text, size_t size, struct gf_arena *arena)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    const char *end;
+
+    pthread_once(&once, install_hooks);
+    parsing_into = arena;
+
+    const cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);
+
+    parsing_into = NULL;
+    return cJSON_IsObject(json) && end == text + size ? json : NULL;
+}
+
+static bool read_key(const char *digits, uint64_t *key)
+{
+    char *end;
+
+    if (!digits)
+        return false;
+    *key = strtoull(digits, &end, 16);
+    return end == digits + KEY_DIGITS && !*end;
+}
+
+/* -1 for a name that this release does not know. */
+static int value_named(const struct gf_field *field, const cJSON *name)
+{
+    for (int value = 0; name->valuestring && field->name_of(value); value++)
+        if (strcmp(field->name_of(value), name->valuestring) == 0)
+            return value;
+    return -1;
+}
+
+static unsigned read_flags(const struct gf_field *field, const cJSON *names)
+{
+    unsigned flags = 0;
+
+    for (const cJSON *name = names->child; name; name = name->next) {
+        int bit = value_named(field, name);
+
+        flags |= bit < 0 ? 0 : 1U << bit;
+    }
+    return flags;
+}
+
+/* GF_UNKNOWN unless it is a number from 0 to 'most'. */
+static int64_t read_number(const cJSON *member, int64_t most)
+{
+    bool fits =
+        member->type == cJSON_Number && member->valuedouble >= 0 && member->valuedouble <= most;
+
+    return fits ? (int64_t)member->valuedouble : GF_UNKNOWN;
+}
+
+/* An absent member reads as a null one. */
+static bool read_field(const struct gf_field *field, const cJSON *member, void *value)
+{
+    bool absent = member->type == cJSON_NULL;
+    int64_t count;
+
+    switch (field->kind) {
+    case GF_FIELD_TEXT:
+        if (member->valuestring)
+            gf_json_restore_text(member->valuestring);
+        return (*(const char **)value = member->valuestring) || absent;
+    case GF_FIELD_BOOL:
+        return (*(bool *)value = member->type == cJSON_True) || member->type == cJSON_False ||
+               absent;
+    case GF_FIELD_COUNT:
+        count = absent ? field->usual : read_number(member, UINT32_MAX);
+        *(uint32_t *)value = (uint32_t)count;
+        return count >= 0;
+    case GF_FIELD_INT:
+        return (*(int *)value = (int)read_number(member, INT_MAX)) >= 0 || absent;
+    case GF_FIELD_INT64:
+        return (*(int64_t *)value = read_number(member, LARGEST_EXACT_NUMBER)) >= 0 || absent;
+    case GF_FIELD_KEY:
+        return read_key(member->valuestring, value);
+    case GF_FIELD_ENUM:
+        return (*(int *)value = value_named(field, member)) >= 0;
+    case GF_FIELD_FLAGS:
+        *(unsigned *)value = read_flags(field, member);
+        return member->type == cJSON_Array || absent;
+    }
+    return false;
+}
+
+/* Members usually come in the table's order, so the search starts after the previous match. */
+static int find_field(const struct gf_field *fields, int count, int first, const char *name)
+{
+    for (int i = 0, at = first; i < count; i++, at++) {
+        if (at == count)
+            at = 0;
+        if (fields[at].name[0] == name[0] && strcmp(fields[at].name, name) == 0)
+            return at;
+    }
+    return -1;
+}
+
+bool gf_fields_read(const struct gf_field *fields, const cJSON *json, void *object)
+{
+    static const cJSON absent = {.type = cJSON_NULL};
+    const cJSON *members[GF_MOST_FIELDS];
+    int count = 0, next = 0;
+
+    while (fields[count].name)
+        members[count++] = &absent;
+    for (const cJSON *member = json->child; member; member = member->next) {
+        int at = find_field(fields, count, next, member->string);
+
+        if (at >= 0) {
+            members[at] = member;
+            next = at + 1;
+        }
+    }
+    for (int at = 0; at < count; at++)
+        if (!read_field(&fields[at], members[at], (char *)object + fields[at].offset))
+            return false;
+    return true;
+}
+
+void gf_fields_keep(const struct gf_field *fields, void *object, struct gf_arena *arena)
+{
+    for (const struct gf_field *field = fields; field->name; field++) {
+        if (field->kind != GF_FIELD_TEXT)
+            continue;
+
+        const char **text = (const char **)((char *)object + field->offset);
+
+        if (*text)
+            *text = gf_arena_copy(arena, *text, strlen(*text));
+    }
+}

@@ -1,0 +1,51 @@
+/* fields.h - moves plain structs to and from flat JSON objects, as a table of fields describes. */
+#ifndef GPUFARM_FIELDS_H
+#define GPUFARM_FIELDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GF_MOST_FIELDS 48
+
+struct cJSON;
+struct gf_arena;
+struct gf_buffer;
+
+enum gf_field_kind {
+    GF_FIELD_TEXT,  /* const char *; left out when NULL */
+    GF_FIELD_BOOL,  /* left out when false */
+    GF_FIELD_COUNT, /* uint32_t; left out when it has its usual value */
+    GF_FIELD_INT,   /* left out when unknown */
+    GF_FIELD_INT64, /* the same */
+    GF_FIELD_KEY,   /* uint64_t, in hexadecimal because a JSON number holds only 53 bits */
+    GF_FIELD_ENUM,  /* by name */
+    GF_FIELD_FLAGS, /* unsigned, as an array of names; left out when empty */
+};
+
+/* A table ends with an entry that has no name. Keys and enums are required, the rest optional. */
+struct gf_field {
+    const char *name;
+    size_t offset;
+    enum gf_field_kind kind;
+    uint32_t usual;
+    const char *(*name_of)(int value); /* of an enum's value or a flag's bit; NULL past the last */
+};
+
+/* Adds members to the object that is open in 'out'. */
+void gf_fields_write(const struct gf_field *fields, const void *object, struct gf_buffer *out);
+
+/* Parses one JSON object into 'arena', or returns NULL. Threads may do so at the same time. */
+const struct cJSON *gf_fields_parse(const char *text, size_t size, struct gf_arena *arena);
+
+/* Sets every field, ignoring members that the table lacks. Strings point into 'json', which can be
+ * read only once. Returns false when a member is missing or malformed. */
+bool gf_fields_read(const struct gf_field *fields, const struct cJSON *json, void *object);
+
+/* Makes the object's strings copies that live in 'arena'. */
+void gf_fields_keep(const struct gf_field *fields, void *object, struct gf_arena *arena);
+
+/* Writes the low 'digits' hexadecimal digits, unterminated. */
+void gf_put_hex(char *to, uint64_t value, int digits);
+
+#endif

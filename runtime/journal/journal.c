@@ -1,0 +1,325 @@
+/* The caller queues lines, one thread writes them and another syncs, so that neither a slow write
+ * nor a slow sync holds up the step before it. A ticket is the file offset of a record's end.
+ *
+ * NFS and Lustre may accept a write and report the full disk only at the next sync, having dropped
+ * the data. So written bytes are kept until they are synced, and every retry puts the same bytes
+ * at the same offset. */
+#include "gpufarm/journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../rundir/layout.h"
+#include "codec.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/system.h"
+
+#define BATCH_US (5 * GF_MILLISECOND)
+#define RETRY_US (200 * GF_MILLISECOND)
+#define SYNC_US (500 * GF_MILLISECOND)
+#define MOST_KEPT_BYTES ((size_t)8 << 20)
+
+struct gf_journal {
+    char *path;
+    int fd;
+    int wake_fd;
+    pthread_t writer;
+    pthread_t syncer;
+    _Atomic uint64_t written; /* never falls, even when bytes must be written again */
+    atomic_int first_errno;
+
+    /* The caller's own. */
+    struct gf_buffer line;
+    uint64_t appended;
+
+    /* The writer's own: the file's bytes from 'kept_from' on. Those before 'cursor' are written. */
+    struct gf_buffer kept;
+    uint64_t kept_from;
+    uint64_t cursor;
+
+    pthread_mutex_t mutex; /* guards the rest, and is never held across a file operation */
+    pthread_cond_t work_for_writer;
+    pthread_cond_t work_for_syncer;
+    struct gf_buffer queue;
+    uint64_t syncable; /* the cursor, as the syncer may see it */
+    uint64_t synced;
+    bool writer_sleeps;
+    bool urgent;
+    bool must_rewrite;
+    bool has_hole; /* a sync failed for bytes that were no longer kept */
+    bool closing;
+};
+
+static void wait_until(struct gf_journal *journal, pthread_cond_t *condition, int64_t deadline_us)
+{
+    struct timespec deadline = {deadline_us / GF_SECOND, deadline_us % GF_SECOND * 1000};
+
+    pthread_cond_timedwait(condition, &journal->mutex, &deadline);
+}
+
+static void wake_caller(struct gf_journal *journal)
+{
+    eventfd_write(journal->wake_fd, 1);
+}
+
+static void note_failure(struct gf_journal *journal)
+{
+    if (atomic_compare_exchange_strong(&journal->first_errno, &(int){0}, errno))
+        wake_caller(journal);
+}
+
+static bool has_unwritten(const struct gf_journal *journal)
+{
+    return journal->cursor < journal->kept_from + journal->kept.length;
+}
+
+/* Moves the queue behind the kept bytes, and forgets those that need not or cannot be kept. */
+static void take_queue(struct gf_journal *journal)
+{
+    if (journal->must_rewrite) {
+        journal->has_hole |= journal->synced < journal->kept_from;
+        journal->cursor = GF_MAX(journal->synced, journal->kept_from);
+        journal->syncable = journal->synced = journal->cursor;
+        journal->must_rewrite = false;
+    }
+
+    bool too_much = journal->cursor - journal->kept_from > MOST_KEPT_BYTES;
+    uint64_t keep_from = too_much ? journal->cursor : GF_MAX(journal->synced, journal->kept_from);
+
+    gf_buffer_drop(&journal->kept, keep_from - journal->kept_from);
+    journal->kept_from = keep_from;
+    gf_buffer_add(&journal->kept, journal->queue.data, journal->queue.length);
+    gf_buffer_clear(&journal->queue);
+}
+
+static void write_kept(struct gf_journal *journal)
+{
+    while (has_unwritten(journal)) {
+        size_t done = journal->cursor - journal->kept_from;
+        ssize_t size = pwrite(journal->fd, journal->kept.data + done, journal->kept.length - done,
+                              (off_t)journal->cursor);
+
+        if (size < 0) {
+            note_failure(journal);
+            break;
+        }
+        journal->cursor += size;
+    }
+    if (journal->cursor > journal->written)
+        journal->written = journal->cursor;
+}
+
+/* While records keep coming the writer wakes itself, which costs the caller no system call. */
+static void await_batch(struct gf_journal *journal)
+{
+    bool stuck = has_unwritten(journal);
+    int64_t due_us = gf_monotonic_us() + (stuck || journal->first_errno ? RETRY_US : BATCH_US);
+
+    while (!journal->closing && (stuck || !journal->urgent) && gf_monotonic_us() < due_us)
+        wait_until(journal, &journal->work_for_writer, due_us);
+    journal->writer_sleeps = true;
+    while (!journal->closing && !stuck && !journal->queue.length && !journal->must_rewrite)
+        pthread_cond_wait(&journal->work_for_writer, &journal->mutex);
+    journal->writer_sleeps = false;
+}
+
+static void *run_writer(void *argument)
+{
+    struct gf_journal *journal = argument;
+
+    pthread_mutex_lock(&journal->mutex);
+    for (await_batch(journal); !journal->closing; await_batch(journal)) {
+        bool urgent = journal->urgent;
+
+        journal->urgent = false;
+        take_queue(journal);
+        pthread_mutex_unlock(&journal->mutex);
+        write_kept(journal);
+        if (urgent && !has_unwritten(journal))
+            wake_caller(journal);
+        pthread_mutex_lock(&journal->mutex);
+        journal->urgent |= urgent && has_unwritten(journal);
+        if (journal->syncable == journal->synced)
+            pthread_cond_signal(&journal->work_for_syncer);
+        journal->syncable = journal->cursor;
+    }
+    pthread_mutex_unlock(&journal->mutex);
+    return NULL;
+}
+
+/* Some file systems cannot sync a folder, and none is the worse for our trying. */
+static void sync_folder(const char *path)
+{
+    int fd = open(dirname(strdupa(path)), O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0) {
+        fsync(fd);
+        close(fd);
+    }
+}
+
+static bool sync_file(struct gf_journal *journal)
+{
+    if (fdatasync(journal->fd) == 0 || errno == EINVAL)
+        return true;
+    note_failure(journal);
+    return false;
+}
+
+static void *run_syncer(void *argument)
+{
+    struct gf_journal *journal = argument;
+
+    sync_folder(journal->path);
+    pthread_mutex_lock(&journal->mutex);
+    for (;;) {
+        int64_t due_us = gf_monotonic_us() + SYNC_US;
+
+        while (!journal->closing && gf_monotonic_us() < due_us)
+            wait_until(journal, &journal->work_for_syncer, due_us);
+        while (!journal->closing && journal->syncable == journal->synced)
+            pthread_cond_wait(&journal->work_for_syncer, &journal->mutex);
+        if (journal->closing)
+            break;
+        if (journal->must_rewrite)
+            continue;
+
+        uint64_t target = journal->syncable;
+
+        pthread_mutex_unlock(&journal->mutex);
+
+        bool synced = sync_file(journal);
+
+        pthread_mutex_lock(&journal->mutex);
+        if (synced) {
+            journal->synced = target;
+        } else {
+            journal->must_rewrite = true;
+            pthread_cond_signal(&journal->work_for_writer);
+        }
+    }
+    pthread_mutex_unlock(&journal->mutex);
+    return NULL;
+}
+
+static void start_threads(struct gf_journal *journal)
+{
+    pthread_condattr_t monotonic;
+
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&journal->work_for_writer, &monotonic);
+    pthread_cond_init(&journal->work_for_syncer, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&journal->mutex, NULL);
+    journal->writer = gf_start_thread(run_writer, journal);
+    journal->syncer = gf_start_thread(run_syncer, journal);
+}
+
+struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int wake_fd,
+                                     struct gf_error *err)
+{
+    char *path = gf_series_path(run_dir, GF_SEGMENTS, number);
+    int fd = gf_create_file(path, O_WRONLY | O_EXCL);
+
+    if (fd < 0) {
+        gf_fail_errno(err, "cannot create %s", path);
+        free(path);
+        return NULL;
+    }
+
+    struct gf_journal *journal = gf_alloc(1, sizeof *journal);
+
+    journal->path = path;
+    journal->fd = fd;
+    journal->wake_fd = wake_fd;
+    start_threads(journal);
+    return journal;
+}
+
+uint64_t gf_journal_append(struct gf_journal *journal, const struct gf_record *record, bool urgent)
+{
+    gf_buffer_clear(&journal->line);
+    gf_record_encode(record, &journal->line);
+
+    pthread_mutex_lock(&journal->mutex);
+    gf_buffer_add(&journal->queue, journal->line.data, journal->line.length);
+
+    bool wake = journal->writer_sleeps || (urgent && !journal->urgent);
+
+    journal->writer_sleeps = false;
+    journal->urgent |= urgent;
+    pthread_mutex_unlock(&journal->mutex);
+    if (wake)
+        pthread_cond_signal(&journal->work_for_writer);
+    return journal->appended += journal->line.length;
+}
+
+uint64_t gf_journal_written(struct gf_journal *journal)
+{
+    return journal->written;
+}
+
+size_t gf_journal_queued_bytes(struct gf_journal *journal)
+{
+    return journal->appended - journal->written;
+}
+
+int gf_journal_check(struct gf_journal *journal, struct gf_error *err)
+{
+    int cause = journal->first_errno;
+
+    return cause ? gf_fail(err, "cannot write %s: %s", journal->path, strerror(cause)) : 0;
+}
+
+static void stop_threads(struct gf_journal *journal)
+{
+    pthread_mutex_lock(&journal->mutex);
+    journal->closing = true;
+    pthread_cond_signal(&journal->work_for_writer);
+    pthread_cond_signal(&journal->work_for_syncer);
+    pthread_mutex_unlock(&journal->mutex);
+    pthread_join(journal->writer, NULL);
+}
+
+/* The last records go to the kernel before a slow sync is waited for, and again if it fails. */
+static bool finish_writing(struct gf_journal *journal)
+{
+    pthread_mutex_lock(&journal->mutex);
+    take_queue(journal);
+    pthread_mutex_unlock(&journal->mutex);
+    write_kept(journal);
+    pthread_join(journal->syncer, NULL);
+    take_queue(journal);
+    write_kept(journal);
+    return sync_file(journal) && !has_unwritten(journal) && !journal->has_hole;
+}
+
+int gf_journal_close(struct gf_journal *journal, struct gf_error *err)
+{
+    if (!journal)
+        return 0;
+    stop_threads(journal);
+
+    int result = finish_writing(journal) ? 0 : gf_journal_check(journal, err);
+
+    close(journal->fd);
+    pthread_cond_destroy(&journal->work_for_writer);
+    pthread_cond_destroy(&journal->work_for_syncer);
+    pthread_mutex_destroy(&journal->mutex);
+    gf_buffer_free(&journal->line);
+    gf_buffer_free(&journal->kept);
+    gf_buffer_free(&journal->queue);
+    free(journal->path);
+    free(journal);
+    return result;
+}

@@ -1,0 +1,84 @@
+#include "layout.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define NAME_FORMAT "%06u%s"
+
+char *gf_series_path(const char *run_dir, struct gf_series series, uint32_t number)
+{
+    return gf_format("%s/%s/" NAME_FORMAT, run_dir, series.folder, number, series.suffix);
+}
+
+/* 0 for a name that gf_series_path would not make, or whose number has no successor. */
+static uint32_t number_in(const char *name, struct gf_series series)
+{
+    char own[sizeof((struct dirent *)0)->d_name];
+    uint32_t number = strtoul(name, NULL, 10);
+
+    snprintf(own, sizeof own, NAME_FORMAT, number, series.suffix);
+    return number < INT32_MAX && strcmp(own, name) == 0 ? number : 0;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+    return (int)*(const uint32_t *)left - (int)*(const uint32_t *)right;
+}
+
+int gf_series_list(const char *run_dir, struct gf_series series, gf_numbers *numbers)
+{
+    char *path = gf_format("%s/%s", run_dir, series.folder);
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, NULL), cause = errno;
+
+    free(path);
+    numbers->count = 0;
+    if (count < 0) {
+        errno = cause;
+        return cause == ENOENT ? 0 : -1;
+    }
+    for (int i = 0; i < count; i++) {
+        uint32_t number = number_in(entries[i]->d_name, series);
+
+        if (number)
+            GF_PUSH(*numbers, number);
+        free(entries[i]);
+    }
+    free(entries);
+    if (numbers->count)
+        qsort(numbers->items, numbers->count, sizeof *numbers->items, compare_numbers);
+    return 0;
+}
+
+/* Works upwards only as far as it must, since every step may be a request to a server. */
+static int make_parent(char *path)
+{
+    char *slash = strrchr(path, '/');
+
+    if (!slash || slash == path)
+        return -1;
+    *slash = '\0';
+
+    int result = mkdir(path, 0777);
+
+    if (result < 0 && errno == ENOENT && make_parent(path) == 0)
+        result = mkdir(path, 0777);
+    *slash = '/';
+    return result < 0 && errno != EEXIST ? -1 : 0;
+}
+
+int gf_create_file(const char *path, int flags)
+{
+    flags |= O_CREAT | O_CLOEXEC | O_NOFOLLOW;
+
+    int fd = open(path, flags, 0666);
+
+    if (fd < 0 && errno == ENOENT && make_parent(strdupa(path)) == 0)
+        fd = open(path, flags, 0666);
+    return fd;
+}

@@ -1,0 +1,102 @@
+#include "gpufarm/rundir.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/env.h"
+#include "gpufarm/error.h"
+#include "gpufarm/text.h"
+#include "layout.h"
+
+#define SUFFIX ".run"
+
+/* Nothing can be kept beside /dev/stdin, or beside the pipe of a shell's <(command). */
+static const char *stem_for(const char *task_file)
+{
+    bool is_stream = strcmp(task_file, "-") == 0 || strcmp(task_file, "/dev/stdin") == 0 ||
+                     gf_starts_with(task_file, "/dev/fd/") ||
+                     gf_starts_with(task_file, "/proc/self/fd/");
+
+    return is_stream ? "stdin" : task_file;
+}
+
+char *gf_run_dir_for(const char *task_file)
+{
+    long long index = gf_getenv_int("SLURM_ARRAY_TASK_ID", -1);
+
+    if (index < 0)
+        return gf_format("%s" SUFFIX, stem_for(task_file));
+    return gf_format("%s.%lld" SUFFIX, stem_for(task_file), index);
+}
+
+/* A run that may not be looked into counts, so that reading it reports the true cause. */
+static bool is_run(const char *path)
+{
+    char *journal = gf_format("%s/%s/", path, GF_SEGMENTS.folder);
+    struct stat status;
+    bool found = stat(journal, &status) == 0 || errno == EACCES;
+
+    free(journal);
+    return found;
+}
+
+static bool explain_array(const char *task_file, struct gf_error *err)
+{
+    struct gf_buffer pattern = {0};
+    glob_t runs;
+
+    for (const char *at = stem_for(task_file); *at; at++)
+        gf_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    gf_buffer_add_text(&pattern, ".[0-9]*" SUFFIX);
+
+    bool found = glob(pattern.data, GLOB_ONLYDIR, NULL, &runs) == 0;
+
+    if (found)
+        gf_fail(err, "%s has a run for each index of a job array: name one, such as %s", task_file,
+                runs.gl_pathv[0]);
+    globfree(&runs);
+    gf_buffer_free(&pattern);
+    return found;
+}
+
+static void explain_absence(const char *run, struct gf_error *err)
+{
+    struct stat status;
+
+    if (explain_array(run, err))
+        return;
+    if (stat(run, &status) < 0)
+        gf_fail_errno(err, "cannot find the run %s", run);
+    else if (S_ISDIR(status.st_mode))
+        gf_fail(err, "%s is not a run directory: it has no journal", run);
+    else
+        gf_fail(err,
+                "%s has not been run: there is no %s" SUFFIX
+                " (if it ran with --run-dir, name that directory)",
+                run, stem_for(run));
+}
+
+char *gf_run_dir_find(const char *run, struct gf_error *err)
+{
+    char *candidates[] = {gf_strdup(run), gf_run_dir_for(run),
+                          gf_format("%s" SUFFIX, stem_for(run))};
+    char *found = NULL;
+
+    for (size_t end = strlen(run); end > 1 && run[end - 1] == '/'; end--)
+        candidates[0][end - 1] = '\0';
+    for (size_t i = 0; i < GF_COUNT(candidates); i++) {
+        if (!found && is_run(candidates[i]))
+            found = candidates[i];
+        else
+            free(candidates[i]);
+    }
+    if (!found)
+        explain_absence(run, err);
+    return found;
+}
