@@ -97,7 +97,7 @@ void gf_read_nested(struct gf_lexer *lexer, size_t opener_length, char closer)
             GF_PUSH(words->closers, opened);
             copy(lexer, *at == '$' ? 2 : 1);
         } else {
-            words->plain &= !strchr("\\(\n", *at) || inside == ANSI_QUOTE;
+            words->plain &= !strchr("\\([\n", *at) || inside == ANSI_QUOTE;
             copy(lexer, escaped ? 2 : 1);
         }
     }
