@@ -15,15 +15,17 @@ struct gf_spawn {
     int output_fd; /* becomes stdout and stderr; stdin is /dev/null */
 };
 
-/* Holds what can be reused from one start to the next. For one thread. */
+/* Holds what can be reused from one start to the next. For one thread, in a process that keeps its
+ * directory, its signal handlers and the tasks' PWD as they were at the first start. */
 struct gf_spawner *gf_spawner_create(void);
 
 /* Accepts NULL. */
 void gf_spawner_destroy(struct gf_spawner *spawner);
 
 /* The child leads a process group of its own, has default signal handling and inherits the caller's
- * CPU and memory binding. A bad command or directory is the child's failure, explained in its
- * output. Returns its pid, or -1 with 'err' filled when no process could be made. */
+ * CPU and memory binding. It is killed if the calling thread dies. A bad command or directory is
+ * the child's failure, explained in its output. Returns its pid, or -1 with 'err' filled when no
+ * process could be made. */
 pid_t gf_spawn(struct gf_spawner *spawner, const struct gf_spawn *spawn, struct gf_error *err);
 
 #endif

@@ -1,0 +1,42 @@
+/* spawner.h - what a spawner keeps between starts. */
+#ifndef GPUFARM_LAUNCH_SPAWNER_H
+#define GPUFARM_LAUNCH_SPAWNER_H
+
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "gpufarm/direct.h"
+#include "gpufarm/spawn.h"
+
+/* What is known about the file that BASH_ENV names. */
+struct gf_bash_env {
+    char *path;
+    bool harmless;
+    struct gf_buffer functions; /* as gf_listed reads them */
+};
+
+struct gf_spawner {
+    struct gf_line line;
+    struct gf_bash_env bash_env;
+    struct gf_buffer program; /* "_=PATH" */
+    struct gf_buffer pwd;     /* "PWD=DIR" */
+    GF_ARRAY(int) opened;
+    int dir_fd;
+    int dir_errno; /* why 'dir_fd' could not be opened, or 0 */
+    int null_fd;
+
+    /* The rest is looked up at the first start. */
+    char *bash;
+    sigset_t changed_signals;
+    char *given_pwd;
+    struct stat given_dir; /* what the inherited PWD names */
+    char *own_pwd;         /* for tasks without a directory of their own */
+};
+
+/* Whether running 'program' without bash skips nothing that BASH_ENV would have done. */
+bool gf_bash_env_allows(struct gf_bash_env *known, const struct gf_env *env, const char *program);
+
+/* Appends the first 'name' in the environment's PATH. False when only bash can tell. */
+bool gf_find_program(const char *name, const struct gf_env *env, struct gf_buffer *path);
+
+#endif
