@@ -1,0 +1,273 @@
+#include "graph.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/buffer.h"
+#include "problems.h"
+
+#define MAX_NAME_BYTES 255
+#define MAX_NAMES_TO_SUGGEST_FROM 1000
+#define CYCLE_STEPS_SHOWN 8
+
+struct gf_name {
+    const char *text;
+    int64_t owner; /* a task's index, or -1 */
+};
+
+void gf_graph_begin(struct gf_graph *graph)
+{
+    graph->first_task = graph->stage = graph->list.tasks.count;
+    graph->first_edge = graph->list.edges.count;
+    graph->waits.count = 0;
+}
+
+uint32_t gf_graph_number(struct gf_graph *graph, const char *name)
+{
+    uint64_t hash = gf_hash_text(name, 0);
+    uint32_t place = gf_map_get(&graph->numbers, hash);
+
+    if (!place) {
+        GF_PUSH(graph->names,
+                (struct gf_name){gf_arena_copy(&graph->texts, name, strlen(name)), -1});
+        gf_map_put(&graph->numbers, hash, place = graph->names.count);
+    }
+    return place - 1;
+}
+
+int64_t gf_graph_find(const struct gf_graph *graph, const char *name)
+{
+    uint32_t place = gf_map_get(&graph->numbers, gf_hash_text(name, 0));
+
+    return place ? graph->names.items[place - 1].owner : -1;
+}
+
+static void add_edge(struct gf_graph *graph, size_t parent, size_t child, bool any)
+{
+    GF_PUSH(graph->list.edges, (struct gf_edge){parent, child, any});
+}
+
+void gf_graph_add_task(struct gf_graph *graph, const struct gf_task *task)
+{
+    if (graph->stage > graph->first_task)
+        add_edge(graph, graph->stage, graph->list.tasks.count, graph->stage_any);
+    GF_PUSH(graph->list.tasks, *task);
+}
+
+void gf_graph_add_barrier(struct gf_graph *graph, const struct gf_task *barrier, bool any)
+{
+    size_t index = graph->list.tasks.count;
+
+    if (index == graph->first_task)
+        return;
+    for (size_t earlier = graph->stage; earlier < index; earlier++)
+        add_edge(graph, earlier, index, false);
+    GF_PUSH(graph->list.tasks, *barrier);
+    graph->stage = index;
+    graph->stage_any = any;
+}
+
+/* What keeps a name from working in after= and on command lines, or NULL. */
+static const char *flaw_in(const char *name)
+{
+    const char *digits = name + (*name == '+');
+
+    if (!*name || strlen(name) > MAX_NAME_BYTES)
+        return "must have 1 to 255 bytes";
+    if (!digits[strspn(digits, "0123456789")])
+        return "could be taken for a task's id: put a letter in it";
+    if (*name == '-')
+        return "could be taken for an option: start it with a letter";
+    for (; *name; name++) {
+        if ((unsigned char)*name <= ' ' || *name == ',' || *name == 0x7f)
+            return "cannot hold commas, blanks or control characters";
+    }
+    return NULL;
+}
+
+void gf_graph_name(struct gf_graph *graph, const char *name, uint32_t line,
+                   struct gf_problems *problems)
+{
+    struct gf_task *tasks = graph->list.tasks.items;
+    uint32_t number = gf_graph_number(graph, name);
+    int64_t owner = graph->names.items[number].owner;
+    const char *flaw = flaw_in(name);
+
+    if (flaw)
+        gf_problem(problems, line, "the name '%.300s' %s", name, flaw);
+    if (owner >= (int64_t)graph->first_task) {
+        gf_problem(problems, line, "the name '%.300s' is repeated: the task on line %u has it",
+                   name, tasks[owner].line);
+    } else if (owner >= 0) {
+        gf_problem(problems, line, "the name '%s' is repeated: the run has such a task", name);
+    } else {
+        graph->names.items[number].owner = graph->list.tasks.count - 1;
+        tasks[graph->list.tasks.count - 1].name = graph->names.items[number].text;
+    }
+}
+
+void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait)
+{
+    wait.child = graph->list.tasks.count - 1;
+    GF_PUSH(graph->waits, wait);
+}
+
+static void unknown_name(const struct gf_graph *graph, const struct gf_wait *wait,
+                         struct gf_problems *problems)
+{
+    const char *name = graph->names.items[wait->name].text, *meant = NULL;
+    const char *known[MAX_NAMES_TO_SUGGEST_FROM];
+    size_t count = 0;
+
+    if (graph->names.count <= MAX_NAMES_TO_SUGGEST_FROM) {
+        for (uint32_t number = 0; number < graph->names.count; number++) {
+            if (graph->names.items[number].owner >= 0)
+                known[count++] = graph->names.items[number].text;
+        }
+        meant = gf_likely_meant(name, known, count);
+    }
+    if (meant)
+        gf_problem(problems, wait->line, "unknown name '%s'; did you mean %s?", name, meant);
+    else
+        gf_problem(problems, wait->line, "unknown name '%.300s': no task has name=%.300s", name,
+                   name);
+}
+
+/* A task of the source being read, during the search for cycles. Links are indices plus one. */
+struct node {
+    uint32_t parents_left;
+    uint32_t first_edge;
+    uint32_t stuck_on; /* a parent that can never start */
+    uint32_t walk;
+};
+
+/* Releases tasks as a run would. Those with parents left can never start. */
+static void release_all(struct node *nodes, size_t count, const struct gf_edge *edges,
+                        size_t edge_count, size_t base)
+{
+    uint32_t *next_edge = gf_alloc(edge_count, sizeof *next_edge);
+    uint32_t *ready = gf_alloc(count, sizeof *ready);
+    size_t ready_count = 0;
+
+    for (size_t i = 0; i < edge_count; i++) {
+        if (edges[i].parent < base)
+            continue;
+        nodes[edges[i].child - base].parents_left++;
+        next_edge[i] = nodes[edges[i].parent - base].first_edge;
+        nodes[edges[i].parent - base].first_edge = i + 1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!nodes[i].parents_left)
+            ready[ready_count++] = i;
+    }
+    while (ready_count) {
+        for (uint32_t link = nodes[ready[--ready_count]].first_edge; link;
+             link = next_edge[link - 1]) {
+            size_t child = edges[link - 1].child - base;
+
+            if (!--nodes[child].parents_left)
+                ready[ready_count++] = child;
+        }
+    }
+    free(next_edge);
+    free(ready);
+}
+
+static void describe(struct gf_buffer *out, const struct gf_task *task)
+{
+    if (task->name)
+        gf_buffer_printf(out, "'%.100s'", task->name);
+    else
+        gf_buffer_printf(out, "the %s on line %u", task->command ? "task" : "barrier", task->line);
+}
+
+static void report_cycle(const struct gf_task *tasks, const struct node *nodes, size_t start,
+                         struct gf_problems *problems)
+{
+    struct gf_buffer path = {0};
+    size_t at = start, steps = 0;
+
+    describe(&path, &tasks[start]);
+    do {
+        at = nodes[at].stuck_on - 1;
+        if (++steps <= CYCLE_STEPS_SHOWN) {
+            gf_buffer_add_text(&path, steps == 1 ? " waits for " : ", which waits for ");
+            describe(&path, &tasks[at]);
+        }
+    } while (at != start);
+    if (steps > CYCLE_STEPS_SHOWN)
+        gf_buffer_printf(&path, ", and so on through %zu tasks", steps);
+    gf_problem(problems, tasks[start].line, "a cycle: %s", path.data);
+    gf_buffer_free(&path);
+}
+
+static void find_cycles(const struct gf_graph *graph, struct gf_problems *problems)
+{
+    size_t base = graph->first_task, count = graph->list.tasks.count - base;
+    size_t edge_count = graph->list.edges.count - graph->first_edge;
+    const struct gf_edge *edges = graph->list.edges.items + graph->first_edge;
+    struct node *nodes = gf_alloc(count, sizeof *nodes);
+
+    release_all(nodes, count, edges, edge_count, base);
+    for (size_t i = 0; i < edge_count; i++) {
+        if (edges[i].parent >= base && nodes[edges[i].parent - base].parents_left)
+            nodes[edges[i].child - base].stuck_on = edges[i].parent - base + 1;
+    }
+
+    /* Going up from a stuck task ends in a cycle: a new one if the walk meets itself. */
+    for (size_t start = 0; start < count; start++) {
+        size_t at = start;
+
+        for (; nodes[at].stuck_on && !nodes[at].walk; at = nodes[at].stuck_on - 1)
+            nodes[at].walk = start + 1;
+        if (nodes[at].walk == start + 1)
+            report_cycle(graph->list.tasks.items + base, nodes, at, problems);
+    }
+    free(nodes);
+}
+
+void gf_graph_link(struct gf_graph *graph, struct gf_problems *problems)
+{
+    struct gf_map reported = {0}; /* a default repeats its waits for every task */
+    bool looks_ahead = false;
+
+    for (size_t i = 0; i < graph->waits.count; i++) {
+        const struct gf_wait *wait = &graph->waits.items[i];
+        int64_t parent = graph->names.items[wait->name].owner;
+
+        if (parent >= 0) {
+            add_edge(graph, parent, wait->child, wait->any);
+            looks_ahead |= parent >= wait->child;
+        } else if (gf_map_get(&reported, wait->name) != wait->line) {
+            gf_map_put(&reported, wait->name, wait->line);
+            unknown_name(graph, wait, problems);
+        }
+    }
+    gf_map_free(&reported);
+    free(graph->waits.items);
+    memset(&graph->waits, 0, sizeof graph->waits);
+    if (looks_ahead)
+        find_cycles(graph, problems);
+}
+
+void gf_graph_undo(struct gf_graph *graph)
+{
+    for (size_t i = graph->first_task; i < graph->list.tasks.count; i++) {
+        const char *name = graph->list.tasks.items[i].name;
+
+        if (name)
+            graph->names.items[gf_graph_number(graph, name)].owner = -1;
+    }
+    graph->list.tasks.count = graph->first_task;
+    graph->list.edges.count = graph->first_edge;
+}
+
+void gf_graph_free(struct gf_graph *graph)
+{
+    free(graph->list.tasks.items);
+    free(graph->list.edges.items);
+    gf_arena_free(&graph->texts);
+    free(graph->names.items);
+    gf_map_free(&graph->numbers);
+    free(graph->waits.items);
+}

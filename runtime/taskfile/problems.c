@@ -1,0 +1,135 @@
+#include "problems.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/text.h"
+
+#define MAX_WIDTH 2000
+#define MAX_SPELLING 64
+
+struct gf_problem {
+    uint32_t line;
+    uint32_t order;
+    char *text;
+};
+
+struct gf_problem_kind {
+    const char *format;
+    size_t count;
+    uint32_t first_hidden_line;
+};
+
+static struct gf_problem_kind *find_kind(struct gf_problems *problems, const char *format)
+{
+    size_t i = 0;
+
+    while (i < problems->kinds.count && problems->kinds.items[i].format != format)
+        i++;
+    if (i == problems->kinds.count)
+        GF_PUSH(problems->kinds, (struct gf_problem_kind){.format = format});
+    return &problems->kinds.items[i];
+}
+
+static void show(struct gf_problems *problems, uint32_t line, char *text)
+{
+    uint32_t order = problems->shown.count;
+
+    GF_PUSH(problems->shown, (struct gf_problem){line, order, text});
+}
+
+void gf_problem(struct gf_problems *problems, uint32_t line, const char *format, ...)
+{
+    struct gf_problem_kind *kind = find_kind(problems, format);
+    char text[4 * MAX_WIDTH + 8]; /* enough for a cut to be made, and marked, when it is printed */
+    va_list arguments;
+
+    if (kind->count++ >= GF_PROBLEMS_SHOWN) {
+        if (!kind->first_hidden_line)
+            kind->first_hidden_line = line;
+        return;
+    }
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    show(problems, line, gf_strdup(text));
+}
+
+static int in_file_order(const void *left, const void *right)
+{
+    const struct gf_problem *a = left, *b = right;
+
+    if (a->line != b->line)
+        return a->line < b->line ? -1 : 1;
+    return a->order < b->order ? -1 : 1;
+}
+
+void gf_problems_flush(struct gf_problems *problems, const char *name, struct gf_buffer *out)
+{
+    for (size_t i = 0; i < problems->kinds.count; i++) {
+        const struct gf_problem_kind *kind = &problems->kinds.items[i];
+
+        if (kind->count > GF_PROBLEMS_SHOWN)
+            show(problems, kind->first_hidden_line,
+                 gf_format("%zu more like the above, from this line on",
+                           kind->count - GF_PROBLEMS_SHOWN));
+    }
+    if (problems->shown.count)
+        qsort(problems->shown.items, problems->shown.count, sizeof *problems->shown.items,
+              in_file_order);
+    for (size_t i = 0; i < problems->shown.count; i++) {
+        struct gf_problem *problem = &problems->shown.items[i];
+
+        gf_add_excerpt(out, name, MAX_WIDTH);
+        if (problem->line)
+            gf_buffer_printf(out, ":%u", problem->line);
+        gf_buffer_add_text(out, ": ");
+        gf_add_excerpt(out, problem->text, MAX_WIDTH);
+        gf_buffer_add_char(out, '\n');
+        free(problem->text);
+    }
+    free(problems->shown.items);
+    free(problems->kinds.items);
+    *problems = (struct gf_problems){0};
+}
+
+/* Levenshtein's distance, ignoring case. 'b' is shorter than MAX_SPELLING. */
+static size_t distance(const char *a, const char *b)
+{
+    size_t row[MAX_SPELLING], length = strlen(b);
+
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced =
+                diagonal + (tolower((unsigned char)*a) != tolower((unsigned char)b[j - 1]));
+
+            diagonal = row[j];
+            row[j] = GF_MIN(replaced, GF_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+const char *gf_likely_meant(const char *word, const char *const *choices, size_t count)
+{
+    size_t length = strlen(word), best = length < 4 ? 2 : 3;
+    const char *meant = NULL;
+
+    for (size_t i = 0; i < count && length < MAX_SPELLING; i++) {
+        size_t edits = distance(choices[i], word);
+
+        if (edits < best) {
+            best = edits;
+            meant = choices[i];
+        }
+    }
+    return meant;
+}

@@ -1,0 +1,31 @@
+/* problems.h - collects a file's mistakes, which are found in no particular order. */
+#ifndef GPUFARM_TASKFILE_PROBLEMS_H
+#define GPUFARM_TASKFILE_PROBLEMS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/alloc.h"
+
+/* Counted for each kind, so that a million copies of one mistake hide no other. */
+#define GF_PROBLEMS_SHOWN 100
+
+struct gf_buffer;
+
+/* Zero is empty. */
+struct gf_problems {
+    GF_ARRAY(struct gf_problem) shown;
+    GF_ARRAY(struct gf_problem_kind) kinds;
+};
+
+/* Problems with the same 'format' are of one kind. Line 0 stands for the whole file. */
+void gf_problem(struct gf_problems *problems, uint32_t line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Appends them in file order, as "name:line: cause" lines, and frees them. */
+void gf_problems_flush(struct gf_problems *problems, const char *name, struct gf_buffer *out);
+
+/* The choice of which 'word' looks like a misspelling, or NULL. */
+const char *gf_likely_meant(const char *word, const char *const *choices, size_t count);
+
+#endif

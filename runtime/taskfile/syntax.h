@@ -1,0 +1,29 @@
+/* syntax.h - asks bash, which runs nothing meanwhile, about lines that are not plainly valid. */
+#ifndef GPUFARM_TASKFILE_SYNTAX_H
+#define GPUFARM_TASKFILE_SYNTAX_H
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/map.h"
+#include "gpufarm/task.h"
+
+struct gf_problems;
+struct gf_words;
+
+/* Zero is empty. Lines that differ only in names and numbers have one shape, and one answer. */
+struct gf_syntax {
+    GF_ARRAY(struct gf_doubt) doubts;
+    GF_ARRAY(struct gf_shape) shapes;
+    struct gf_map places; /* from a shape's hash to its place in 'shapes' plus one */
+    struct gf_buffer scratch;
+};
+
+/* Notes the task at this index, whose 'line' was split into 'words', for checking. */
+void gf_syntax_note(struct gf_syntax *syntax, uint32_t task, const struct gf_words *words,
+                    const char *line);
+
+void gf_syntax_check(struct gf_syntax *syntax, const struct gf_task_list *list,
+                     struct gf_problems *problems);
+
+void gf_syntax_free(struct gf_syntax *syntax);
+
+#endif
