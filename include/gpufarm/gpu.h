@@ -23,15 +23,16 @@ struct gf_device {
     char driver_version[32];
     char runtime_version[32];
     int64_t memory_bytes;
-    bool granted; /* to this rank; others are reachable, and may be a neighbouring rank's */
+    bool partition; /* a MIG instance or the like, which shares its card's counters */
+    bool granted;   /* to this rank; others are reachable, and may be a neighbouring rank's */
 };
 
 struct gf_devices {
     int count;
     struct gf_device items[GF_MAX_DEVICES]; /* in PCI order */
     char why_none[512]; /* when none is granted: the likely cause and its remedy */
-    char
-        warning[512]; /* for the user at start-up, such as cards held by the job but out of reach */
+    char warning[512];  /* names the cards that the driver could not open, or is empty */
+    int job_count;      /* how many the whole job holds on this host, or 0 if unknown */
 };
 
 /* Lists the cards that this process can reach. Having none is not an error. Safe in a thread. */

@@ -10,6 +10,7 @@
 #include "gpufarm/set.h"
 
 struct gf_buffer;
+struct gf_env;
 struct gf_error;
 
 /* Appends this rank's view of its host, as bytes that can be sent to the master: its name, cores
@@ -22,6 +23,10 @@ int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view,
 int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error *err);
 
 const char *gf_view_host(const struct gf_buffer *view);
+
+/* Prepares 'env' for an srun that restarts this rank's step, so that the new ranks may use the
+ * CPUs that this one may. Otherwise srun would pass on its default binding as the user's own. */
+void gf_view_pass_on(struct gf_env *env);
 
 #define GF_MAX_THREADS_PER_CORE 8
 

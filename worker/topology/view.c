@@ -1,0 +1,298 @@
+/* Turns an hwloc topology, of this host or from a file, into a view. */
+#include "view.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/allocation.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/error.h"
+#include "gpufarm/system.h"
+#include "mask.h"
+#include "pci.h"
+
+#define PLUGINS_VARIABLE "HWLOC_PLUGINS_PATH"
+#define MAX_XML_BYTES (64 << 20)
+
+struct machine {
+    hwloc_topology_t topology;
+    struct gf_core cores[GF_SET_SIZE];
+    int core_count;
+};
+
+static void free_machine(struct machine *machine)
+{
+    if (machine->topology)
+        hwloc_topology_destroy(machine->topology);
+    free(machine);
+}
+
+/* The first node beside a core is its ordinary memory; a GPU's or CXL memory comes later. */
+static hwloc_obj_t numa_node_of(hwloc_obj_t object)
+{
+    while (object && !object->memory_arity)
+        object = object->parent;
+    while (object && object->type != HWLOC_OBJ_NUMANODE)
+        object = object->memory_first_child;
+    return object;
+}
+
+static void list_cores(struct machine *machine)
+{
+    hwloc_topology_t topology = machine->topology;
+    int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
+
+    for (hwloc_obj_t object = NULL;
+         machine->core_count < GF_SET_SIZE &&
+         (object = hwloc_get_next_obj_by_depth(topology, depth, object));) {
+        struct gf_core *core = &machine->cores[machine->core_count++];
+        hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, object);
+        hwloc_obj_t numa = numa_node_of(object);
+
+        core->package = package ? package->logical_index % GF_SET_SIZE : 0;
+        core->numa = numa ? numa->os_index % GF_SET_SIZE : 0;
+        for (int cpu = hwloc_bitmap_first(object->cpuset);
+             cpu >= 0 && cpu < GF_SET_SIZE && core->cpu_count < GF_MAX_THREADS_PER_CORE;
+             cpu = hwloc_bitmap_next(object->cpuset, cpu))
+            core->cpus[core->cpu_count++] = cpu;
+    }
+}
+
+/* Cores that the job lacks stay in, so that a card is never taken for local to others. */
+static int load(struct machine *machine, bool with_pci, bool with_links)
+{
+    hwloc_topology_t topology = machine->topology;
+
+    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
+    if (with_pci)
+        hwloc_topology_set_io_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_ALL);
+    if (!with_links)
+        hwloc_topology_set_type_filter(topology, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_NONE);
+    if (hwloc_topology_load(topology) < 0)
+        return -1;
+    list_cores(machine);
+    return 0;
+}
+
+/* Loading hwloc's plugins takes longer than the rest of a farm's start. */
+static int init_without_plugins(hwloc_topology_t *topology)
+{
+    char *before = getenv(PLUGINS_VARIABLE) ? gf_strdup(getenv(PLUGINS_VARIABLE)) : NULL;
+
+    setenv(PLUGINS_VARIABLE, "", 1);
+
+    int result = hwloc_topology_init(topology);
+
+    if (before)
+        setenv(PLUGINS_VARIABLE, before, 1);
+    else
+        unsetenv(PLUGINS_VARIABLE);
+    free(before);
+    return result;
+}
+
+/* The plugins that know NVLink and XGMI matter only with a choice of neighbours, and would hang on
+ * a hanging card. */
+static int load_this_host(struct machine *machine, int device_count, bool all_healthy)
+{
+    static const char *const unneeded[] = {"x86", "linux:io", "pci",      "cuda",
+                                           "gl",  "opencl",   "levelzero"};
+    bool with_links = device_count > 2 && all_healthy;
+
+    if ((with_links ? hwloc_topology_init : init_without_plugins)(&machine->topology) < 0)
+        return -1;
+    for (size_t i = 0; i < GF_COUNT(unneeded); i++)
+        hwloc_topology_set_components(machine->topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                      unneeded[i]);
+    return load(machine, device_count > 0, with_links);
+}
+
+static const char *fact(hwloc_obj_t object, const char *name, const char *fallback)
+{
+    const char *value = object ? hwloc_obj_get_info_by_name(object, name) : NULL;
+
+    return value ? value : fallback;
+}
+
+static int64_t memory_bytes(const struct machine *machine)
+{
+    struct gf_set nodes = {0};
+    uint64_t total = 0;
+
+    for (int i = 0; i < machine->core_count; i++)
+        gf_set_add(&nodes, machine->cores[i].numa);
+    GF_EACH (number, &nodes) {
+        hwloc_obj_t node = hwloc_get_numanode_obj_by_os_index(machine->topology, number);
+
+        total += node ? node->attr->numanode.local_memory : 0;
+    }
+    return (int64_t)total;
+}
+
+static struct gf_view_header make_header(const struct machine *machine,
+                                         const struct gf_devices *devices)
+{
+    hwloc_obj_t package = hwloc_get_obj_by_type(machine->topology, HWLOC_OBJ_PACKAGE, 0);
+    struct gf_view_header header = {.memory_bytes = memory_bytes(machine),
+                                    .core_count = machine->core_count,
+                                    .device_count = devices->count,
+                                    .job_device_count = devices->job_count};
+
+    snprintf(header.cpu_model, sizeof header.cpu_model, "%s", fact(package, "CPUModel", ""));
+    memcpy(header.why_none, devices->why_none, sizeof header.why_none);
+    memcpy(header.warning, devices->warning, sizeof header.warning);
+    return header;
+}
+
+/* A card that the topology lacks counts as local to every core. */
+static struct gf_set cores_near(const struct machine *machine, hwloc_obj_t card)
+{
+    hwloc_obj_t place = card ? hwloc_get_non_io_ancestor_obj(machine->topology, card)
+                             : hwloc_get_root_obj(machine->topology);
+    struct gf_set cores = {0};
+
+    while (place->parent && hwloc_bitmap_iszero(place->cpuset))
+        place = place->parent;
+    for (int i = 0; i < machine->core_count; i++)
+        if (machine->cores[i].cpu_count &&
+            hwloc_bitmap_isset(place->cpuset, machine->cores[i].cpus[0]))
+            gf_set_add(&cores, i);
+    return cores;
+}
+
+static struct gf_core usable_part(const struct gf_core *whole, const struct gf_set *usable)
+{
+    struct gf_core core = {.numa = whole->numa, .package = whole->package};
+
+    for (int i = 0; i < whole->cpu_count; i++)
+        if (gf_set_has(usable, whole->cpus[i]))
+            core.cpus[core.cpu_count++] = whole->cpus[i];
+    return core;
+}
+
+static int add_view(const struct machine *machine, const struct gf_view_header *header,
+                    const struct gf_devices *devices, const struct gf_set *usable,
+                    struct gf_buffer *view, struct gf_error *err)
+{
+    size_t square = (size_t)devices->count * devices->count;
+    hwloc_obj_t cards[GF_MAX_DEVICES];
+    int cpu_count = 0;
+
+    gf_buffer_add(view, header, sizeof *header);
+    for (int i = 0; i < devices->count; i++) {
+        cards[i] = gf_pci_find(machine->topology, &devices->items[i]);
+
+        struct gf_view_device device = {devices->items[i], cores_near(machine, cards[i])};
+
+        gf_buffer_add(view, &device, sizeof device);
+    }
+    for (int i = 0; i < machine->core_count; i++) {
+        struct gf_core core = usable_part(&machine->cores[i], usable);
+
+        gf_buffer_add(view, &core, sizeof core);
+        cpu_count += core.cpu_count;
+    }
+    gf_pci_measure(machine->topology, cards, devices->count,
+                   (uint8_t *)gf_buffer_room(view, square));
+    gf_buffer_advance(view, square);
+    if (!cpu_count)
+        return gf_fail(err, "none of the CPUs that may be used on %s is among its first %d",
+                       header->host, GF_SET_SIZE);
+    return 0;
+}
+
+static struct gf_mask_facts observe(const struct machine *machine)
+{
+    struct gf_mask_facts facts = {.cores = machine->cores, .core_count = machine->core_count};
+
+    gf_mask_observe(&facts);
+    return facts;
+}
+
+static int describe(const struct machine *machine, const struct gf_devices *devices,
+                    struct gf_buffer *view, struct gf_error *err)
+{
+    struct gf_view_header header = make_header(machine, devices);
+    struct gf_mask_facts facts = observe(machine);
+    struct gf_set usable = gf_mask_choose(&facts);
+    int64_t limit_bytes = gf_allocation_memory_bytes();
+
+    gethostname(header.host, sizeof header.host - 1);
+    header.memory_bytes = GF_MIN(header.memory_bytes, limit_bytes);
+    header.job_cpu_count = gf_mask_is_users(&facts) ? 0 : gf_allocation_cpu_count();
+    return add_view(machine, &header, devices, &usable, view, err);
+}
+
+int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view, struct gf_error *err)
+{
+    struct machine *machine = gf_alloc(1, sizeof *machine);
+    int result = load_this_host(machine, devices->count, !*devices->warning) < 0
+                     ? gf_fail_errno(err, "hwloc cannot read this host's topology")
+                     : describe(machine, devices, view, err);
+
+    free_machine(machine);
+    return result;
+}
+
+void gf_view_pass_on(struct gf_env *env)
+{
+    struct machine *machine = gf_alloc(1, sizeof *machine);
+
+    if (load_this_host(machine, 0, true) == 0) {
+        struct gf_mask_facts facts = observe(machine);
+
+        gf_mask_pass_on(&facts, env);
+    }
+    free_machine(machine);
+}
+
+static int describe_export(const struct machine *machine, const char *path, struct gf_buffer *view,
+                           struct gf_error *err)
+{
+    hwloc_const_cpuset_t allowed = hwloc_topology_get_allowed_cpuset(machine->topology);
+    struct gf_devices *devices = gf_alloc(1, sizeof *devices);
+    struct gf_set usable = {0};
+
+    for (int cpu = 0; cpu < GF_SET_SIZE; cpu++)
+        if (hwloc_bitmap_isset(allowed, cpu))
+            gf_set_add(&usable, cpu);
+    gf_pci_list(machine->topology, devices);
+    snprintf(devices->why_none, sizeof devices->why_none,
+             "%s shows no NVIDIA or AMD GPU; export it with 'lstopo --whole-io FILE.xml'", path);
+
+    struct gf_view_header header = make_header(machine, devices);
+
+    snprintf(header.host, sizeof header.host, "%s",
+             fact(hwloc_get_root_obj(machine->topology), "HostName", basename(path)));
+
+    int result = add_view(machine, &header, devices, &usable, view, err);
+
+    free(devices);
+    return result;
+}
+
+int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error *err)
+{
+    struct machine *machine = gf_alloc(1, sizeof *machine);
+    struct gf_buffer xml = {0};
+    int result;
+
+    if (gf_read_file(xml_path, MAX_XML_BYTES, &xml) < 0)
+        result = gf_fail_errno(err, "cannot read %s", xml_path);
+    else if (hwloc_topology_init(&machine->topology) < 0 ||
+             hwloc_topology_set_xmlbuffer(machine->topology, gf_buffer_text(&xml),
+                                          (int)xml.length + 1) < 0 ||
+             load(machine, true, true) < 0)
+        result = gf_fail(err,
+                         "%s is not a topology that hwloc " HWLOC_VERSION " can read; "
+                         "export one with 'lstopo --whole-io FILE.xml'",
+                         xml_path);
+    else
+        result = describe_export(machine, xml_path, view, err);
+    gf_buffer_free(&xml);
+    free_machine(machine);
+    return result;
+}
