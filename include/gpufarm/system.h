@@ -12,6 +12,7 @@ struct gf_error;
 
 /* Appends a whole file. Returns 0, or -1 with errno: EFBIG when it exceeds 'limit' bytes. */
 int gf_read_file(const char *path, size_t limit, struct gf_buffer *out);
+int gf_read_all(int fd, size_t limit, struct gf_buffer *out);
 
 /* Returns 0, or -1 with errno. */
 int gf_write_all(int fd, const void *bytes, size_t size);

@@ -30,23 +30,31 @@ static ssize_t read_some(int fd, struct gf_buffer *out)
     return size;
 }
 
-int gf_read_file(const char *path, size_t limit, struct gf_buffer *out)
+int gf_read_all(int fd, size_t limit, struct gf_buffer *out)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
     size_t start = out->length;
     ssize_t size;
 
-    if (fd < 0)
-        return -1;
     do
         size = read_some(fd, out);
     while (size > 0 && out->length - start <= limit);
+    if (size > 0)
+        errno = EFBIG;
+    return size == 0 ? 0 : -1;
+}
 
-    int cause = size > 0 ? EFBIG : errno;
+int gf_read_file(const char *path, size_t limit, struct gf_buffer *out)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return -1;
+
+    int result = gf_read_all(fd, limit, out), cause = errno;
 
     close(fd);
     errno = cause;
-    return size == 0 ? 0 : -1;
+    return result;
 }
 
 int gf_write_all(int fd, const void *bytes, size_t size)
