@@ -9,10 +9,11 @@
 #include "gpufarm/json.h"
 #include "gpufarm/map.h"
 
-/* A line's last member holds a hash of what precedes it, since damage can leave valid JSON. */
+/* A line's last member holds a hash of what precedes it, since damage can leave valid JSON.
+ * The space in its closing shows that a line had one, even when damage has taken the rest. */
 #define SUM_OPENING ",\"sum\":\""
 #define SUM_DIGITS 8
-#define SUM_CLOSING "\"}"
+#define SUM_CLOSING "\" }"
 #define SUM_TEMPLATE SUM_OPENING "00000000" SUM_CLOSING
 #define SUM_LENGTH (sizeof SUM_TEMPLATE - 1)
 
@@ -203,9 +204,9 @@ void gf_record_encode(const struct gf_record *record, struct gf_buffer *out)
 static bool is_altered(const char *line, size_t size)
 {
     char sum[SUM_LENGTH];
+    size_t closing = strlen(SUM_CLOSING);
 
-    if (size < SUM_LENGTH ||
-        memcmp(line + size - SUM_LENGTH, SUM_OPENING, strlen(SUM_OPENING)) != 0)
+    if (size < SUM_LENGTH || memcmp(line + size - closing, SUM_CLOSING, closing) != 0)
         return false;
     make_sum(line, size - SUM_LENGTH, sum);
     return memcmp(line + size - SUM_LENGTH, sum, SUM_LENGTH) != 0;
