@@ -11,6 +11,12 @@ struct gf_error;
 
 enum gf_verb { GF_VERB_ADD, GF_VERB_CANCEL, GF_VERB_PAUSE, GF_VERB_RESUME, GF_VERB_DRAIN };
 
+#define GF_VERBS (GF_VERB_DRAIN + 1)
+#define GF_MOST_REQUEST_BYTES ((size_t)16 << 20) /* of its body */
+
+const char *gf_verb_name(enum gf_verb verb);
+bool gf_verb_parse(const char *name, enum gf_verb *verb);
+
 struct gf_request {
     enum gf_verb verb;
     struct gf_buffer name; /* add: the file's name, for messages */
@@ -33,7 +39,8 @@ void gf_control_reply(struct gf_control *control, struct gf_request *request, in
 void gf_control_close(struct gf_control *control);
 
 /* The sender's side: waits for the answer and appends its text. Returns its status, or -1 with
- * 'err' filled when no farm took the request, which then has no effect. */
+ * 'err' filled when no farm took the request, which then has no effect. The status is
+ * GF_EXIT_BROKEN when the farm took the request and never answered. */
 int gf_control_send(const char *run_dir, const struct gf_request *request, struct gf_buffer *answer,
                     struct gf_error *err);
 

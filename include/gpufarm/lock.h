@@ -27,7 +27,14 @@ bool gf_lock_refresh(struct gf_lock *lock);
 /* Call it only when no task is left. Accepts NULL. */
 void gf_lock_release(struct gf_lock *lock);
 
-/* Whether a farm seems to be running there. Quick, and writes nothing. */
+enum gf_life { GF_LIFE_UNKNOWN, GF_LIFE_ALIVE, GF_LIFE_GONE };
+
+/* One look at the lock, which writes nothing. It is unknown when a farm on another host seems to
+ * have fallen silent, which may also mean that the clocks differ. */
+enum gf_life gf_lock_glance(const char *run_dir);
+
+/* Whether a farm seems to be running there. It writes nothing, and is quick except in the minutes
+ * after a farm on another host fell silent, when it waits a second for a heartbeat. */
 bool gf_lock_is_live(const char *run_dir);
 
 #endif

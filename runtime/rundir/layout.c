@@ -55,20 +55,45 @@ int gf_series_list(const char *run_dir, struct gf_series series, gf_numbers *num
     return 0;
 }
 
-/* Works upwards only as far as it must, since every step may be a request to a server. */
-static int make_parent(char *path)
+int64_t gf_series_last(const char *run_dir, struct gf_series series)
 {
-    char *slash = strrchr(path, '/');
+    gf_numbers numbers = {0};
+    int64_t last = gf_series_list(run_dir, series, &numbers);
+
+    if (numbers.count)
+        last = numbers.items[numbers.count - 1];
+    free(numbers.items);
+    return last;
+}
+
+void gf_series_remove_before(const char *run_dir, struct gf_series series, uint32_t number,
+                             int (*remove)(const char *path))
+{
+    gf_numbers numbers = {0};
+
+    gf_series_list(run_dir, series, &numbers);
+    for (size_t i = 0; i < numbers.count && numbers.items[i] < number; i++) {
+        char *path = gf_series_path(run_dir, series, numbers.items[i]);
+
+        remove(path);
+        free(path);
+    }
+    free(numbers.items);
+}
+
+/* Works upwards only as far as it must, since every step may be a request to a server. */
+int gf_make_parents(const char *path)
+{
+    const char *slash = strrchr(path, '/');
 
     if (!slash || slash == path)
-        return -1;
-    *slash = '\0';
+        return 0;
 
-    int result = mkdir(path, 0777);
+    const char *parent = strndupa(path, slash - path);
+    int result = mkdir(parent, 0777);
 
-    if (result < 0 && errno == ENOENT && make_parent(path) == 0)
-        result = mkdir(path, 0777);
-    *slash = '/';
+    if (result < 0 && errno == ENOENT && gf_make_parents(parent) == 0)
+        result = mkdir(parent, 0777);
     return result < 0 && errno != EEXIST ? -1 : 0;
 }
 
@@ -78,7 +103,7 @@ int gf_create_file(const char *path, int flags)
 
     int fd = open(path, flags, 0666);
 
-    if (fd < 0 && errno == ENOENT && make_parent(strdupa(path)) == 0)
+    if (fd < 0 && errno == ENOENT && gf_make_parents(path) == 0)
         fd = open(path, flags, 0666);
     return fd;
 }

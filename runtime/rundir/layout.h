@@ -13,6 +13,8 @@ struct gf_series {
 };
 
 #define GF_SEGMENTS ((struct gf_series){"journal", ".jsonl"})
+#define GF_HOLDERS ((struct gf_series){"lock", ".holder"})
+#define GF_MAILBOXES ((struct gf_series){"control", ".mailbox"})
 
 typedef GF_ARRAY(uint32_t) gf_numbers;
 
@@ -21,6 +23,16 @@ char *gf_series_path(const char *run_dir, struct gf_series series, uint32_t numb
 
 /* Replaces 'numbers' with those that exist, lowest first. Returns 0, or -1 with errno. */
 int gf_series_list(const char *run_dir, struct gf_series series, gf_numbers *numbers);
+
+/* The highest number that exists, 0 for none, or -1 with errno. */
+int64_t gf_series_last(const char *run_dir, struct gf_series series);
+
+/* Calls 'remove' with the path of every member below 'number'. */
+void gf_series_remove_before(const char *run_dir, struct gf_series series, uint32_t number,
+                             int (*remove)(const char *path));
+
+/* Makes the missing folders above 'path'. Returns 0, or -1 with errno. */
+int gf_make_parents(const char *path);
 
 /* Opens a file, and makes the folders above it if they are missing.
  * Returns a descriptor, or -1 with errno. */

@@ -1,0 +1,113 @@
+#include "mailbox.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/control.h"
+#include "gpufarm/system.h"
+#include "layout.h"
+
+#define TICKET_LENGTH ((int)sizeof(struct gf_ticket) - 1)
+#define MOST_FILE_BYTES (2 * GF_MOST_REQUEST_BYTES)
+
+const char *gf_verb_name(enum gf_verb verb)
+{
+    static const char *const names[GF_VERBS] = {"add", "cancel", "pause", "resume", "drain"};
+
+    return names[verb];
+}
+
+bool gf_verb_parse(const char *name, enum gf_verb *verb)
+{
+    for (*verb = 0; *verb < GF_VERBS; ++*verb)
+        if (strcmp(name, gf_verb_name(*verb)) == 0)
+            return true;
+    return false;
+}
+
+char *gf_mailbox_path(const char *run_dir)
+{
+    int64_t number = gf_series_last(run_dir, GF_HOLDERS);
+
+    return gf_series_path(run_dir, GF_MAILBOXES, GF_MAX(number, 1));
+}
+
+struct gf_mail_name gf_mail_name(const char *ticket, const char *suffix)
+{
+    struct gf_mail_name name;
+
+    snprintf(name.text, sizeof name.text, "%.*s%s", TICKET_LENGTH, ticket, suffix);
+    return name;
+}
+
+/* Returns -1, keeping errno. */
+static int abandon(int fd)
+{
+    int cause = errno;
+
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+int gf_mailbox_open(int folder, const char *name, int flags)
+{
+    struct stat status;
+    int fd = openat(folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644);
+
+    if (fd < 0)
+        return -1;
+    if (fstat(fd, &status) < 0)
+        return abandon(fd);
+    if (status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)))
+        return fd;
+    errno = EPERM;
+    return abandon(fd);
+}
+
+int gf_mailbox_read(int mailbox, struct gf_mail_name name, struct gf_buffer *out)
+{
+    int fd = gf_mailbox_open(mailbox, name.text, O_RDONLY);
+
+    if (fd < 0)
+        return -1;
+    return gf_read_all(fd, MOST_FILE_BYTES, out) < 0 ? abandon(fd) : close(fd);
+}
+
+int gf_mailbox_write(int mailbox, struct gf_mail_name name, int flags,
+                     const struct gf_buffer *bytes)
+{
+    int fd = gf_mailbox_open(mailbox, name.text, O_WRONLY | flags);
+
+    if (fd < 0)
+        return -1;
+    return gf_write_all(fd, bytes->data, bytes->length) < 0 ? abandon(fd) : close(fd);
+}
+
+static int is_request(const struct dirent *entry)
+{
+    return strlen(entry->d_name) > TICKET_LENGTH &&
+           strcmp(entry->d_name + TICKET_LENGTH, GF_REQUEST) == 0;
+}
+
+void gf_mailbox_list(int mailbox, gf_tickets *tickets)
+{
+    struct dirent **entries = NULL;
+
+    tickets->count = 0;
+    for (int left = scandirat(mailbox, ".", &entries, is_request, alphasort); left-- > 0;) {
+        struct gf_ticket ticket = {0};
+
+        memcpy(ticket.text, entries[left]->d_name, TICKET_LENGTH);
+        GF_PUSH(*tickets, ticket);
+        free(entries[left]);
+    }
+    free(entries);
+}

@@ -1,0 +1,144 @@
+/* The farm's side of control.h. */
+#include "gpufarm/control.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/error.h"
+#include "gpufarm/exit.h"
+#include "layout.h"
+#include "mailbox.h"
+
+struct gf_control {
+    char *path;
+    ino_t inode;
+    gf_tickets waiting; /* as last listed, so that a burst of requests is not listed for each */
+};
+
+static int remove_mailbox(const char *path)
+{
+    int mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+    DIR *folder = mailbox < 0 ? NULL : fdopendir(mailbox);
+
+    if (!folder)
+        return -1;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        unlinkat(mailbox, entry->d_name, 0);
+    closedir(folder);
+    return rmdir(path);
+}
+
+struct gf_control *gf_control_open(const char *run_dir, struct gf_error *err)
+{
+    char *path = gf_mailbox_path(run_dir);
+    struct stat status;
+
+    gf_series_remove_before(run_dir, GF_MAILBOXES, UINT32_MAX, remove_mailbox);
+    if (gf_make_parents(path) < 0 || mkdir(path, 0755) < 0 || lstat(path, &status) < 0) {
+        gf_fail_errno(err, "cannot create %s", path);
+        free(path);
+        return NULL;
+    }
+
+    struct gf_control *control = gf_alloc(1, sizeof *control);
+
+    control->path = path;
+    control->inode = status.st_ino;
+    return control;
+}
+
+/* Opening it by name each time makes an NFS client ask the server whether it has changed. */
+static int open_own_mailbox(const struct gf_control *control)
+{
+    int mailbox = gf_mailbox_open(AT_FDCWD, control->path, O_RDONLY | O_DIRECTORY);
+    struct stat status;
+
+    if (mailbox < 0 || (fstat(mailbox, &status) == 0 && status.st_ino == control->inode))
+        return mailbox;
+    close(mailbox);
+    return -1;
+}
+
+static bool parse_request(const struct gf_buffer *file, struct gf_request *request)
+{
+    const char *verb = gf_buffer_text(file), *end = verb + file->length;
+    const char *name = verb + strlen(verb) + 1;
+    const char *body = name < end ? name + strlen(name) + 1 : NULL;
+
+    if (!body || body > end || !gf_verb_parse(verb, &request->verb))
+        return false;
+    gf_buffer_add_text(&request->name, name);
+    gf_buffer_add(&request->body, body, end - body);
+    return true;
+}
+
+static bool take_request(struct gf_control *control, int mailbox, const char *ticket,
+                         struct gf_request *request)
+{
+    struct gf_mail_name name = gf_mail_name(ticket, GF_REQUEST);
+    struct gf_buffer file = {0};
+    bool taken = gf_mailbox_read(mailbox, name, &file) == 0 && unlinkat(mailbox, name.text, 0) == 0;
+
+    *request = (struct gf_request){0};
+    snprintf(request->ticket, sizeof request->ticket, "%s", ticket);
+    if (taken && !parse_request(&file, request)) {
+        gf_control_reply(control, request, GF_EXIT_USAGE,
+                         "the farm does not understand this request: use its own gpufarm-ctl");
+        taken = false;
+    }
+    gf_buffer_free(&file);
+    return taken;
+}
+
+bool gf_control_take(struct gf_control *control, struct gf_request *request)
+{
+    gf_tickets *waiting = &control->waiting;
+    int mailbox = open_own_mailbox(control);
+    bool taken = false;
+
+    if (mailbox < 0)
+        return false;
+    if (!waiting->count)
+        gf_mailbox_list(mailbox, waiting);
+    while (!taken && waiting->count)
+        taken = take_request(control, mailbox, waiting->items[--waiting->count].text, request);
+    close(mailbox);
+    return taken;
+}
+
+void gf_control_reply(struct gf_control *control, struct gf_request *request, int status,
+                      const char *text)
+{
+    struct gf_mail_name name = gf_mail_name(request->ticket, GF_ANSWER);
+    struct gf_buffer answer = {0};
+    int mailbox = open_own_mailbox(control);
+
+    gf_buffer_printf(&answer, "%d %.*s", status, (int)GF_MOST_REQUEST_BYTES, text ? text : "");
+    gf_buffer_add_char(&answer, '\0');
+    if (mailbox >= 0) {
+        /* On a full disk, the file's absence still tells the sender to stop waiting. */
+        if (gf_mailbox_write(mailbox, name, 0, &answer) < 0)
+            unlinkat(mailbox, name.text, 0);
+        close(mailbox);
+    }
+    gf_buffer_free(&answer);
+    gf_buffer_free(&request->name);
+    gf_buffer_free(&request->body);
+}
+
+/* A mailbox that is not empty stays, for senders to read their answers and withdraw the rest. */
+void gf_control_close(struct gf_control *control)
+{
+    if (!control)
+        return;
+    rmdir(control->path);
+    free(control->waiting.items);
+    free(control->path);
+    free(control);
+}

@@ -1,0 +1,235 @@
+/* The sender's side of control.h. */
+#include "gpufarm/control.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/exit.h"
+#include "gpufarm/lock.h"
+#include "gpufarm/units.h"
+#include "mailbox.h"
+
+#define FIRST_POLL_US (5 * GF_MILLISECOND)
+#define LONGEST_POLL_US (100 * GF_MILLISECOND)
+#define SILENT_FARM_US (800 * GF_MILLISECOND) /* for a farm that shows no sign of life */
+#define LIVE_FARM_US (5 * GF_SECOND)
+#define TAKEN_REQUEST_US (120 * GF_SECOND)
+
+enum { NO_ANSWER_YET = -1, NO_ANSWER_EVER = -2 };
+
+struct errand {
+    const char *run_dir;
+    int mailbox;
+    struct gf_ticket ticket;
+    int64_t start_us; /* of the present wait */
+    size_t queue_ahead;
+};
+
+static int64_t waited_us(const struct errand *errand)
+{
+    return gf_monotonic_us() - errand->start_us;
+}
+
+/* Waits a moment, unless the farm is gone or has had its time. */
+static bool wait_more(const struct errand *errand, int64_t if_alive_us, int64_t if_silent_us)
+{
+    enum gf_life life = gf_lock_glance(errand->run_dir);
+
+    if (life == GF_LIFE_GONE ||
+        waited_us(errand) >= (life == GF_LIFE_ALIVE ? if_alive_us : if_silent_us))
+        return false;
+    gf_sleep_us(GF_MIN(FIRST_POLL_US + waited_us(errand) / 4, LONGEST_POLL_US));
+    return true;
+}
+
+static int fail_unheard(const struct errand *errand, struct gf_error *err)
+{
+    if (gf_lock_glance(errand->run_dir) != GF_LIFE_ALIVE)
+        return gf_fail(err, "no farm is running in %s", errand->run_dir);
+    return gf_fail(err,
+                   "the farm in %s does not answer, so the request was withdrawn: it may be "
+                   "starting, stopping or suspended",
+                   errand->run_dir);
+}
+
+/* A farm takes its lock a moment before it opens its mailbox. */
+static int find_mailbox(struct errand *errand, struct gf_error *err)
+{
+    do {
+        char *path = gf_mailbox_path(errand->run_dir);
+
+        errand->mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+        free(path);
+        if (errand->mailbox >= 0)
+            return 0;
+        if (errno == EPERM || errno == EACCES)
+            return gf_fail(err, "only the user who started the farm in %s can control it",
+                           errand->run_dir);
+        if (errno != ENOENT)
+            return gf_fail_errno(err, "cannot reach the farm in %s", errand->run_dir);
+    } while (wait_more(errand, LIVE_FARM_US, SILENT_FARM_US));
+    return fail_unheard(errand, err);
+}
+
+static struct gf_ticket new_ticket(void)
+{
+    struct gf_ticket ticket;
+    uint64_t unique;
+
+    if (getentropy(&unique, sizeof unique) < 0)
+        unique = getpid();
+    snprintf(ticket.text, sizeof ticket.text, "%016" PRIx64 "%016" PRIx64, gf_unix_us(), unique);
+    return ticket;
+}
+
+static int post(const struct errand *errand, const struct gf_request *request, struct gf_error *err)
+{
+    const char *ticket = errand->ticket.text;
+    struct gf_mail_name draft = gf_mail_name(ticket, GF_DRAFT);
+    struct gf_buffer file = {0};
+    int mailbox = errand->mailbox, result = 0;
+
+    gf_buffer_printf(&file, "%s%c%s%c", gf_verb_name(request->verb), '\0',
+                     gf_buffer_text(&request->name), '\0');
+    gf_buffer_add(&file, request->body.data, request->body.length);
+    if (gf_mailbox_write(mailbox, gf_mail_name(ticket, GF_ANSWER), O_CREAT | O_EXCL,
+                         &(struct gf_buffer){0}) < 0 ||
+        gf_mailbox_write(mailbox, draft, O_CREAT | O_EXCL, &file) < 0 ||
+        renameat(mailbox, draft.text, mailbox, gf_mail_name(ticket, GF_REQUEST).text) < 0) {
+        result = errno == ENOENT
+                     ? fail_unheard(errand, err)
+                     : gf_fail_errno(err, "cannot leave a request in %s", errand->run_dir);
+        unlinkat(mailbox, draft.text, 0);
+    }
+    gf_buffer_free(&file);
+    return result;
+}
+
+/* Returns the answer's status, having appended its text, or one of the NO_ANSWER values. */
+static int read_answer(const struct errand *errand, struct gf_buffer *text)
+{
+    struct gf_buffer file = {0};
+    int status = NO_ANSWER_YET;
+
+    if (gf_mailbox_read(errand->mailbox, gf_mail_name(errand->ticket.text, GF_ANSWER), &file) < 0) {
+        status = NO_ANSWER_EVER;
+    } else if (file.length && strlen(file.data) == file.length - 1 && strchr(file.data, ' ')) {
+        status = (unsigned char)strtol(file.data, NULL, 10);
+        gf_buffer_add_text(text, strchr(file.data, ' ') + 1);
+    }
+    gf_buffer_free(&file);
+    return status;
+}
+
+/* A farm that is working through other senders' requests earns more time. */
+static bool queue_has_moved(struct errand *errand)
+{
+    gf_tickets waiting = {0};
+    size_t before = errand->queue_ahead;
+
+    gf_mailbox_list(errand->mailbox, &waiting);
+    errand->queue_ahead = 0;
+    for (size_t i = 0; i < waiting.count; i++)
+        errand->queue_ahead += strcmp(waiting.items[i].text, errand->ticket.text) < 0;
+    errand->start_us = gf_monotonic_us();
+    free(waiting.items);
+    return errand->queue_ahead < before;
+}
+
+static bool is_interrupted(const sigset_t *held)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    sigandset(&pending, &pending, held);
+    return !sigisemptyset(&pending);
+}
+
+/* Returns the answer's status, or a NO_ANSWER value once the farm has had its chance. */
+static int offer(struct errand *errand, const sigset_t *held, struct gf_buffer *answer)
+{
+    int status;
+
+    queue_has_moved(errand);
+    while ((status = read_answer(errand, answer)) == NO_ANSWER_YET && !is_interrupted(held))
+        if (!wait_more(errand, LIVE_FARM_US, SILENT_FARM_US) && !queue_has_moved(errand))
+            break;
+    return status;
+}
+
+/* The farm has the request, so it cannot be withdrawn any more. */
+static int await_answer(struct errand *errand, struct gf_buffer *answer)
+{
+    bool is_last_look = false;
+    int status;
+
+    errand->start_us = gf_monotonic_us();
+    while ((status = read_answer(errand, answer)) == NO_ANSWER_YET && !is_last_look)
+        is_last_look = !wait_more(errand, TAKEN_REQUEST_US, 2 * LIVE_FARM_US);
+    if (status >= 0)
+        return status;
+    gf_buffer_printf(answer,
+                     "the farm in %s took the request but gave no answer: gpufarm-report shows "
+                     "whether it took effect",
+                     errand->run_dir);
+    return GF_EXIT_BROKEN;
+}
+
+/* Holds back the signals that would end this process, until its request is taken or withdrawn. */
+static void hold_signals(sigset_t *held, sigset_t *before)
+{
+    static const int endings[] = {SIGHUP, SIGINT, SIGTERM};
+    struct sigaction action;
+
+    sigemptyset(held);
+    for (size_t i = 0; i < GF_COUNT(endings); i++)
+        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(held, endings[i]);
+    pthread_sigmask(SIG_BLOCK, held, before);
+}
+
+/* Returns false when the farm has the request, and has yet to answer. */
+static bool settle(struct errand *errand, const sigset_t *held, struct gf_buffer *answer,
+                   int *status, struct gf_error *err)
+{
+    *status = offer(errand, held, answer);
+    if (*status >= 0)
+        return true;
+    if (unlinkat(errand->mailbox, gf_mail_name(errand->ticket.text, GF_REQUEST).text, 0) < 0)
+        return false;
+    *status = fail_unheard(errand, err);
+    return true;
+}
+
+int gf_control_send(const char *run_dir, const struct gf_request *request, struct gf_buffer *answer,
+                    struct gf_error *err)
+{
+    struct errand errand = {.run_dir = run_dir, .start_us = gf_monotonic_us()};
+    sigset_t held, before;
+    int status = -1;
+
+    if (request->body.length > GF_MOST_REQUEST_BYTES)
+        return gf_fail(err, "a request holds at most %s", gf_show_size(GF_MOST_REQUEST_BYTES).text);
+    if (find_mailbox(&errand, err) < 0)
+        return -1;
+    errand.ticket = new_ticket();
+    hold_signals(&held, &before);
+
+    bool settled = post(&errand, request, err) < 0 || settle(&errand, &held, answer, &status, err);
+
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!settled)
+        status = await_answer(&errand, answer);
+    unlinkat(errand.mailbox, gf_mail_name(errand.ticket.text, GF_ANSWER).text, 0);
+    close(errand.mailbox);
+    return status;
+}
