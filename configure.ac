@@ -8,7 +8,7 @@ AC_PROG_CC
 AM_PROG_AR
 AC_PROG_RANLIB
 AC_SEARCH_LIBS([dlopen], [dl])
-AC_SEARCH_LIBS([log], [m])
+LIBS="-lm $LIBS"
 
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install it, then run autogen.sh again])])
 PKG_PROG_PKG_CONFIG
