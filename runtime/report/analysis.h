@@ -1,0 +1,85 @@
+/* analysis.h - what the summary, the JSON and the page all say about the current pass. */
+#ifndef GPUFARM_REPORT_ANALYSIS_H
+#define GPUFARM_REPORT_ANALYSIS_H
+
+#include "occupancy.h"
+#include "run.h"
+
+#define GF_SLOWEST_KEPT 3
+#define GF_FLAG_BITS 16
+
+struct gf_slow_task {
+    uint32_t id;
+    double seconds;
+};
+
+/* One version of one script, and how many timings it produced. */
+struct gf_version {
+    const char *path;
+    const char *hash;
+    size_t timings;
+};
+
+/* How often each of some strings occurs, in order of first appearance. Zero is empty. */
+struct gf_tally {
+    struct gf_strings texts;
+    GF_ARRAY(size_t) counts;
+};
+
+void gf_tally_add(struct gf_tally *tally, const char *text, size_t count);
+
+/* Appends the 'limit' commonest, as "text (3), text (1) and 5 more". */
+void gf_tally_print(const struct gf_tally *tally, size_t limit, struct gf_buffer *out);
+void gf_tally_free(struct gf_tally *tally);
+
+/* Sentences, safe to print. */
+struct gf_remarks {
+    GF_ARRAY(char *) lines;
+};
+
+struct gf_analysis {
+    const struct gf_run *run;
+    struct gf_occupancy occupancy;
+
+    /* Of every attempt. */
+    size_t attempts;
+    size_t retried_failures; /* of tasks that have not failed in the end */
+    size_t flagged[GF_FLAG_BITS];
+    struct gf_mean energy_mj; /* each attempt weighs 1 */
+    struct gf_mean gpu_busy_percent;
+    int64_t gpu_memory_bytes; /* the highest peak */
+    struct gf_tally cold_reasons;
+
+    /* Of the timings. */
+    size_t timed_tasks;
+    size_t python_tasks;
+    size_t tasks_on_mixed_models;
+    size_t outliers;
+    double median_seconds;
+    double repeat_spread; /* the median of the tasks' spreads, as shares of their medians */
+    struct gf_slow_task slowest[GF_SLOWEST_KEPT];
+    GF_ARRAY(struct gf_version) versions; /* by path */
+    struct gf_tally mixed_scripts;        /* those with several versions, and how many */
+
+    struct gf_remarks notes;  /* what a reader of the timings must know */
+    struct gf_remarks advice; /* what to try next */
+    struct gf_strings strings;
+};
+
+/* Borrows 'run' until that is loaded again. */
+void gf_analyse(struct gf_analysis *analysis, const struct gf_run *run);
+void gf_analysis_free(struct gf_analysis *analysis);
+
+/* The last step of gf_analyse. */
+void gf_add_remarks(struct gf_analysis *analysis);
+
+/* "running", "finished", "stopped" or "killed". */
+const char *gf_session_status(const struct gf_run_session *session);
+
+/* NAN without cards. */
+double gf_gpu_hours(const struct gf_analysis *analysis, double card_us);
+
+/* Summed over the attempts for which it was measured; NAN if there are none. */
+double gf_task_joules(const struct gf_analysis *analysis);
+
+#endif

@@ -1,0 +1,413 @@
+/* load.c - builds a run from its journal's records, any of which may have been lost. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/history.h"
+#include "gpufarm/lock.h"
+#include "gpufarm/rundir.h"
+#include "gpufarm/set.h"
+#include "run.h"
+
+/* Thousands of years: later than any real time, and far from overflowing a sum. */
+#define LATEST_US (INT64_C(1) << 57)
+
+static const char *shared(struct gf_run *run, const char *text)
+{
+    return gf_strings_get(&run->strings, gf_strings_add(&run->strings, text));
+}
+
+static const char *copied(struct gf_run *run, const char *text)
+{
+    return text ? gf_arena_copy(&run->arena, text, strlen(text)) : NULL;
+}
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+static struct gf_run_session *open_session(struct gf_run *run)
+{
+    return &run->sessions.items[run->sessions.count - 1];
+}
+
+/* Widens the session to include a moment, and returns that moment made plausible. */
+static int64_t witness(struct gf_run *run, int64_t unix_us)
+{
+    struct gf_run_session *session = open_session(run);
+
+    if (unix_us <= 0 || unix_us > LATEST_US)
+        return session->end_unix_us;
+    if (!session->record.start_unix_us || unix_us < session->record.start_unix_us)
+        session->record.start_unix_us = unix_us;
+    session->end_unix_us = GF_MAX(session->end_unix_us, unix_us);
+    return unix_us;
+}
+
+static void take_session(struct gf_run *run, const struct gf_session_record *record)
+{
+    struct gf_session_record *kept = &open_session(run)->record;
+
+    kept->task_file = shared(run, record->task_file);
+    kept->directory = shared(run, record->directory);
+    kept->job_id = shared(run, record->job_id);
+    kept->command_line = shared(run, record->command_line);
+    kept->version = shared(run, record->version);
+    kept->mpi_version = shared(run, record->mpi_version);
+    kept->repeats = record->repeats;
+    kept->per_gpu = shared(run, record->per_gpu);
+    kept->preload = shared(run, record->preload);
+    witness(run, record->start_unix_us);
+}
+
+static void take_context(struct gf_run *run, const struct gf_context_record *record)
+{
+    open_session(run)->context =
+        (struct gf_context_record){.git_commit = shared(run, record->git_commit),
+                                   .git_dirty = record->git_dirty,
+                                   .modules = shared(run, record->modules),
+                                   .variables = shared(run, record->variables)};
+}
+
+/* The open session's slot, created if this is the first word of it. */
+static struct gf_run_slot *slot_at(struct gf_run *run, const char *host, int number)
+{
+    uint32_t session = run->sessions.count - 1;
+    uint64_t key = gf_hash_text(or_empty(host), (uint64_t)session << 32 | (uint32_t)number);
+    uint32_t position = gf_map_get(&run->slot_numbers, key);
+
+    if (!position) {
+        struct gf_slot_record record = {
+            .host = shared(run, or_empty(host)), .slot = number, .memory_bytes = GF_UNKNOWN};
+
+        GF_PUSH(run->slots, (struct gf_run_slot){.record = record, .session = session});
+        position = run->slots.count;
+        gf_map_put(&run->slot_numbers, key, position);
+    }
+    return &run->slots.items[position - 1];
+}
+
+static void take_slot(struct gf_run *run, const struct gf_slot_record *record)
+{
+    struct gf_slot_record *kept = &slot_at(run, record->host, record->slot)->record;
+
+    kept->cpus = shared(run, record->cpus);
+    kept->numa = shared(run, record->numa);
+    kept->cpu_model = shared(run, record->cpu_model);
+    kept->vendor = shared(run, record->vendor);
+    kept->model = shared(run, record->model);
+    kept->uuid = shared(run, record->uuid);
+    kept->pci = shared(run, record->pci);
+    kept->driver_version = shared(run, record->driver_version);
+    kept->runtime_version = shared(run, record->runtime_version);
+    kept->memory_bytes = record->memory_bytes;
+}
+
+static void add_place(struct gf_run *run, const struct gf_attempt *attempt)
+{
+    struct gf_run_place place = {.session = run->sessions.count - 1,
+                                 .host = shared(run, or_empty(attempt->host)),
+                                 .cpus = shared(run, attempt->cpus),
+                                 .slot = attempt->slot};
+    struct gf_set held;
+
+    if (gf_set_parse(or_empty(attempt->slots), &held)) {
+        place.held = gf_arena_alloc(&run->arena, gf_set_count(&held) * sizeof *place.held);
+        GF_EACH (number, &held) {
+            const struct gf_run_slot *slot = slot_at(run, place.host, number);
+
+            place.held[place.held_count++] = slot - run->slots.items;
+        }
+    }
+    GF_PUSH(run->places, place);
+}
+
+static uint32_t place_for(struct gf_run *run, const struct gf_attempt *attempt)
+{
+    uint64_t key = (uint64_t)run->sessions.count << 32 | (uint32_t)attempt->slot;
+
+    key = gf_hash_text(or_empty(attempt->host), key);
+    key = gf_hash_text(or_empty(attempt->slots), key);
+    key = gf_hash_text(or_empty(attempt->cpus), key);
+
+    uint32_t position = gf_map_get(&run->place_numbers, key);
+
+    if (!position) {
+        add_place(run, attempt);
+        position = run->places.count;
+        gf_map_put(&run->place_numbers, key, position);
+    }
+    return position - 1;
+}
+
+/* The history has vetted the id. After damage, it may have passed to another task. */
+static struct gf_run_task *task_at(struct gf_run *run, uint32_t id)
+{
+    uint32_t key = gf_history_task(run->history, id)->key;
+
+    while (run->tasks.count <= id)
+        GF_PUSH(run->tasks, (struct gf_run_task){0});
+    if (run->tasks.items[id].key != key)
+        run->tasks.items[id] = (struct gf_run_task){.key = key};
+    return &run->tasks.items[id];
+}
+
+static void take_task(struct gf_run *run, const struct gf_task_record *record)
+{
+    struct gf_run_task *task = task_at(run, record->id);
+
+    /* A line inserted at the top lists every later task again. */
+    if (!task->command || strcmp(task->command, record->command) != 0)
+        task->command = copied(run, record->command);
+    task->name = copied(run, record->name);
+    task->tags = copied(run, record->tags);
+    task->dir = gf_strings_add(&run->strings, record->dir);
+    task->source = record->source;
+    task->line = record->line;
+    task->dependent = record->dependent;
+}
+
+/* The entry that its start made, or a new one. A task's attempts never overlap. */
+static struct gf_run_attempt *attempt_for(struct gf_run *run, struct gf_run_task *task,
+                                          const struct gf_attempt *record)
+{
+    const struct gf_run_attempt *last = gf_run_attempt(run, task->last_attempt);
+
+    if (!last || last->number != record->number || gf_session_of(run, last) != open_session(run)) {
+        GF_PUSH(run->attempts, (struct gf_run_attempt){.task_id = record->task_id,
+                                                       .number = record->number,
+                                                       .previous = task->last_attempt});
+        if (task->last_attempt)
+            run->attempts.items[task->last_attempt - 1].next = run->attempts.count;
+        else
+            task->first_attempt = run->attempts.count;
+        task->last_attempt = run->attempts.count;
+    }
+    return &run->attempts.items[task->last_attempt - 1];
+}
+
+static void take_attempt(struct gf_run *run, const struct gf_attempt *record)
+{
+    struct gf_run_task *task = task_at(run, record->task_id);
+    struct gf_run_attempt *attempt = attempt_for(run, task, record);
+    bool ended = record->outcome != GF_OUTCOME_RUNNING;
+    struct gf_usage usage = ended ? record->usage : GF_USAGE_UNKNOWN;
+
+    if (attempt->ended && !ended)
+        return;
+    open_session(run)->record.pass = gf_history_pass(run->history);
+    attempt->ended = ended;
+    attempt->outcome = record->outcome;
+    attempt->repeat = record->repeat;
+    attempt->place = place_for(run, record);
+    attempt->log = copied(run, record->log);
+    attempt->start_unix_us = witness(run, record->start_unix_us);
+    attempt->wall_us = ended && record->wall_us < LATEST_US ? record->wall_us : GF_UNKNOWN;
+    attempt->exit_code = ended ? record->exit_code : GF_UNKNOWN;
+    attempt->signal = ended ? record->signal : GF_UNKNOWN;
+    attempt->cpu_us = usage.cpu_us;
+    attempt->max_rss_bytes = usage.max_rss_bytes;
+    attempt->gpu_memory_bytes = usage.gpu_memory_bytes;
+    attempt->gpu_energy_mj = usage.gpu_energy_mj;
+    attempt->gpu_busy_percent = usage.gpu_busy_percent;
+    attempt->flags = record->flags;
+    attempt->scripts = gf_strings_add(&run->strings, record->scripts);
+    attempt->cold_reason = gf_strings_add(&run->strings, record->cold_reason);
+    witness(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
+}
+
+static void take_mark(struct gf_run *run, const struct gf_mark_record *record)
+{
+    struct gf_run_task *task = task_at(run, record->id);
+
+    if (record->mark == GF_MARK_REDO)
+        task->superseded = task->last_attempt;
+}
+
+static void take_sample(struct gf_run *run, const struct gf_sample_record *record)
+{
+    struct gf_run_slot *slot = slot_at(run, record->host, record->slot);
+    struct gf_run_sample sample = {witness(run, record->unix_us), record->busy_percent,
+                                   record->memory_bytes, record->power_mw};
+
+    GF_PUSH(slot->samples, sample);
+}
+
+static void take_retirement(struct gf_run *run, const struct gf_retirement_record *record)
+{
+    struct gf_run_slot *slot = slot_at(run, record->host, record->slot);
+
+    if (!slot->retired_reason) {
+        slot->retired_unix_us = witness(run, record->unix_us);
+        slot->retired_reason = shared(run, or_empty(record->reason));
+    }
+}
+
+static void take_finish(struct gf_run *run, const struct gf_finish_record *record)
+{
+    struct gf_run_session *session = open_session(run);
+
+    session->finished = true;
+    session->finish = (struct gf_finish_record){witness(run, record->unix_us), record->exit_status,
+                                                shared(run, record->reason)};
+}
+
+static void take_record(void *context, uint32_t session, const struct gf_record *record)
+{
+    struct gf_run *run = context;
+
+    if (!run->sessions.count || open_session(run)->record.number != session)
+        GF_PUSH(run->sessions,
+                (struct gf_run_session){
+                    .record = {.number = session, .pass = gf_history_pass(run->history)},
+                    .context.git_dirty = GF_UNKNOWN});
+
+    switch (record->type) {
+    case GF_RECORD_SESSION:
+        take_session(run, &record->session);
+        break;
+    case GF_RECORD_CONTEXT:
+        take_context(run, &record->context);
+        break;
+    case GF_RECORD_SLOT:
+        take_slot(run, &record->slot);
+        break;
+    case GF_RECORD_TASK:
+        take_task(run, &record->task);
+        break;
+    case GF_RECORD_MARK:
+        take_mark(run, &record->mark);
+        break;
+    case GF_RECORD_ATTEMPT:
+        take_attempt(run, &record->attempt);
+        break;
+    case GF_RECORD_SAMPLE:
+        take_sample(run, &record->sample);
+        break;
+    case GF_RECORD_RETIREMENT:
+        take_retirement(run, &record->retirement);
+        break;
+    case GF_RECORD_FINISH:
+        take_finish(run, &record->finish);
+        break;
+    default:
+        break;
+    }
+}
+
+static int by_position(const void *left, const void *right, void *tasks)
+{
+    const struct gf_run_task *a = (struct gf_run_task *)tasks + *(const uint32_t *)left;
+    const struct gf_run_task *b = (struct gf_run_task *)tasks + *(const uint32_t *)right;
+
+    if (a->source != b->source)
+        return a->source < b->source ? -1 : 1;
+    return (a->line > b->line) - (a->line < b->line);
+}
+
+static void list_tasks(struct gf_run *run)
+{
+    bool sorted = true;
+
+    run->order.count = 0;
+    memset(run->in_state, 0, sizeof run->in_state);
+    for (uint32_t id = 1; id < run->tasks.count; id++) {
+        const struct gf_history_task *known = gf_history_task(run->history, id);
+        struct gf_run_task *task = &run->tasks.items[id];
+
+        if (!known->listing || !task->command)
+            continue;
+        task->state = known->state;
+        if (task->state == GF_TASK_RUNNING && !run->is_live)
+            task->state = GF_TASK_PENDING;
+        run->in_state[task->state]++;
+        if (run->order.count && sorted)
+            sorted =
+                by_position(&run->order.items[run->order.count - 1], &id, run->tasks.items) < 0;
+        GF_PUSH(run->order, id);
+    }
+    if (!sorted)
+        qsort_r(run->order.items, run->order.count, sizeof(uint32_t), by_position,
+                run->tasks.items);
+}
+
+/* Decides what the journal alone cannot: whether that which has no end is still going on. */
+static void settle(struct gf_run *run, bool is_locked)
+{
+    struct gf_run_session *latest = open_session(run);
+
+    run->pass = gf_history_pass(run->history);
+    run->is_live = is_locked && !latest->finished &&
+                   latest->record.number == gf_history_last_session(run->history);
+    for (size_t i = 0; i < run->sessions.count; i++)
+        run->sessions.items[i].is_live = false;
+    latest->is_live = run->is_live;
+    if (run->is_live)
+        witness(run, gf_unix_us());
+    for (size_t i = 0; i < run->attempts.count; i++) {
+        struct gf_run_attempt *attempt = &run->attempts.items[i];
+
+        if (!attempt->ended)
+            attempt->outcome = gf_session_of(run, attempt)->is_live && !attempt->next
+                                   ? GF_OUTCOME_RUNNING
+                                   : GF_OUTCOME_INTERRUPTED;
+    }
+    list_tasks(run);
+}
+
+int gf_run_load(struct gf_run *run, struct gf_error *err)
+{
+    /* Asked on both sides, since a farm may end or start while its journal is read. */
+    bool was_locked = gf_lock_is_live(run->dir);
+
+    if (gf_history_load(run->history, run->dir, take_record, run, err) < 0)
+        return -1;
+    run->damage = shared(run, gf_history_damage(run->history));
+    if (!run->sessions.count) /* killed before its first record, or about to write it */
+        GF_PUSH(run->sessions,
+                (struct gf_run_session){.record.number = gf_history_last_session(run->history),
+                                        .context.git_dirty = GF_UNKNOWN});
+    settle(run, was_locked || gf_lock_is_live(run->dir));
+    return 0;
+}
+
+int gf_run_open(struct gf_run *run, const char *name, struct gf_error *err)
+{
+    char *found = gf_run_dir_find(name, err);
+
+    *run = (struct gf_run){.name = name};
+    if (!found)
+        return -1;
+    run->dir = realpath(found, NULL);
+    if (!run->dir)
+        gf_fail_errno(err, "cannot open %s", found);
+    free(found);
+    run->history = gf_history_create();
+    return run->dir ? gf_run_load(run, err) : -1;
+}
+
+void gf_run_freeze(struct gf_run *run)
+{
+    gf_history_destroy(run->history);
+    run->history = NULL;
+}
+
+void gf_run_close(struct gf_run *run)
+{
+    gf_run_freeze(run);
+    for (size_t i = 0; i < run->slots.count; i++)
+        free(run->slots.items[i].samples.items);
+    free(run->dir);
+    free(run->sessions.items);
+    free(run->slots.items);
+    free(run->places.items);
+    free(run->attempts.items);
+    free(run->tasks.items);
+    free(run->order.items);
+    gf_strings_free(&run->strings);
+    gf_arena_free(&run->arena);
+    gf_map_free(&run->slot_numbers);
+    gf_map_free(&run->place_numbers);
+}

@@ -1,0 +1,224 @@
+#include "output.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/system.h"
+#include "gpufarm/text.h"
+
+#define BATCH_BYTES ((size_t)64 * 1024)
+#define PLAIN_COLUMNS 100
+#define LABEL_WIDTH 9
+#define NARROWEST_TEXT 16
+
+static const struct gf_label unknown = {"-"};
+
+void gf_output_measure(struct gf_output *out)
+{
+    struct winsize size;
+    bool is_sized = ioctl(out->fd, TIOCGWINSZ, &size) == 0 && size.ws_col && size.ws_row;
+
+    out->is_terminal = isatty(out->fd);
+    out->columns = is_sized ? size.ws_col : PLAIN_COLUMNS;
+    out->rows = is_sized ? size.ws_row : INT_MAX;
+}
+
+static void write_first(struct gf_output *out, size_t size)
+{
+    struct gf_buffer escaped = {0};
+    const char *rest = gf_buffer_text(&out->text), *end = rest + size, *bracket;
+
+    while (out->in_script && (bracket = memchr(rest, '<', end - rest))) {
+        gf_buffer_add(&escaped, rest, bracket - rest);
+        gf_buffer_add_text(&escaped, "\\u003c");
+        rest = bracket + 1;
+    }
+    if (!out->error && (gf_write_all(out->fd, escaped.data, escaped.length) < 0 ||
+                        gf_write_all(out->fd, rest, end - rest) < 0))
+        out->error = errno;
+    gf_buffer_free(&escaped);
+    gf_buffer_drop(&out->text, size);
+}
+
+bool gf_output_drain(struct gf_output *out)
+{
+    if (out->text.length > BATCH_BYTES)
+        write_first(out, out->text.length - 1);
+    return !out->error;
+}
+
+bool gf_output_flush(struct gf_output *out)
+{
+    write_first(out, out->text.length);
+    return !out->error;
+}
+
+static int characters_since(const struct gf_buffer *out, size_t start)
+{
+    int count = 0;
+
+    for (size_t i = start; i < out->length; i++)
+        count += (out->data[i] & 0xc0) != 0x80;
+    return count;
+}
+
+static void add_spaces(struct gf_buffer *out, int count)
+{
+    if (count > 0) {
+        memset(gf_buffer_room(out, count), ' ', count);
+        gf_buffer_advance(out, count);
+    }
+}
+
+void gf_add_cell(struct gf_buffer *out, const char *text, int width)
+{
+    size_t start = out->length;
+
+    gf_add_excerpt(out, text ? text : unknown.text, width);
+    add_spaces(out, width - characters_since(out, start) + 2);
+}
+
+void gf_add_figure(struct gf_buffer *out, const char *text, int width)
+{
+    add_spaces(out, width - (int)strlen(text));
+    gf_buffer_add_text(out, text);
+    add_spaces(out, 2);
+}
+
+void gf_end_line(struct gf_output *out, const char *text, bool fit)
+{
+    struct gf_buffer *line = &out->text;
+    size_t width = SIZE_MAX / 2;
+
+    if (fit) {
+        const char *newline = memrchr(gf_buffer_text(line), '\n', line->length);
+        int used = characters_since(line, newline ? newline + 1 - line->data : 0);
+
+        width = GF_MAX(out->columns - used, NARROWEST_TEXT);
+    }
+    gf_add_excerpt(line, text, width);
+    while (line->length && line->data[line->length - 1] == ' ')
+        line->length--;
+    gf_buffer_add_char(line, '\n');
+}
+
+void gf_add_paragraph(struct gf_output *out, const char *label, const char *text)
+{
+    size_t width = GF_MAX(out->columns - LABEL_WIDTH, NARROWEST_TEXT);
+
+    for (; *text; label = "") {
+        size_t length = strlen(text);
+
+        if (length > width) {
+            const char *space = memrchr(text, ' ', width + 1);
+
+            length = space ? (size_t)(space - text) : strcspn(text, " ");
+        }
+        gf_buffer_printf(&out->text, "%-*s%.*s\n", LABEL_WIDTH, label, (int)length, text);
+        text += length + strspn(text + length, " ");
+    }
+}
+
+void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator)
+{
+    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++) {
+        if (flags >> bit & 1) {
+            gf_buffer_add_text(out, gf_flag_name(bit));
+            if (flags >> (bit + 1))
+                gf_buffer_add_char(out, separator);
+        }
+    }
+}
+
+const char *gf_show_place(struct gf_buffer *out, const struct gf_run_place *place)
+{
+    gf_buffer_clear(out);
+    gf_buffer_add_text(out, place->host);
+    if (place->held_count) {
+        gf_buffer_add_char(out, ':');
+        gf_buffer_add_int(out, place->slot);
+    }
+    if (place->held_count > 1)
+        gf_buffer_printf(out, "+%zu", place->held_count - 1);
+    return out->data;
+}
+
+const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task)
+{
+    gf_buffer_clear(out);
+    if (task->name) {
+        gf_buffer_add_text(out, task->name);
+        gf_buffer_add_text(out, ": ");
+    }
+    gf_buffer_add_text(out, task->command ? task->command : "");
+    return out->data;
+}
+
+void gf_add_states(struct gf_buffer *out, const struct gf_run *run)
+{
+    static const enum gf_task_state order[] = {GF_TASK_DONE,   GF_TASK_FAILED,    GF_TASK_BLOCKED,
+                                               GF_TASK_STALE,  GF_TASK_CANCELLED, GF_TASK_RUNNING,
+                                               GF_TASK_PENDING};
+    const char *separator = ":";
+
+    gf_buffer_printf(out, "%zu task%s", run->order.count, gf_plural(run->order.count));
+    for (size_t i = 0; i < GF_COUNT(order); i++) {
+        if (run->in_state[order[i]]) {
+            gf_buffer_printf(out, "%s %zu %s", separator, run->in_state[order[i]],
+                             gf_task_state_name(order[i]));
+            separator = ",";
+        }
+    }
+}
+
+struct gf_label gf_show_count(int64_t count)
+{
+    struct gf_label label = unknown;
+
+    if (count >= 0)
+        snprintf(label.text, sizeof label.text, "%lld", (long long)count);
+    return label;
+}
+
+struct gf_label gf_show_seconds(double seconds)
+{
+    return seconds >= 0 ? gf_show_duration(llround(fmin(seconds, 1e12) * GF_SECOND)) : unknown;
+}
+
+struct gf_label gf_show_us(int64_t duration_us)
+{
+    return gf_show_seconds((double)duration_us / GF_SECOND);
+}
+
+struct gf_label gf_show_bytes(int64_t bytes)
+{
+    return bytes >= 0 ? gf_show_size(bytes) : unknown;
+}
+
+struct gf_label gf_show_percent(double percent)
+{
+    struct gf_label label = unknown;
+
+    if (percent >= 0)
+        snprintf(label.text, sizeof label.text, "%.0f%%", percent);
+    return label;
+}
+
+struct gf_label gf_show_energy(double joules)
+{
+    struct gf_label label = unknown;
+
+    if (joules >= 3.6e6)
+        snprintf(label.text, sizeof label.text, "%.1fkWh", joules / 3.6e6);
+    else if (joules >= 3600)
+        snprintf(label.text, sizeof label.text, "%.1fWh", joules / 3600);
+    else if (joules >= 0)
+        snprintf(label.text, sizeof label.text, "%.0fJ", joules);
+    return label;
+}

@@ -1,0 +1,60 @@
+/* output.h - streams a view to a descriptor, and lays out text for terminals. */
+#ifndef GPUFARM_REPORT_OUTPUT_H
+#define GPUFARM_REPORT_OUTPUT_H
+
+#include <stdbool.h>
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/units.h"
+#include "run.h"
+
+struct gf_output {
+    struct gf_buffer text; /* not yet written */
+    int fd;
+    int error;      /* errno of the first write that failed; later text is dropped */
+    bool in_script; /* the text is JSON inside a page, where "<" must be escaped */
+    bool is_terminal;
+    int columns;
+    int rows;
+};
+
+/* Learns the size of the terminal; anything else has a fixed width and no bottom. */
+void gf_output_measure(struct gf_output *out);
+
+/* Writes once enough has gathered, keeping the last byte for json.h. False once writing failed. */
+bool gf_output_drain(struct gf_output *out);
+bool gf_output_flush(struct gf_output *out);
+
+/* Appends users' text, cut or padded to 'width', and two spaces. */
+void gf_add_cell(struct gf_buffer *out, const char *text, int width);
+
+/* Appends the program's own text right-aligned, and two spaces. */
+void gf_add_figure(struct gf_buffer *out, const char *text, int width);
+
+/* Ends a line with users' text: cut to fit when 'fit', otherwise whole. */
+void gf_end_line(struct gf_output *out, const char *text, bool fit);
+
+/* Appends "Label  text" with printable text, wrapped under itself. */
+void gf_add_paragraph(struct gf_output *out, const char *label, const char *text);
+
+/* Appends the names of flags, each after the first following 'separator'. */
+void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator);
+
+/* Replaces 'out' with "host:slot", or the host alone for an attempt without a slot. */
+const char *gf_show_place(struct gf_buffer *out, const struct gf_run_place *place);
+
+/* Replaces 'out' with "name: command", or the command alone. */
+const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task);
+
+/* Appends "12 tasks: 10 done, 2 failed". */
+void gf_add_states(struct gf_buffer *out, const struct gf_run *run);
+
+/* Each shows a negative value or NAN as "-". */
+struct gf_label gf_show_count(int64_t count);
+struct gf_label gf_show_seconds(double seconds);
+struct gf_label gf_show_us(int64_t duration_us);
+struct gf_label gf_show_bytes(int64_t bytes);
+struct gf_label gf_show_percent(double percent);
+struct gf_label gf_show_energy(double joules);
+
+#endif

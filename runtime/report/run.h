@@ -1,0 +1,200 @@
+/* run.h - a run's journal, held in memory compactly enough for millions of attempts. */
+#ifndef GPUFARM_REPORT_RUN_H
+#define GPUFARM_REPORT_RUN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/map.h"
+#include "gpufarm/record.h"
+
+struct gf_buffer;
+struct gf_error;
+
+struct gf_run_session {
+    struct gf_session_record record; /* only its number and pass are certain after damage */
+    struct gf_context_record context;
+    struct gf_finish_record finish;
+    bool finished;
+    bool is_live;
+    int64_t end_unix_us; /* now while it lives, and its last sign of life if it was killed */
+};
+
+struct gf_run_sample {
+    int64_t unix_us;
+    int64_t busy_percent;
+    int64_t memory_bytes;
+    int64_t power_mw;
+};
+
+/* A slot during one session. */
+struct gf_run_slot {
+    struct gf_slot_record record;
+    uint32_t session; /* indexes 'sessions' */
+    int64_t retired_unix_us;
+    const char *retired_reason; /* NULL while it is in use */
+    GF_ARRAY(struct gf_run_sample) samples;
+};
+
+/* Where attempts ran. Most share theirs with many others. */
+struct gf_run_place {
+    uint32_t session;
+    const char *host;
+    const char *cpus;
+    int slot;
+    uint32_t *held; /* indexes 'slots' */
+    size_t held_count;
+};
+
+/* Attempts refer to each other by their position from 1, with 0 for none. */
+struct gf_run_attempt {
+    int64_t start_unix_us;
+    int64_t wall_us;
+    int64_t cpu_us;
+    int64_t max_rss_bytes;
+    int64_t gpu_memory_bytes;
+    int64_t gpu_energy_mj;
+    const char *log;
+    uint32_t task_id;
+    uint32_t number;
+    uint32_t previous; /* of the same task */
+    uint32_t next;
+    uint32_t place;       /* indexes 'places' */
+    uint32_t scripts;     /* in 'strings' */
+    uint32_t cold_reason; /* in 'strings' */
+    uint16_t repeat;
+    uint16_t flags;
+    int16_t exit_code;
+    int16_t signal;
+    int16_t gpu_busy_percent;
+    uint8_t outcome; /* enum gf_outcome */
+    bool ended;      /* its end is in the journal */
+};
+
+struct gf_run_task {
+    const char *command;
+    const char *name;
+    const char *tags;
+    uint32_t key; /* its low half */
+    uint32_t dir; /* in 'strings' */
+    uint32_t source;
+    uint32_t line;
+    uint32_t first_attempt;
+    uint32_t last_attempt;
+    uint32_t superseded; /* its attempts up to this one were followed by an order to redo it */
+    uint8_t state;       /* enum gf_task_state */
+    bool dependent;
+};
+
+/* Equal strings are one pointer, apart from commands, names, tags and logs. */
+struct gf_run {
+    const char *name; /* as the user gave it */
+    char *dir;        /* absolute */
+    const char *damage;
+    uint32_t pass;
+    bool is_live;
+    GF_ARRAY(struct gf_run_session) sessions;
+    GF_ARRAY(struct gf_run_slot) slots;
+    GF_ARRAY(struct gf_run_place) places;
+    GF_ARRAY(struct gf_run_attempt) attempts;
+    GF_ARRAY(struct gf_run_task) tasks; /* by id, so the first is unused */
+    GF_ARRAY(uint32_t) order;           /* the ids of the listed tasks, in file order */
+    size_t in_state[GF_TASK_STATES];
+
+    struct gf_history *history;
+    struct gf_strings strings;
+    struct gf_arena arena;
+    struct gf_map slot_numbers;
+    struct gf_map place_numbers;
+};
+
+/* Finds the run that 'name' stands for, borrowing 'name'. Returns 0, or -1 with 'err' filled. */
+int gf_run_open(struct gf_run *run, const char *name, struct gf_error *err);
+
+/* Reads what the journal has gained. Returns 0, or -1 with 'err' filled. */
+int gf_run_load(struct gf_run *run, struct gf_error *err);
+
+/* Frees 'history', after which the run cannot be loaded again. */
+void gf_run_freeze(struct gf_run *run);
+
+/* Accepts a zeroed run, and one that failed to open. */
+void gf_run_close(struct gf_run *run);
+
+/* NULL for position 0. */
+static inline const struct gf_run_attempt *gf_run_attempt(const struct gf_run *run,
+                                                          uint32_t position)
+{
+    return position ? &run->attempts.items[position - 1] : NULL;
+}
+
+#define GF_EACH_ATTEMPT(attempt, run, task)                                                        \
+    for (const struct gf_run_attempt *attempt = gf_run_attempt(run, (task)->first_attempt);        \
+         (attempt); (attempt) = gf_run_attempt(run, (attempt)->next))
+
+static inline const struct gf_run_place *gf_place_of(const struct gf_run *run,
+                                                     const struct gf_run_attempt *attempt)
+{
+    return &run->places.items[attempt->place];
+}
+
+static inline const struct gf_run_session *gf_session_of(const struct gf_run *run,
+                                                         const struct gf_run_attempt *attempt)
+{
+    return &run->sessions.items[gf_place_of(run, attempt)->session];
+}
+
+static inline bool gf_in_pass(const struct gf_run *run, const struct gf_run_session *session)
+{
+    return session->record.pass == run->pass;
+}
+
+/* A loaded run has at least one session. */
+static inline const struct gf_run_session *gf_latest_session(const struct gf_run *run)
+{
+    return &run->sessions.items[run->sessions.count - 1];
+}
+
+/* The task's latest attempt if that belongs to the current pass, otherwise NULL. */
+const struct gf_run_attempt *gf_current_attempt(const struct gf_run *run,
+                                                const struct gf_run_task *task);
+
+/* Whether it is a success that stands: of the current pass, and not redone since. */
+bool gf_is_timing(const struct gf_run *run, const struct gf_run_attempt *attempt);
+
+/* Until when it is known to have held its slots, even if its end was never measured. */
+int64_t gf_held_until_us(const struct gf_run *run, const struct gf_run_attempt *attempt);
+
+/* Its wall time, or its time so far while it runs. */
+int64_t gf_elapsed_us(const struct gf_run *run, const struct gf_run_attempt *attempt);
+
+/* The model of its first card, or NULL. */
+const char *gf_model_of(const struct gf_run *run, const struct gf_run_attempt *attempt);
+
+/* Whether it ended other than well. */
+static inline bool gf_has_cause(const struct gf_run_attempt *attempt)
+{
+    return attempt->outcome != GF_OUTCOME_DONE && attempt->outcome != GF_OUTCOME_RUNNING;
+}
+
+struct gf_cause gf_cause_of(const struct gf_run_attempt *attempt);
+
+/* Replaces 'path' with the absolute path of its log and returns that, or NULL if it has none. */
+const char *gf_log_of(const struct gf_run *run, const struct gf_run_attempt *attempt,
+                      struct gf_buffer *path);
+
+/* Like strcmp, with NULL first. */
+int gf_order_texts(const char *a, const char *b);
+
+/* One line of a list such as a task's tags, split at the first separator. */
+struct gf_pair {
+    char *key;
+    char *value;
+};
+
+/* Takes the next line from '*lines', which may be NULL. 'pair' points into 'storage'. */
+bool gf_next_pair(const char **lines, char separator, struct gf_buffer *storage,
+                  struct gf_pair *pair);
+
+#endif

@@ -1,0 +1,239 @@
+/* view_csv.c - a row for each attempt, and one for each task that has none. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/text.h"
+#include "timings.h"
+#include "views.h"
+
+/* Every row has a cell for every key, so unbounded keys would make the file quadratic. */
+#define MAX_TAG_KEYS 1000
+
+static const char task_columns[] = "id,line,name,command,dir,state,";
+static const char attempt_columns[] =
+    "attempt,pass,repeat,outcome,cause,counted,outlier,host,slot,gpus,gpu_model,cpus,start,seconds,"
+    "exit_code,signal,cpu_seconds,max_rss_bytes,gpu_busy_percent,gpu_memory_bytes,"
+    "gpu_energy_joules,flags,cold_reason,scripts,log,";
+
+struct sheet {
+    const struct gf_run *run;
+    struct gf_buffer *out;
+    struct gf_strings tag_keys;
+    const char **tag_values; /* of the current task, for each key */
+    struct gf_arena tag_arena;
+    struct gf_timings timings;
+    struct gf_buffer scratch;
+    struct gf_buffer printable;
+};
+
+static bool is_number(const char *text)
+{
+    char *end;
+
+    strtod(text, &end);
+    return !*end && !text[strspn(text, "+-.0123456789eE")];
+}
+
+static bool looks_like_formula(const char *text)
+{
+    char first = text[strspn(text, " \t\n")];
+
+    return text[0] == '\t' || (first && strchr("=+-@", first) && !is_number(text));
+}
+
+static bool is_plain(const char *text)
+{
+    while (*text >= ' ' && *text <= '~' && *text != '"')
+        text++;
+    return !*text;
+}
+
+/* Each cell ends in a comma, and the row's last one is then replaced. */
+static void add_text(struct sheet *sheet, const char *text)
+{
+    if (!text || !*text) {
+        gf_buffer_add_char(sheet->out, ',');
+        return;
+    }
+    gf_buffer_add_text(sheet->out, looks_like_formula(text) ? "\"'" : "\"");
+    if (!is_plain(text)) {
+        gf_buffer_clear(&sheet->printable);
+        gf_add_printable(&sheet->printable, text, strlen(text));
+        text = sheet->printable.data;
+        for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
+            gf_buffer_add(sheet->out, text, quote + 1 - text);
+            gf_buffer_add_char(sheet->out, '"');
+        }
+    }
+    gf_buffer_add_text(sheet->out, text);
+    gf_buffer_add_text(sheet->out, "\",");
+}
+
+static void add_word(struct sheet *sheet, const char *word)
+{
+    gf_buffer_add_text(sheet->out, word);
+    gf_buffer_add_char(sheet->out, ',');
+}
+
+static void add_int(struct sheet *sheet, int64_t value)
+{
+    if (value >= 0)
+        gf_buffer_add_int(sheet->out, value);
+    gf_buffer_add_char(sheet->out, ',');
+}
+
+/* 'value' over 'unit', which is a power of ten, exactly. */
+static void add_decimal(struct sheet *sheet, int64_t value, int64_t unit)
+{
+    if (value >= 0) {
+        gf_buffer_add_int(sheet->out, value / unit);
+
+        size_t point = sheet->out->length;
+
+        gf_buffer_add_int(sheet->out, unit + value % unit);
+        sheet->out->data[point] = '.';
+    }
+    gf_buffer_add_char(sheet->out, ',');
+}
+
+static void end_row(struct sheet *sheet)
+{
+    sheet->out->data[sheet->out->length - 1] = '\n';
+}
+
+static void add_place(struct sheet *sheet, const struct gf_run_attempt *attempt)
+{
+    const struct gf_run_place *place = gf_place_of(sheet->run, attempt);
+
+    add_text(sheet, place->host);
+    add_int(sheet, place->slot);
+    gf_buffer_clear(&sheet->scratch);
+    for (size_t i = 0; i < place->held_count; i++) {
+        const char *uuid = sheet->run->slots.items[place->held[i]].record.uuid;
+
+        gf_buffer_add_text(&sheet->scratch, uuid && sheet->scratch.length ? " " : "");
+        gf_buffer_add_text(&sheet->scratch, uuid ? uuid : "");
+    }
+    add_text(sheet, sheet->scratch.data);
+    add_text(sheet, gf_model_of(sheet->run, attempt));
+    add_text(sheet, place->cpus);
+}
+
+static void add_scripts(struct sheet *sheet, const char *scripts)
+{
+    gf_buffer_clear(&sheet->scratch);
+    if (scripts)
+        gf_buffer_add_text(&sheet->scratch, scripts);
+    for (size_t i = 0; i < sheet->scratch.length; i++)
+        if (sheet->scratch.data[i] == '\n')
+            sheet->scratch.data[i] = i + 1 < sheet->scratch.length ? ' ' : '\0';
+    add_text(sheet, sheet->scratch.data);
+}
+
+static void add_attempt(struct sheet *sheet, const struct gf_run_attempt *attempt)
+{
+    const struct gf_run *run = sheet->run;
+
+    add_int(sheet, attempt->number);
+    add_int(sheet, gf_session_of(run, attempt)->record.pass);
+    add_int(sheet, attempt->repeat);
+    add_word(sheet, gf_outcome_name(attempt->outcome));
+    add_text(sheet, gf_has_cause(attempt) ? gf_cause_of(attempt).text : NULL);
+    add_int(sheet, gf_is_timing(run, attempt));
+    add_int(sheet, gf_timings_is_outlier(&sheet->timings, run, attempt));
+    add_place(sheet, attempt);
+    add_decimal(sheet, attempt->start_unix_us, GF_SECOND);
+    add_decimal(sheet, attempt->wall_us, GF_SECOND);
+    add_int(sheet, attempt->exit_code);
+    add_int(sheet, attempt->signal);
+    add_decimal(sheet, attempt->cpu_us, GF_SECOND);
+    add_int(sheet, attempt->max_rss_bytes);
+    add_int(sheet, attempt->gpu_busy_percent);
+    add_int(sheet, attempt->gpu_memory_bytes);
+    add_decimal(sheet, attempt->gpu_energy_mj, 1000);
+    gf_add_flags(sheet->out, attempt->flags, ' ');
+    gf_buffer_add_char(sheet->out, ',');
+    add_text(sheet, gf_strings_get(&run->strings, attempt->cold_reason));
+    add_scripts(sheet, gf_strings_get(&run->strings, attempt->scripts));
+    add_text(sheet, gf_log_of(run, attempt, &sheet->scratch));
+}
+
+static void add_row(struct sheet *sheet, uint32_t id, const struct gf_run_attempt *attempt)
+{
+    const struct gf_run_task *task = &sheet->run->tasks.items[id];
+
+    add_int(sheet, id);
+    add_int(sheet, task->line);
+    add_text(sheet, task->name);
+    add_text(sheet, task->command);
+    add_text(sheet, gf_strings_get(&sheet->run->strings, task->dir));
+    add_word(sheet, gf_task_state_name(task->state));
+    if (attempt)
+        add_attempt(sheet, attempt);
+    else
+        for (const char *comma = attempt_columns; (comma = strchr(comma, ',')); comma++)
+            gf_buffer_add_char(sheet->out, ',');
+    for (size_t i = 0; i < sheet->tag_keys.texts.count; i++)
+        add_text(sheet, sheet->tag_values[i]);
+    end_row(sheet);
+}
+
+static void add_task(struct sheet *sheet, uint32_t id)
+{
+    const struct gf_run_task *task = &sheet->run->tasks.items[id];
+    struct gf_pair tag;
+
+    gf_arena_reset(&sheet->tag_arena);
+    memset(sheet->tag_values, 0, sheet->tag_keys.texts.count * sizeof *sheet->tag_values);
+    for (const char *tags = task->tags; gf_next_pair(&tags, '=', &sheet->scratch, &tag);)
+        sheet->tag_values[gf_strings_add(&sheet->tag_keys, tag.key) - 1] =
+            gf_arena_copy(&sheet->tag_arena, tag.value, strlen(tag.value));
+    gf_timings_gather(&sheet->timings, sheet->run, task);
+    GF_EACH_ATTEMPT (attempt, sheet->run, task)
+        add_row(sheet, id, attempt);
+    if (!task->first_attempt)
+        add_row(sheet, id, NULL);
+}
+
+static int add_heading(struct sheet *sheet, struct gf_error *err)
+{
+    const struct gf_run *run = sheet->run;
+    struct gf_pair tag;
+
+    for (size_t i = 0; i < run->order.count; i++) {
+        const char *tags = run->tasks.items[run->order.items[i]].tags;
+
+        while (gf_next_pair(&tags, '=', &sheet->scratch, &tag))
+            if (gf_strings_add(&sheet->tag_keys, tag.key) > MAX_TAG_KEYS)
+                return gf_fail(err,
+                               "%s has over %d different tag keys, too many for columns; "
+                               "--json has them all",
+                               run->name, MAX_TAG_KEYS);
+    }
+    gf_buffer_printf(sheet->out, "%s%s", task_columns, attempt_columns);
+    for (size_t i = 0; i < sheet->tag_keys.texts.count; i++) {
+        gf_buffer_clear(&sheet->scratch);
+        gf_buffer_printf(&sheet->scratch, "tag.%s", sheet->tag_keys.texts.items[i]);
+        add_text(sheet, sheet->scratch.data);
+    }
+    end_row(sheet);
+    return 0;
+}
+
+int gf_view_csv(struct gf_output *out, const struct gf_run *run, struct gf_error *err)
+{
+    const char *tag_values[MAX_TAG_KEYS];
+    struct sheet sheet = {.run = run, .out = &out->text, .tag_values = tag_values};
+    int result = add_heading(&sheet, err);
+
+    for (size_t i = 0; result == 0 && i < run->order.count && gf_output_drain(out); i++)
+        add_task(&sheet, run->order.items[i]);
+    gf_strings_free(&sheet.tag_keys);
+    gf_arena_free(&sheet.tag_arena);
+    gf_timings_free(&sheet.timings);
+    gf_buffer_free(&sheet.scratch);
+    gf_buffer_free(&sheet.printable);
+    return result;
+}

@@ -1,0 +1,214 @@
+/* view_html.c - fills the page with data. Records are arrays, whose order page/data.js knows. */
+#include <string.h>
+
+#include "gpufarm/json.h"
+#include "gpufarm/logs.h"
+#include "timings.h"
+#include "views.h"
+
+#define DATA_MARKER "@DATA@"
+#define TAILS_KEPT 500
+
+/* Made from page/ by embed-page.sh. */
+extern const char gf_page[];
+
+struct writer {
+    const struct gf_run *run;
+    struct gf_output *out;
+    struct gf_analysis analysis;
+    struct gf_timings timings;
+    struct gf_log_reader *logs;
+    size_t tails;
+    struct gf_buffer scratch;
+};
+
+/* Null for a moment of an earlier pass. */
+static void add_moment(struct writer *writer, uint32_t session, int64_t unix_us)
+{
+    const struct gf_run *run = writer->run;
+
+    gf_json_seconds(&writer->out->text, NULL,
+                    gf_in_pass(run, &run->sessions.items[session])
+                        ? gf_pass_time_us(&writer->analysis.occupancy, run, session, unix_us)
+                        : GF_UNKNOWN);
+}
+
+static void add_names(struct gf_buffer *out)
+{
+    gf_json_open_array(out, "state_names");
+    for (int state = 0; state < GF_TASK_STATES; state++)
+        gf_json_text(out, NULL, gf_task_state_name(state));
+    gf_json_close_array(out);
+    gf_json_open_array(out, "outcome_names");
+    for (int outcome = 0; outcome < GF_OUTCOMES; outcome++)
+        gf_json_text(out, NULL, gf_outcome_name(outcome));
+    gf_json_close_array(out);
+    gf_json_open_array(out, "flag_names");
+    for (int bit = 0; gf_flag_name(bit); bit++)
+        gf_json_text(out, NULL, gf_flag_name(bit));
+    gf_json_close_array(out);
+}
+
+static void add_strings(struct writer *writer)
+{
+    const struct gf_strings *strings = &writer->run->strings;
+
+    gf_json_open_array(&writer->out->text, "strings");
+    for (uint32_t i = 0; i <= strings->texts.count && gf_output_drain(writer->out); i++)
+        gf_json_text(&writer->out->text, NULL, gf_strings_get(strings, i));
+    gf_json_close_array(&writer->out->text);
+}
+
+static void add_places(struct writer *writer)
+{
+    const struct gf_run *run = writer->run;
+    struct gf_buffer *out = &writer->out->text;
+
+    gf_json_open_array(out, "places");
+    for (size_t i = 0; i < run->places.count && gf_output_drain(writer->out); i++) {
+        const struct gf_run_place *place = &run->places.items[i];
+        const struct gf_run_session *session = &run->sessions.items[place->session];
+
+        gf_json_open_array(out, NULL);
+        gf_json_text(out, NULL, gf_show_place(&writer->scratch, place));
+        gf_json_text(out, NULL, place->cpus);
+        gf_json_int(out, NULL, session->record.pass);
+        gf_json_open_array(out, NULL);
+        for (size_t held = 0; held < place->held_count && gf_in_pass(run, session); held++)
+            gf_json_int(out, NULL, writer->analysis.occupancy.lane_of_slot[place->held[held]]);
+        gf_json_close_array(out);
+        gf_json_close_array(out);
+    }
+    gf_json_close_array(out);
+}
+
+static void add_curve(struct writer *writer, size_t index)
+{
+    const struct gf_run_slot *slot = &writer->run->slots.items[index];
+    struct gf_buffer *out = &writer->out->text;
+
+    gf_json_open_array(out, NULL);
+    gf_json_int(out, NULL, writer->analysis.occupancy.lane_of_slot[index]);
+    gf_json_seconds(out, NULL, writer->analysis.occupancy.session_offset_us[slot->session]);
+    gf_json_open_array(out, NULL);
+    for (size_t i = 0; i < slot->samples.count; i++) {
+        gf_json_open_array(out, NULL);
+        add_moment(writer, slot->session, slot->samples.items[i].unix_us);
+        gf_json_int(out, NULL, slot->samples.items[i].busy_percent);
+        gf_json_int(out, NULL, slot->samples.items[i].memory_bytes);
+        gf_json_close_array(out);
+    }
+    gf_json_close_array(out);
+    gf_json_close_array(out);
+}
+
+static void add_curves(struct writer *writer)
+{
+    const struct gf_run *run = writer->run;
+
+    gf_json_open_array(&writer->out->text, "curves");
+    for (size_t i = 0; i < run->slots.count && gf_output_drain(writer->out); i++)
+        if (gf_in_pass(run, &run->sessions.items[run->slots.items[i].session]))
+            add_curve(writer, i);
+    gf_json_close_array(&writer->out->text);
+}
+
+/* Most of the later members are null in most runs, and a missing one reads the same. */
+static void close_record(struct gf_buffer *out)
+{
+    static const char unknown[] = ",null";
+
+    while (out->length > strlen(unknown) &&
+           memcmp(out->data + out->length - strlen(unknown), unknown, strlen(unknown)) == 0)
+        out->length -= strlen(unknown);
+    gf_json_close_array(out);
+}
+
+static void add_attempt(struct writer *writer, const struct gf_run_attempt *attempt)
+{
+    const struct gf_run *run = writer->run;
+    struct gf_buffer *out = &writer->out->text;
+
+    gf_json_open_array(out, NULL);
+    gf_json_int(out, NULL, attempt->number);
+    gf_json_int(out, NULL, attempt->outcome);
+    gf_json_int(out, NULL, attempt->place);
+    add_moment(writer, gf_place_of(run, attempt)->session, attempt->start_unix_us);
+    gf_json_seconds(out, NULL, gf_held_until_us(run, attempt) - attempt->start_unix_us);
+    gf_json_int(out, NULL, attempt->wall_us >= 0);
+    gf_json_int(out, NULL, attempt->flags);
+    gf_json_int(out, NULL, attempt->scripts);
+    gf_json_int(out, NULL, attempt->cold_reason);
+    gf_json_seconds(out, NULL, attempt->cpu_us);
+    gf_json_int(out, NULL, attempt->max_rss_bytes);
+    gf_json_text(out, NULL, attempt->log);
+    gf_json_int(out, NULL, attempt->gpu_busy_percent);
+    gf_json_int(out, NULL, attempt->gpu_memory_bytes);
+    gf_json_int(out, NULL, attempt->gpu_energy_mj);
+    gf_json_text(out, NULL, gf_has_cause(attempt) ? gf_cause_of(attempt).text : NULL);
+    close_record(out);
+}
+
+static void add_task(struct writer *writer, uint32_t id)
+{
+    const struct gf_run *run = writer->run;
+    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
+    struct gf_buffer *out = &writer->out->text;
+
+    gf_json_open_array(out, NULL);
+    gf_json_int(out, NULL, id);
+    gf_json_int(out, NULL, task->line);
+    gf_json_int(out, NULL, task->state);
+    gf_json_text(out, NULL, task->command);
+    gf_json_open_array(out, NULL);
+    GF_EACH_ATTEMPT (attempt, run, task)
+        add_attempt(writer, attempt);
+    gf_json_close_array(out);
+    gf_json_seconds(out, NULL, gf_median_us(group));
+    gf_json_text(out, NULL, task->name);
+    gf_json_text(out, NULL, task->tags);
+    gf_json_real(out, NULL, group ? group->statistics.spread : NAN);
+    if (task->state == GF_TASK_FAILED && task->last_attempt && writer->tails++ < TAILS_KEPT) {
+        gf_log_tail(writer->logs, gf_run_attempt(run, task->last_attempt), &writer->scratch);
+        gf_json_text(out, NULL, writer->scratch.data);
+    }
+    close_record(out);
+}
+
+static void add_data(struct writer *writer)
+{
+    const struct gf_run *run = writer->run;
+    struct gf_buffer *out = &writer->out->text;
+
+    gf_json_open_object(out, NULL);
+    gf_json_overview(writer->out, &writer->analysis);
+    add_names(out);
+    add_strings(writer);
+    add_places(writer);
+    add_curves(writer);
+    gf_json_open_array(out, "tasks");
+    for (size_t i = 0; i < run->order.count && gf_output_drain(writer->out); i++)
+        add_task(writer, run->order.items[i]);
+    gf_json_close_array(out);
+    gf_json_close_object(out);
+}
+
+void gf_view_html(struct gf_output *out, const struct gf_run *run)
+{
+    struct writer writer = {.run = run, .out = out, .logs = gf_log_reader_create(run->dir)};
+    const char *marker = strstr(gf_page, DATA_MARKER);
+
+    gf_analyse(&writer.analysis, run);
+    gf_buffer_add(&out->text, gf_page, marker - gf_page);
+    gf_output_flush(out);
+    out->in_script = true;
+    add_data(&writer);
+    gf_output_flush(out);
+    out->in_script = false;
+    gf_buffer_add_text(&out->text, marker + strlen(DATA_MARKER));
+    gf_analysis_free(&writer.analysis);
+    gf_timings_free(&writer.timings);
+    gf_log_reader_destroy(writer.logs);
+    gf_buffer_free(&writer.scratch);
+}

@@ -1,0 +1,296 @@
+/* view_json.c - the whole run as one object, streamed task by task. */
+#include "gpufarm/json.h"
+#include "timings.h"
+#include "views.h"
+
+struct writer {
+    const struct gf_run *run;
+    struct gf_buffer *out;
+    struct gf_buffer scratch;
+    struct gf_timings timings;
+};
+
+static void add_time(struct gf_buffer *out, const char *key, double duration_us)
+{
+    gf_json_seconds(out, key, llround(fmin(duration_us, 9e18)));
+}
+
+/* The key is users' text too, and so is written as a value is. */
+static void add_member(struct gf_buffer *out, const char *key, const char *text)
+{
+    gf_json_text(out, NULL, key);
+    gf_buffer_add_char(out, ':');
+    gf_json_text(out, NULL, text);
+}
+
+static void add_pairs(struct gf_buffer *out, const char *key, const char *lines,
+                      struct gf_buffer *storage)
+{
+    struct gf_pair pair;
+
+    gf_json_open_object(out, key);
+    while (gf_next_pair(&lines, '=', storage, &pair))
+        add_member(out, pair.key, pair.value);
+    gf_json_close_object(out);
+}
+
+static void add_load(struct gf_buffer *out, const struct gf_load *load)
+{
+    static const char *const causes[] = {"startup", "gaps", "dependencies", "tail", "retired"};
+
+    gf_json_real(out, "busy_fraction", gf_load_busy_fraction(load));
+    add_time(out, "busy_seconds", load->busy_us);
+    add_time(out, "idle_seconds", fmax(load->held_us - load->busy_us, 0));
+    gf_json_open_object(out, "idle_seconds_by_cause");
+    for (int cause = 0; cause < GF_IDLE_CAUSES; cause++)
+        add_time(out, causes[cause], load->idle_us[cause]);
+    gf_json_close_object(out);
+    gf_json_real(out, "gpu_busy_percent", gf_mean_of(load->gpu_busy_percent));
+    gf_json_real(out, "card_energy_joules", gf_load_joules(load));
+}
+
+static void add_summary(struct gf_buffer *out, const struct gf_analysis *analysis)
+{
+    const struct gf_run *run = analysis->run;
+    const struct gf_occupancy *occupancy = &analysis->occupancy;
+
+    gf_json_open_object(out, "summary");
+    gf_json_text(out, "status", gf_session_status(gf_latest_session(run)));
+    gf_json_int(out, "pass", run->pass);
+    gf_json_int(out, "tasks", (int64_t)run->order.count);
+    for (int state = 0; state < GF_TASK_STATES; state++)
+        gf_json_int(out, gf_task_state_name(state), (int64_t)run->in_state[state]);
+    gf_json_int(out, "attempts", (int64_t)analysis->attempts);
+    gf_json_seconds(out, "wall_seconds", occupancy->wall_us);
+    gf_json_seconds(out, "lower_bound_seconds", occupancy->lower_bound_us);
+    gf_json_real(out, "median_seconds", analysis->median_seconds);
+    add_load(out, &occupancy->total);
+    gf_json_real(out, "gpu_hours", gf_gpu_hours(analysis, occupancy->cards.held_us));
+    gf_json_real(out, "busy_gpu_hours", gf_gpu_hours(analysis, occupancy->cards.busy_us));
+    gf_json_real(out, "energy_joules", gf_task_joules(analysis));
+    gf_json_close_object(out);
+}
+
+static void add_remarks(struct gf_buffer *out, const char *key, const struct gf_remarks *remarks)
+{
+    gf_json_open_array(out, key);
+    for (size_t i = 0; i < remarks->lines.count; i++)
+        gf_json_text(out, NULL, remarks->lines.items[i]);
+    gf_json_close_array(out);
+}
+
+static void add_session(struct gf_buffer *out, const struct gf_run_session *session)
+{
+    const struct gf_session_record *record = &session->record;
+    struct gf_buffer storage = {0};
+
+    gf_json_open_object(out, NULL);
+    gf_json_int(out, "number", record->number);
+    gf_json_int(out, "pass", record->pass);
+    gf_json_text(out, "status", gf_session_status(session));
+    gf_json_seconds(out, "start", record->start_unix_us ? record->start_unix_us : GF_UNKNOWN);
+    gf_json_seconds(out, "seconds", session->end_unix_us - record->start_unix_us);
+    gf_json_int(out, "exit_status", session->finished ? session->finish.exit_status : GF_UNKNOWN);
+    gf_json_text(out, "stop_reason", session->finish.reason);
+    gf_json_text(out, "command_line", record->command_line);
+    gf_json_text(out, "task_file", record->task_file);
+    gf_json_text(out, "directory", record->directory);
+    gf_json_text(out, "job_id", record->job_id);
+    gf_json_text(out, "version", record->version);
+    gf_json_text(out, "mpi_version", record->mpi_version);
+    gf_json_text(out, "git_commit", session->context.git_commit);
+    if (session->context.git_dirty < 0)
+        gf_json_text(out, "git_dirty", NULL);
+    else
+        gf_json_bool(out, "git_dirty", session->context.git_dirty);
+    gf_json_text(out, "modules", session->context.modules);
+    add_pairs(out, "variables", session->context.variables, &storage);
+    gf_json_close_object(out);
+    gf_buffer_free(&storage);
+}
+
+static void add_lane(struct gf_buffer *out, const struct gf_lane *lane)
+{
+    const struct gf_slot_record *record = &lane->slot->record;
+
+    gf_json_open_object(out, NULL);
+    gf_json_text(out, "host", record->host);
+    gf_json_int(out, "slot", record->slot);
+    gf_json_text(out, "gpu", record->uuid);
+    gf_json_text(out, "vendor", record->vendor);
+    gf_json_text(out, "model", record->model);
+    gf_json_text(out, "pci", record->pci);
+    gf_json_int(out, "memory_bytes", record->vendor ? record->memory_bytes : GF_UNKNOWN);
+    gf_json_text(out, "driver_version", record->driver_version);
+    gf_json_text(out, "runtime_version", record->runtime_version);
+    gf_json_text(out, "cpus", record->cpus);
+    gf_json_text(out, "numa", record->numa);
+    gf_json_text(out, "cpu_model", record->cpu_model);
+    gf_json_text(out, "retired", lane->retired_reason);
+    gf_json_int(out, "attempts", (int64_t)lane->load.attempts);
+    add_load(out, &lane->load);
+    gf_json_close_object(out);
+}
+
+void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
+{
+    const struct gf_run *run = analysis->run;
+    struct gf_buffer *text = &out->text;
+
+    gf_json_int(text, "schema", GF_REPORT_SCHEMA);
+    gf_json_text(text, "run_dir", run->dir);
+    add_summary(text, analysis);
+    gf_json_text(text, "damage", run->damage);
+    add_remarks(text, "notes", &analysis->notes);
+    add_remarks(text, "advice", &analysis->advice);
+    gf_json_open_array(text, "sessions");
+    for (size_t i = 0; i < run->sessions.count; i++)
+        add_session(text, &run->sessions.items[i]);
+    gf_json_close_array(text);
+    gf_json_open_array(text, "slots");
+    for (size_t i = 0; i < analysis->occupancy.lanes.count && gf_output_drain(out); i++)
+        add_lane(text, &analysis->occupancy.lanes.items[i]);
+    gf_json_close_array(text);
+}
+
+static void add_scripts(struct writer *writer, uint32_t scripts)
+{
+    const char *lines = gf_strings_get(&writer->run->strings, scripts);
+    struct gf_pair pair;
+
+    gf_json_open_object(writer->out, "scripts");
+    while (gf_next_pair(&lines, ' ', &writer->scratch, &pair))
+        add_member(writer->out, pair.value, pair.key);
+    gf_json_close_object(writer->out);
+}
+
+static void add_place(struct writer *writer, const struct gf_run_place *place)
+{
+    const struct gf_run_slot *slots = writer->run->slots.items;
+    struct gf_buffer *out = writer->out;
+
+    gf_json_text(out, "host", place->host);
+    gf_json_int(out, "slot", place->slot);
+    gf_json_open_array(out, "slots");
+    for (size_t i = 0; i < place->held_count; i++)
+        gf_json_int(out, NULL, slots[place->held[i]].record.slot);
+    gf_json_close_array(out);
+    gf_json_open_array(out, "gpus");
+    for (size_t i = 0; i < place->held_count; i++)
+        if (slots[place->held[i]].record.vendor)
+            gf_json_text(out, NULL, slots[place->held[i]].record.uuid);
+    gf_json_close_array(out);
+    gf_json_text(out, "cpus", place->cpus);
+}
+
+void gf_json_flags(struct gf_buffer *out, unsigned flags)
+{
+    gf_json_open_array(out, "flags");
+    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
+        if (flags >> bit & 1)
+            gf_json_text(out, NULL, gf_flag_name(bit));
+    gf_json_close_array(out);
+}
+
+static void add_measurements(struct gf_buffer *out, const struct gf_run_attempt *attempt)
+{
+    gf_json_seconds(out, "start", attempt->start_unix_us);
+    gf_json_seconds(out, "seconds", attempt->wall_us);
+    gf_json_int(out, "exit_code", attempt->exit_code);
+    gf_json_int(out, "signal", attempt->signal);
+    gf_json_seconds(out, "cpu_seconds", attempt->cpu_us);
+    gf_json_int(out, "max_rss_bytes", attempt->max_rss_bytes);
+    gf_json_int(out, "gpu_busy_percent", attempt->gpu_busy_percent);
+    gf_json_int(out, "gpu_memory_bytes", attempt->gpu_memory_bytes);
+    gf_json_real(out, "gpu_energy_joules", (double)attempt->gpu_energy_mj / 1000);
+    gf_json_flags(out, attempt->flags);
+}
+
+static void add_attempt(struct writer *writer, const struct gf_run_attempt *attempt)
+{
+    const struct gf_run *run = writer->run;
+    const struct gf_run_session *session = gf_session_of(run, attempt);
+    struct gf_buffer *out = writer->out;
+
+    gf_json_open_object(out, NULL);
+    gf_json_int(out, "number", attempt->number);
+    gf_json_int(out, "session", session->record.number);
+    gf_json_int(out, "pass", session->record.pass);
+    gf_json_int(out, "repeat", attempt->repeat);
+    gf_json_text(out, "outcome", gf_outcome_name(attempt->outcome));
+    gf_json_text(out, "cause", gf_has_cause(attempt) ? gf_cause_of(attempt).text : NULL);
+    add_place(writer, gf_place_of(run, attempt));
+    gf_json_text(out, "gpu_model", gf_model_of(run, attempt));
+    add_measurements(out, attempt);
+    gf_json_text(out, "cold_reason", gf_strings_get(&run->strings, attempt->cold_reason));
+    add_scripts(writer, attempt->scripts);
+    gf_json_text(out, "log", gf_log_of(run, attempt, &writer->scratch));
+    gf_json_close_object(out);
+}
+
+static void add_group(struct writer *writer, const struct gf_timing_group *group)
+{
+    struct gf_buffer *out = writer->out;
+
+    gf_json_open_object(out, NULL);
+    gf_json_text(out, "gpu_model", group->model);
+    add_scripts(writer, group->scripts);
+    gf_json_int(out, "count", (int64_t)group->statistics.count);
+    gf_json_real(out, "median_seconds", group->statistics.median);
+    gf_json_real(out, "min_seconds", group->statistics.min);
+    gf_json_real(out, "max_seconds", group->statistics.max);
+    gf_json_real(out, "spread_seconds", group->statistics.spread);
+    gf_json_open_array(out, "outliers");
+    for (size_t i = 0; i < group->statistics.count; i++)
+        if (gf_is_outlier(&group->statistics, group->seconds[i]))
+            gf_json_int(out, NULL, group->attempts[i]->number);
+    gf_json_close_array(out);
+    gf_json_close_object(out);
+}
+
+static void add_task(struct writer *writer, uint32_t id)
+{
+    const struct gf_run *run = writer->run;
+    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
+    struct gf_buffer *out = writer->out;
+
+    gf_json_open_object(out, NULL);
+    gf_json_int(out, "id", id);
+    gf_json_int(out, "source", task->source);
+    gf_json_int(out, "line", task->line);
+    gf_json_text(out, "name", task->name);
+    gf_json_text(out, "command", task->command);
+    gf_json_text(out, "dir", gf_strings_get(&run->strings, task->dir));
+    add_pairs(out, "tags", task->tags, &writer->scratch);
+    gf_json_text(out, "state", gf_task_state_name(task->state));
+    gf_json_seconds(out, "seconds", gf_median_us(group));
+    gf_json_open_array(out, "statistics");
+    for (size_t i = 0; writer->timings.attempts.count > 1 && i < writer->timings.groups.count; i++)
+        add_group(writer, &writer->timings.groups.items[i]);
+    gf_json_close_array(out);
+    gf_json_open_array(out, "attempts");
+    GF_EACH_ATTEMPT (attempt, run, task)
+        add_attempt(writer, attempt);
+    gf_json_close_array(out);
+    gf_json_close_object(out);
+}
+
+void gf_view_json(struct gf_output *out, const struct gf_run *run)
+{
+    struct writer writer = {.run = run, .out = &out->text};
+    struct gf_analysis analysis;
+
+    gf_analyse(&analysis, run);
+    gf_json_open_object(&out->text, NULL);
+    gf_json_overview(out, &analysis);
+    gf_json_open_array(&out->text, "tasks");
+    for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
+        add_task(&writer, run->order.items[i]);
+    gf_json_close_array(&out->text);
+    gf_json_close_object(&out->text);
+    gf_buffer_add_char(&out->text, '\n');
+    gf_analysis_free(&analysis);
+    gf_buffer_free(&writer.scratch);
+    gf_timings_free(&writer.timings);
+}

@@ -1,0 +1,304 @@
+/* view_summary.c - the default view, which fits a screen however large the run. */
+#include <langinfo.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/text.h"
+#include "views.h"
+
+#define MAX_ROWS 8
+#define LABEL_NEIGHBOURS_WIDTH (28 + GF_TIMELINE_BINS)
+#define FAILURES_SHOWN 3
+
+struct screen {
+    struct gf_output *out;
+    const struct gf_run *run;
+    struct gf_analysis analysis;
+    struct gf_buffer line;
+};
+
+/* A slot, a host or a range of either. */
+struct row {
+    struct gf_buffer label;
+    struct gf_load load;
+};
+
+static void end_paragraph(struct screen *screen, const char *label)
+{
+    gf_add_paragraph(screen->out, label, gf_buffer_text(&screen->line));
+    gf_buffer_clear(&screen->line);
+}
+
+static void show_run(struct screen *screen)
+{
+    const struct gf_run_session *session = gf_latest_session(screen->run);
+    size_t sessions = screen->analysis.occupancy.sessions;
+    struct gf_buffer *line = &screen->line;
+    time_t end = session->end_unix_us / GF_SECOND;
+    struct tm local;
+    char when[64];
+
+    gf_add_excerpt(line, screen->run->name, 200);
+    gf_buffer_printf(line, ", %s", gf_session_status(session));
+    if (!session->is_live && end && localtime_r(&end, &local) &&
+        strftime(when, sizeof when, "%F %R", &local))
+        gf_buffer_printf(line, " %s%s", session->finished ? "" : "after ", when);
+    if (session->finish.reason) {
+        gf_buffer_add_text(line, " (");
+        gf_add_excerpt(line, session->finish.reason, 120);
+        gf_buffer_add_char(line, ')');
+    }
+    if (screen->run->pass > 1)
+        gf_buffer_printf(line, ", pass %u", screen->run->pass);
+    if (sessions > 1)
+        gf_buffer_printf(line, ", %zu sessions", sessions);
+    end_paragraph(screen, "Run");
+    gf_add_states(line, screen->run);
+    end_paragraph(screen, "Outcome");
+}
+
+static void show_times(struct screen *screen)
+{
+    const struct gf_analysis *analysis = &screen->analysis;
+    const struct gf_occupancy *occupancy = &analysis->occupancy;
+    struct gf_buffer *line = &screen->line;
+
+    gf_buffer_printf(line, "%s wall", gf_show_us(occupancy->wall_us).text);
+    if (occupancy->lower_bound_us)
+        gf_buffer_printf(line, ", %.2fx the lower bound of %s",
+                         (double)occupancy->wall_us / (double)occupancy->lower_bound_us,
+                         gf_show_us(occupancy->lower_bound_us).text);
+    if (analysis->timed_tasks)
+        gf_buffer_printf(line, "; median task %s", gf_show_seconds(analysis->median_seconds).text);
+    end_paragraph(screen, "Time");
+    if (analysis->repeat_spread >= 0)
+        gf_buffer_printf(line, "typical spread %.1f%%, %zu outlier%s; --tasks has each task's",
+                         100 * analysis->repeat_spread, analysis->outliers,
+                         gf_plural(analysis->outliers));
+    end_paragraph(screen, "Repeats");
+}
+
+static void show_hardware(struct screen *screen)
+{
+    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
+    struct gf_buffer *line = &screen->line;
+    struct gf_tally models = {0};
+
+    for (size_t i = 0; i < occupancy->lanes.count; i++)
+        gf_tally_add(&models, occupancy->lanes.items[i].slot->record.model, 1);
+    gf_buffer_printf(line, "%zu on %zu host%s, %s busy", occupancy->lanes.count, occupancy->hosts,
+                     gf_plural(occupancy->hosts),
+                     gf_show_percent(100 * gf_load_busy_fraction(&occupancy->total)).text);
+    gf_buffer_add_text(line, models.counts.count ? ": " : "");
+    gf_tally_print(&models, 2, line);
+    end_paragraph(screen, occupancy->has_cards ? "Cards" : "Slots");
+    gf_tally_free(&models);
+}
+
+static void show_idle_time(struct screen *screen)
+{
+    static const char *const causes[] = {"start-up", "gaps", "dependencies", "tail", "out of use"};
+    const struct gf_load *total = &screen->analysis.occupancy.total;
+
+    for (int cause = 0; cause < GF_IDLE_CAUSES && total->held_us > 0; cause++)
+        if (cause != GF_IDLE_RETIRED || total->idle_us[cause] > 0)
+            gf_buffer_printf(&screen->line, "%s%s %.1f%%", cause ? ", " : "", causes[cause],
+                             100 * total->idle_us[cause] / total->held_us);
+    end_paragraph(screen, "Idle");
+}
+
+static void show_cost(struct screen *screen)
+{
+    const struct gf_analysis *analysis = &screen->analysis;
+    double hours = gf_gpu_hours(analysis, analysis->occupancy.cards.held_us);
+    double card_joules = gf_load_joules(&analysis->occupancy.cards);
+    struct gf_buffer *line = &screen->line;
+
+    if (!analysis->occupancy.has_cards)
+        return;
+    gf_buffer_printf(line, hours < 10 ? "%.2g GPU-hours" : "%.0f GPU-hours", hours);
+    if (card_joules >= 0)
+        gf_buffer_printf(line, "; energy %s", gf_show_energy(card_joules).text);
+    else if (analysis->energy_mj.weight > 0)
+        gf_buffer_printf(line, "; energy %s in %.0f of %zu attempts",
+                         gf_show_energy(gf_task_joules(analysis)).text, analysis->energy_mj.weight,
+                         analysis->attempts);
+    else
+        gf_buffer_add_text(line, "; energy not measured");
+    end_paragraph(screen, "Cost");
+}
+
+static void label_row(struct row *row, const struct gf_slot_record *first,
+                      const struct gf_slot_record *last, bool by_host)
+{
+    gf_buffer_add_text(&row->label, first->host);
+    if (!by_host)
+        gf_buffer_printf(&row->label, ":%d", first->slot);
+    if (first->host != last->host)
+        gf_buffer_printf(&row->label, "..%s", last->host);
+    else if (!by_host && first->slot != last->slot)
+        gf_buffer_printf(&row->label, "-%d", last->slot);
+}
+
+/* Deals slots, or whole hosts when there are many of both, evenly into the rows. */
+static size_t fill_rows(const struct gf_occupancy *occupancy, struct row *rows)
+{
+    const struct gf_lane *lanes = occupancy->lanes.items;
+    size_t count = occupancy->lanes.count, used = 0;
+    bool by_host = count > MAX_ROWS && occupancy->hosts > 1;
+    size_t per_row = ((by_host ? occupancy->hosts : count) + MAX_ROWS - 1) / MAX_ROWS;
+
+    for (size_t i = 0; i < count; used++) {
+        const struct gf_slot_record *first = &lanes[i].slot->record;
+
+        for (size_t taken = 0; taken < per_row && i < count;) {
+            gf_load_add(&rows[used].load, &lanes[i++].load);
+            taken += !by_host ||
+                     (i < count && lanes[i].slot->record.host != lanes[i - 1].slot->record.host);
+        }
+        label_row(&rows[used], first, &lanes[i - 1].slot->record, by_host);
+    }
+    return used;
+}
+
+static void add_timeline(struct gf_buffer *out, const struct gf_load *load)
+{
+    static const char *const blocks[] = {"·", "▂", "▄", "▆", "█"};
+    static const char *const letters[] = {".", ":", "-", "=", "#"};
+    const char *const *levels = strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? blocks : letters;
+
+    for (int bin = 0; bin < GF_TIMELINE_BINS; bin++) {
+        double held_us = load->bin_held_us[bin];
+
+        gf_buffer_add_text(
+            out, held_us < 1 ? " " : levels[lround(4 * fmin(load->bin_busy_us[bin] / held_us, 1))]);
+    }
+    gf_buffer_add_char(out, '\n');
+}
+
+static void show_row(struct gf_buffer *out, const struct row *row, int label_width, bool sampled)
+{
+    double busy = round(100 * gf_load_busy_fraction(&row->load));
+
+    gf_add_cell(out, row->label.data, label_width);
+    gf_add_figure(out, gf_show_count((int64_t)row->load.attempts).text, 6);
+    gf_add_figure(out, gf_show_percent(busy).text, 4);
+    gf_add_figure(out, gf_show_percent(100 - busy).text, 4);
+    if (sampled)
+        gf_add_figure(out, gf_show_percent(gf_mean_of(row->load.gpu_busy_percent)).text, 4);
+    add_timeline(out, &row->load);
+}
+
+/* Rows of several slots would hide a single lame one. */
+static void show_least_busy(struct screen *screen)
+{
+    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
+    const struct gf_lane *least = occupancy->lanes.items;
+
+    for (size_t i = 1; i < occupancy->lanes.count; i++)
+        if (gf_load_busy_fraction(&occupancy->lanes.items[i].load) <
+            gf_load_busy_fraction(&least->load))
+            least = &occupancy->lanes.items[i];
+    gf_buffer_add_text(&screen->out->text, "least busy: ");
+    gf_add_excerpt(&screen->out->text, least->slot->record.host, 50);
+    gf_buffer_printf(&screen->out->text, ":%d, %s\n", least->slot->record.slot,
+                     gf_show_percent(100 * gf_load_busy_fraction(&least->load)).text);
+}
+
+static void show_slots(struct screen *screen)
+{
+    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
+    struct gf_buffer *out = &screen->out->text;
+    struct row rows[MAX_ROWS] = {0};
+    size_t count = fill_rows(occupancy, rows), width = 4;
+    bool sampled = occupancy->total.gpu_busy_percent.weight > 0;
+
+    for (size_t i = 0; i < count; i++)
+        width = GF_MAX(width, rows[i].label.length);
+    width = GF_MIN(width, (size_t)GF_MAX(screen->out->columns - LABEL_NEIGHBOURS_WIDTH, 12));
+    gf_buffer_printf(out, "\n%-*s    runs  busy  idle  %s0%*s\n", (int)width,
+                     gf_slot_noun(occupancy), sampled ? "util  " : "", GF_TIMELINE_BINS - 1,
+                     gf_show_us(occupancy->wall_us).text);
+    for (size_t i = 0; i < count; i++) {
+        show_row(out, &rows[i], (int)width, sampled);
+        gf_buffer_free(&rows[i].label);
+    }
+    if (count < occupancy->lanes.count)
+        show_least_busy(screen);
+}
+
+static void show_task(struct screen *screen, const char *label, uint32_t id, const char *detail)
+{
+    const struct gf_run_task *task = &screen->run->tasks.items[id];
+
+    gf_buffer_printf(&screen->out->text, "%-9stask %u, line %u, %s: ", label, id, task->line,
+                     detail);
+    gf_end_line(screen->out, gf_show_task(&screen->line, task), true);
+    gf_buffer_clear(&screen->line);
+}
+
+static void show_failures(struct screen *screen)
+{
+    const struct gf_run *run = screen->run;
+    size_t failed = run->in_state[GF_TASK_FAILED], shown = 0;
+    struct gf_tally causes = {0};
+
+    if (!failed)
+        return;
+    for (size_t i = 0; i < run->order.count; i++) {
+        const struct gf_run_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_run_attempt *attempt = gf_run_attempt(run, task->last_attempt);
+
+        if (task->state != GF_TASK_FAILED || !attempt)
+            continue;
+
+        struct gf_cause cause = gf_cause_of(attempt);
+
+        gf_tally_add(&causes, cause.text, 1);
+        if (shown++ < FAILURES_SHOWN)
+            show_task(screen, shown == 1 ? "Failed" : "", run->order.items[i], cause.text);
+    }
+    if (failed > FAILURES_SHOWN) {
+        gf_buffer_printf(&screen->line, "%zu in all: ", failed);
+        gf_tally_print(&causes, 3, &screen->line);
+        gf_buffer_add_text(&screen->line, "; ");
+    }
+    gf_buffer_add_text(&screen->line, "--failed shows the output");
+    end_paragraph(screen, "");
+    gf_tally_free(&causes);
+}
+
+static void show_remarks(struct screen *screen, const char *label, const struct gf_remarks *remarks)
+{
+    for (size_t i = 0; i < remarks->lines.count; i++)
+        gf_add_paragraph(screen->out, label, remarks->lines.items[i]);
+}
+
+void gf_view_summary(struct gf_output *out, const struct gf_run *run)
+{
+    struct screen screen = {.out = out, .run = run};
+    const struct gf_analysis *analysis = &screen.analysis;
+
+    gf_analyse(&screen.analysis, run);
+    show_run(&screen);
+    show_times(&screen);
+    if (analysis->occupancy.lanes.count) {
+        show_hardware(&screen);
+        show_idle_time(&screen);
+        show_cost(&screen);
+        show_slots(&screen);
+    }
+    if (analysis->timed_tasks || run->in_state[GF_TASK_FAILED] || analysis->notes.lines.count ||
+        analysis->advice.lines.count)
+        gf_buffer_add_char(&out->text, '\n');
+    for (int i = 0; i < GF_SLOWEST_KEPT && analysis->slowest[i].id; i++)
+        show_task(&screen, i ? "" : "Slowest", analysis->slowest[i].id,
+                  gf_show_seconds(analysis->slowest[i].seconds).text);
+    show_failures(&screen);
+    show_remarks(&screen, "Note", &analysis->notes);
+    show_remarks(&screen, "Advice", &analysis->advice);
+    gf_analysis_free(&screen.analysis);
+    gf_buffer_free(&screen.line);
+}
