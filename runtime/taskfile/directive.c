@@ -11,7 +11,8 @@
 #include "lines.h"
 #include "problems.h"
 
-#define MARK "#GPUFARM"
+#define NAME "GPUFARM"
+#define MARK "#" NAME
 #define BLANKS " \t"
 
 struct cursor {
@@ -111,9 +112,9 @@ static enum gf_directive read_barrier(struct cursor *cursor, uint32_t line,
 static const char *after_mark(const char *comment)
 {
     const char *name = comment + 1 + strspn(comment + 1, BLANKS);
-    size_t length = strlen(MARK + 1);
+    size_t length = strlen(NAME);
 
-    if (strncasecmp(name, MARK + 1, length) != 0 || !strchr(BLANKS ":", name[length]))
+    if (strncasecmp(name, NAME, length) != 0 || !strchr(BLANKS ":", name[length]))
         return NULL;
     return name + length + strspn(name + length, BLANKS ":");
 }

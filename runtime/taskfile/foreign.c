@@ -3,9 +3,9 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "gpufarm/buffer.h"
-#include "gpufarm/text.h"
 #include "lines.h"
 #include "problems.h"
 
@@ -26,9 +26,11 @@ static const struct foreign table[] = {
      "end each command with it; gpufarm keeps every task's output without being asked"},
     {"disBatch", "#DISBATCH", "*([ \t])REPEAT*",
      "write one line for each repeat, or use --repeat N and $GPUFARM_REPEAT"},
-    {"disBatch", "#DISBATCH", "*", "run such commands in the job script, with srun"},
+    {"disBatch", "#DISBATCH", "*([ \t])PERENGINE*",
+     "run such commands in the job script, with srun"},
     {"disBatch", "$DISBATCH_", "@(TASKID|STREAM_INDEX|REPEAT_INDEX)?(_ZP)", "$GPUFARM_TASK_ID"},
-    {"disBatch", "$DISBATCH_", "ENGINE_RANK?(_ZP)", "$GPUFARM_SLOT"},
+    {"disBatch", "$DISBATCH_", "@(ENGINE|CYLINDER)_RANK", "$GPUFARM_SLOT"},
+    {"disBatch", "$DISBATCH_", "CORES_PER_TASK", "$GPUFARM_CORES"},
     {"disBatch", "$DISBATCH_", "JOBID", "$SLURM_JOB_ID"},
     {"disBatch", "$DISBATCH_", "*", "write its value out"},
     {"GREASY", "[@", "*@]*[[]#*#]*",
@@ -58,13 +60,14 @@ static const struct foreign *look_up(const char *text, size_t length, bool varia
     for (const struct foreign *row = table; row < table + GF_COUNT(table); row++) {
         const char *prefix = row->prefix + variable;
 
-        if (*text != *prefix || (*row->prefix == '$') != variable || !gf_starts_with(text, prefix))
+        if (*text != *prefix || (*row->prefix == '$') != variable ||
+            (variable ? strncmp : strncasecmp)(text, prefix, strlen(prefix)) != 0)
             continue;
 
         char rest[MAX_MATCHED] = "";
 
         memcpy(rest, text + strlen(prefix), GF_MIN(length - strlen(prefix), sizeof rest - 1));
-        if (fnmatch(row->pattern, rest, FNM_EXTMATCH) == 0)
+        if (fnmatch(row->pattern, rest, FNM_EXTMATCH | FNM_CASEFOLD) == 0)
             return row;
     }
     return NULL;

@@ -142,7 +142,7 @@ START_TEST(other_farms_files_get_their_equivalents)
         {"#DISBATCH PREFIX cd out; ", "#GPUFARM defaults dir="},
         {"#DISBATCH BARRIER", "#GPUFARM barrier any\n"},
         {"#DISBATCH BARRIER CHECK", "#GPUFARM barrier\n"},
-        {"#DISBATCH REPEAT 3 start 1 run", "--repeat"},
+        {"#disbatch repeat 3 start 1 run", "--repeat"},
         {"#DISBATCH PERENGINE START run", "job script"},
         {"run > ${DISBATCH_TASKID_ZP}.log", "write: run > ${GPUFARM_TASK_ID}.log\n"},
         {"[@ out @] run", "dir=DIR"},
