@@ -29,7 +29,7 @@
 struct process {
     int pid;
     char name[16];
-    char state;
+    bool is_ending; /* it will run none of its own code again */
     int64_t start_ticks;
 };
 
@@ -75,10 +75,18 @@ bool gf_holder_decode(const struct gf_buffer *line, struct gf_arena *arena,
     return false;
 }
 
+/* 'at' is the end of the name, which is field 2 in the numbering of proc(5). */
+static int64_t stat_field(const char *at, int number)
+{
+    for (int field = 2; field < number && at; field++)
+        at = strchr(at + 1, ' ');
+    return at ? strtoll(at, NULL, 10) : 0;
+}
+
 /* Pid 0 stands for this process. */
 static bool read_process(int pid, struct process *process)
 {
-    enum { FIELDS_FROM_STATE_TO_START = 19 };
+    enum { FLAGS = 9, START_TIME = 22, PENDING_SIGNALS = 31, FLAG_EXITING = 4 };
     struct gf_buffer stat = {0};
     char *path = pid ? gf_format("/proc/%d/stat", pid) : gf_strdup("/proc/self/stat");
     const char *at =
@@ -89,10 +97,9 @@ static bool read_process(int pid, struct process *process)
 
         process->pid = (int)strtol(stat.data, NULL, 10);
         snprintf(process->name, sizeof process->name, "%.*s", (int)(at - name), name);
-        process->state = at[2];
-        for (int field = 0; field <= FIELDS_FROM_STATE_TO_START && at; field++)
-            at = strchr(at + 1, ' ');
-        process->start_ticks = at ? strtoll(at, NULL, 10) : GF_UNKNOWN;
+        process->start_ticks = stat_field(at, START_TIME);
+        process->is_ending = at[2] == 'Z' || stat_field(at, FLAGS) & FLAG_EXITING ||
+                             stat_field(at, PENDING_SIGNALS) & 1 << (SIGKILL - 1);
     }
     gf_buffer_free(&stat);
     free(path);
@@ -160,7 +167,7 @@ enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_h
     /* /proc may hide other users' processes. */
     if (!read_process(holder->pid, &process))
         return kill(holder->pid, 0) < 0 && errno == ESRCH ? GF_LIFE_GONE : GF_LIFE_UNKNOWN;
-    if (process.start_ticks != holder->start_ticks || process.state == 'Z' || process.state == 'X')
+    if (process.start_ticks != holder->start_ticks || process.is_ending)
         return GF_LIFE_GONE;
     return GF_LIFE_ALIVE;
 }

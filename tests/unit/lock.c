@@ -85,6 +85,25 @@ START_TEST(a_lock_is_held_until_released)
 }
 END_TEST
 
+START_TEST(a_suspended_holder_lives_and_a_killed_one_is_succeeded_at_once)
+{
+    enter_test_folder();
+
+    pid_t holder = fork();
+
+    if (holder == 0)
+        _exit(acquire(RUN) && raise(SIGSTOP));
+    ck_assert_int_eq(waitpid(holder, NULL, WUNTRACED), holder);
+    ck_assert_ptr_null(acquire(RUN));
+    kill(holder, SIGKILL);
+
+    struct gf_lock *lock = acquire(RUN);
+
+    ck_assert_ptr_nonnull(lock);
+    gf_lock_release(lock);
+}
+END_TEST
+
 START_TEST(other_files_are_left_alone)
 {
     enter_test_folder();
@@ -213,7 +232,8 @@ START_TEST(slurm_keeps_the_lock_of_a_silent_step)
 }
 END_TEST
 
-UNIT_MAIN("lock", a_lock_is_held_until_released, other_files_are_left_alone,
-          racing_successors_never_hold_it_together, a_holder_learns_that_it_was_succeeded,
-          a_holder_elsewhere_is_judged_by_its_heartbeat,
+UNIT_MAIN("lock", a_lock_is_held_until_released,
+          a_suspended_holder_lives_and_a_killed_one_is_succeeded_at_once,
+          other_files_are_left_alone, racing_successors_never_hold_it_together,
+          a_holder_learns_that_it_was_succeeded, a_holder_elsewhere_is_judged_by_its_heartbeat,
           slurm_spares_the_wait_for_a_job_that_is_over, slurm_keeps_the_lock_of_a_silent_step)
