@@ -1,9 +1,9 @@
 /* The caller queues lines, one thread writes them and another syncs, so that neither a slow write
  * nor a slow sync holds up the step before it. A ticket is the file offset of a record's end.
  *
- * NFS and Lustre may accept a write and report the full disk only at the next sync, having dropped
- * the data. So written bytes are kept until they are synced, and every retry puts the same bytes
- * at the same offset. */
+ * NFS and Lustre may accept a write and report the full disk only at a later write or sync, having
+ * dropped the data. So written bytes are kept until they are synced, and every retry puts the same
+ * bytes at the same offset. */
 #include "gpufarm/journal.h"
 
 #include <errno.h>
@@ -55,7 +55,8 @@ struct gf_journal {
     bool writer_sleeps;
     bool urgent;
     bool must_rewrite;
-    bool has_hole; /* a sync failed for bytes that were no longer kept */
+    uint64_t rewrites;
+    bool has_hole; /* a failure may have dropped bytes that were no longer kept */
     bool closing;
 };
 
@@ -90,6 +91,7 @@ static void take_queue(struct gf_journal *journal)
         journal->cursor = GF_MAX(journal->synced, journal->kept_from);
         journal->syncable = journal->synced = journal->cursor;
         journal->must_rewrite = false;
+        journal->rewrites++;
     }
 
     bool too_much = journal->cursor - journal->kept_from > MOST_KEPT_BYTES;
@@ -147,6 +149,7 @@ static void *run_writer(void *argument)
         if (urgent && !has_unwritten(journal))
             wake_caller(journal);
         pthread_mutex_lock(&journal->mutex);
+        journal->must_rewrite |= has_unwritten(journal);
         journal->urgent |= urgent && has_unwritten(journal);
         if (journal->syncable == journal->synced)
             pthread_cond_signal(&journal->work_for_syncer);
@@ -193,18 +196,18 @@ static void *run_syncer(void *argument)
         if (journal->must_rewrite)
             continue;
 
-        uint64_t target = journal->syncable;
+        uint64_t target = journal->syncable, rewrites = journal->rewrites;
 
         pthread_mutex_unlock(&journal->mutex);
 
         bool synced = sync_file(journal);
 
         pthread_mutex_lock(&journal->mutex);
-        if (synced) {
-            journal->synced = target;
-        } else {
+        if (!synced) {
             journal->must_rewrite = true;
             pthread_cond_signal(&journal->work_for_writer);
+        } else if (!journal->must_rewrite && journal->rewrites == rewrites) {
+            journal->synced = target;
         }
     }
     pthread_mutex_unlock(&journal->mutex);
@@ -299,6 +302,7 @@ static bool finish_writing(struct gf_journal *journal)
     pthread_mutex_unlock(&journal->mutex);
     write_kept(journal);
     pthread_join(journal->syncer, NULL);
+    journal->must_rewrite |= has_unwritten(journal);
     take_queue(journal);
     write_kept(journal);
     return sync_file(journal) && !has_unwritten(journal) && !journal->has_hole;

@@ -163,6 +163,24 @@ START_TEST(what_a_failed_sync_dropped_is_written_again)
 }
 END_TEST
 
+START_TEST(what_a_failed_write_dropped_is_written_again)
+{
+    start();
+    disk = SYNC_HANGS;
+
+    uint64_t ticket = append(1000, true);
+
+    AWAIT(was_woken() && gf_journal_written(journal) == ticket);
+    limit_file_size(ticket);
+    ck_assert_int_eq(truncate(SEGMENT, 0), 0);
+    append(1, true);
+    AWAIT(gf_journal_check(journal, &err) < 0);
+    limit_file_size(RLIM_INFINITY);
+    disk = SYNC_WORKS;
+    finish();
+}
+END_TEST
+
 START_TEST(closing_tells_of_lost_records)
 {
     start();
@@ -175,4 +193,5 @@ END_TEST
 
 UNIT_MAIN("journal", records_are_written_and_synced_unasked, a_segment_has_one_writer,
           urgent_records_pass_a_hanging_sync, a_write_that_stopped_in_mid_line_goes_on_from_there,
-          what_a_failed_sync_dropped_is_written_again, closing_tells_of_lost_records)
+          what_a_failed_sync_dropped_is_written_again, what_a_failed_write_dropped_is_written_again,
+          closing_tells_of_lost_records)
