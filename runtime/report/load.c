@@ -56,6 +56,7 @@ static void take_session(struct gf_run *run, const struct gf_session_record *rec
     kept->command_line = shared(run, record->command_line);
     kept->version = shared(run, record->version);
     kept->mpi_version = shared(run, record->mpi_version);
+    kept->pass = gf_history_pass(run->history);
     kept->repeats = record->repeats;
     kept->per_gpu = shared(run, record->per_gpu);
     kept->preload = shared(run, record->preload);
@@ -162,7 +163,7 @@ static void take_task(struct gf_run *run, const struct gf_task_record *record)
     if (!task->command || strcmp(task->command, record->command) != 0)
         task->command = copied(run, record->command);
     task->name = copied(run, record->name);
-    task->tags = copied(run, record->tags);
+    task->tags = run->is_lean ? NULL : copied(run, record->tags);
     task->dir = gf_strings_add(&run->strings, record->dir);
     task->source = record->source;
     task->line = record->line;
@@ -202,7 +203,7 @@ static void take_attempt(struct gf_run *run, const struct gf_attempt *record)
     attempt->outcome = record->outcome;
     attempt->repeat = record->repeat;
     attempt->place = place_for(run, record);
-    attempt->log = copied(run, record->log);
+    attempt->log = run->is_lean ? NULL : copied(run, record->log);
     attempt->start_unix_us = witness(run, record->start_unix_us);
     attempt->wall_us = ended && record->wall_us < LATEST_US ? record->wall_us : GF_UNKNOWN;
     attempt->exit_code = ended ? record->exit_code : GF_UNKNOWN;
@@ -373,11 +374,11 @@ int gf_run_load(struct gf_run *run, struct gf_error *err)
     return 0;
 }
 
-int gf_run_open(struct gf_run *run, const char *name, struct gf_error *err)
+int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_error *err)
 {
     char *found = gf_run_dir_find(name, err);
 
-    *run = (struct gf_run){.name = name};
+    *run = (struct gf_run){.name = name, .is_lean = is_lean};
     if (!found)
         return -1;
     run->dir = realpath(found, NULL);

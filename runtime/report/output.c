@@ -1,7 +1,6 @@
 #include "output.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 
 #define BATCH_BYTES ((size_t)64 * 1024)
 #define PLAIN_COLUMNS 100
+#define PLAIN_ROWS 30
 #define LABEL_WIDTH 9
 #define NARROWEST_TEXT 16
 
@@ -26,7 +26,7 @@ void gf_output_measure(struct gf_output *out)
 
     out->is_terminal = isatty(out->fd);
     out->columns = is_sized ? size.ws_col : PLAIN_COLUMNS;
-    out->rows = is_sized ? size.ws_row : INT_MAX;
+    out->rows = is_sized ? size.ws_row : PLAIN_ROWS;
 }
 
 static void write_first(struct gf_output *out, size_t size)
@@ -177,12 +177,11 @@ void gf_add_states(struct gf_buffer *out, const struct gf_run *run)
     }
 }
 
-struct gf_label gf_show_count(int64_t count)
+struct gf_label gf_show_count(size_t count)
 {
-    struct gf_label label = unknown;
+    struct gf_label label;
 
-    if (count >= 0)
-        snprintf(label.text, sizeof label.text, "%lld", (long long)count);
+    snprintf(label.text, sizeof label.text, "%zu", count);
     return label;
 }
 
@@ -206,7 +205,7 @@ struct gf_label gf_show_percent(double percent)
     struct gf_label label = unknown;
 
     if (percent >= 0)
-        snprintf(label.text, sizeof label.text, "%.0f%%", percent);
+        snprintf(label.text, sizeof label.text, "%d%%", (int)lround(fmin(percent, 999)));
     return label;
 }
 

@@ -18,7 +18,7 @@ struct gf_output {
     int rows;
 };
 
-/* Learns the size of the terminal; anything else has a fixed width and no bottom. */
+/* Learns the size of the terminal; anything else is given a usual one. */
 void gf_output_measure(struct gf_output *out);
 
 /* Writes once enough has gathered, keeping the last byte for json.h. False once writing failed. */
@@ -49,8 +49,9 @@ const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task);
 /* Appends "12 tasks: 10 done, 2 failed". */
 void gf_add_states(struct gf_buffer *out, const struct gf_run *run);
 
+struct gf_label gf_show_count(size_t count);
+
 /* Each shows a negative value or NAN as "-". */
-struct gf_label gf_show_count(int64_t count);
 struct gf_label gf_show_seconds(double seconds);
 struct gf_label gf_show_us(int64_t duration_us);
 struct gf_label gf_show_bytes(int64_t bytes);

@@ -72,8 +72,7 @@ static void note_flags(struct gf_analysis *analysis)
         if (analysis->flagged[bit])
             gf_tally_add(&flags, gf_flag_name(bit), analysis->flagged[bit]);
     if (flags.counts.count) {
-        gf_buffer_printf(&line, "flagged, of %zu attempt%s: ", analysis->attempts,
-                         gf_plural(analysis->attempts));
+        gf_buffer_add_text(&line, "flagged attempts: ");
         gf_tally_print(&flags, GF_FLAG_BITS, &line);
         remark(&analysis->notes, line.data);
     }

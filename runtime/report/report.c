@@ -10,6 +10,8 @@
 #include "gpufarm/error.h"
 #include "views.h"
 
+#define PAGE_START "<!DOCTYPE html>"
+
 static int show(const struct gf_report_request *request, struct gf_run *run,
                 const struct gf_run *other, struct gf_output *out, struct gf_error *err)
 {
@@ -45,7 +47,9 @@ static int show(const struct gf_report_request *request, struct gf_run *run,
 
 static int open_run(struct gf_run *run, const char *name, enum gf_view view, struct gf_error *err)
 {
-    if (gf_run_open(run, name, err) < 0)
+    bool is_lean = view == GF_VIEW_COMPARISON || view == GF_VIEW_COMPARISON_JSON; /* it holds two */
+
+    if (gf_run_open(run, name, is_lean, err) < 0)
         return -1;
     if (view != GF_VIEW_WATCH)
         gf_run_freeze(run);
@@ -54,18 +58,30 @@ static int open_run(struct gf_run *run, const char *name, enum gf_view view, str
     return 0;
 }
 
-/* A slip such as "--html tasks.txt tasks.txt" must not cost the task file. */
-static int open_page(const char *path, struct gf_error *err)
+static bool is_replaceable(const char *path)
 {
     const char *suffix = strrchr(path, '.');
     struct stat status;
 
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size &&
-        !(suffix && strncasecmp(suffix, ".htm", 4) == 0))
-        return gf_fail(err,
-                       "%s exists and is not named like a page; remove it or end the name "
-                       "in .html",
-                       path);
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size ||
+        (suffix && strncasecmp(suffix, ".htm", strlen(".htm")) == 0))
+        return true;
+
+    char start[sizeof PAGE_START] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_page =
+        fd >= 0 && read(fd, start, sizeof start - 1) > 0 && strcmp(start, PAGE_START) == 0;
+
+    if (fd >= 0)
+        close(fd);
+    return is_page;
+}
+
+static int open_page(const char *path, struct gf_error *err)
+{
+    /* A slip such as "--html tasks.txt tasks.txt" must not cost the task file. */
+    if (!is_replaceable(path))
+        return gf_fail(err, "%s exists and is not a page; choose another name", path);
 
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
 

@@ -95,6 +95,7 @@ struct gf_run {
     const char *damage;
     uint32_t pass;
     bool is_live;
+    bool is_lean; /* tags and the names of logs are not kept */
     GF_ARRAY(struct gf_run_session) sessions;
     GF_ARRAY(struct gf_run_slot) slots;
     GF_ARRAY(struct gf_run_place) places;
@@ -111,7 +112,7 @@ struct gf_run {
 };
 
 /* Finds the run that 'name' stands for, borrowing 'name'. Returns 0, or -1 with 'err' filled. */
-int gf_run_open(struct gf_run *run, const char *name, struct gf_error *err);
+int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_error *err);
 
 /* Reads what the journal has gained. Returns 0, or -1 with 'err' filled. */
 int gf_run_load(struct gf_run *run, struct gf_error *err);

@@ -1,6 +1,5 @@
 /* view_summary.c - the default view, which fits a screen however large the run. */
 #include <langinfo.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -8,14 +7,24 @@
 #include "gpufarm/text.h"
 #include "views.h"
 
-#define MAX_ROWS 8
+#define MAX_ROWS 16
 #define LABEL_NEIGHBOURS_WIDTH (28 + GF_TIMELINE_BINS)
-#define FAILURES_SHOWN 3
+
+struct layout {
+    size_t rows;  /* of slots */
+    size_t tasks; /* among the slowest, and among the failed */
+};
+
+/* The first that fits the screen is used. */
+static const struct layout layouts[] = {
+    {MAX_ROWS, GF_SLOWEST_KEPT}, {8, GF_SLOWEST_KEPT}, {8, 1}, {4, 1}, {2, 1},
+};
 
 struct screen {
     struct gf_output *out;
     const struct gf_run *run;
     struct gf_analysis analysis;
+    struct layout layout;
     struct gf_buffer line;
 };
 
@@ -122,7 +131,7 @@ static void show_cost(struct screen *screen)
     if (card_joules >= 0)
         gf_buffer_printf(line, "; energy %s", gf_show_energy(card_joules).text);
     else if (analysis->energy_mj.weight > 0)
-        gf_buffer_printf(line, "; energy %s in %.0f of %zu attempts",
+        gf_buffer_printf(line, "; energy %s, measured for %.0f of %zu attempts",
                          gf_show_energy(gf_task_joules(analysis)).text, analysis->energy_mj.weight,
                          analysis->attempts);
     else
@@ -143,12 +152,12 @@ static void label_row(struct row *row, const struct gf_slot_record *first,
 }
 
 /* Deals slots, or whole hosts when there are many of both, evenly into the rows. */
-static size_t fill_rows(const struct gf_occupancy *occupancy, struct row *rows)
+static size_t fill_rows(const struct gf_occupancy *occupancy, struct row *rows, size_t limit)
 {
     const struct gf_lane *lanes = occupancy->lanes.items;
     size_t count = occupancy->lanes.count, used = 0;
-    bool by_host = count > MAX_ROWS && occupancy->hosts > 1;
-    size_t per_row = ((by_host ? occupancy->hosts : count) + MAX_ROWS - 1) / MAX_ROWS;
+    bool by_host = count > limit && occupancy->hosts > 1;
+    size_t per_row = ((by_host ? occupancy->hosts : count) + limit - 1) / limit;
 
     for (size_t i = 0; i < count; used++) {
         const struct gf_slot_record *first = &lanes[i].slot->record;
@@ -183,7 +192,7 @@ static void show_row(struct gf_buffer *out, const struct row *row, int label_wid
     double busy = round(100 * gf_load_busy_fraction(&row->load));
 
     gf_add_cell(out, row->label.data, label_width);
-    gf_add_figure(out, gf_show_count((int64_t)row->load.attempts).text, 6);
+    gf_add_figure(out, gf_show_count(row->load.attempts).text, 6);
     gf_add_figure(out, gf_show_percent(busy).text, 4);
     gf_add_figure(out, gf_show_percent(100 - busy).text, 4);
     if (sampled)
@@ -212,7 +221,7 @@ static void show_slots(struct screen *screen)
     const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
     struct gf_buffer *out = &screen->out->text;
     struct row rows[MAX_ROWS] = {0};
-    size_t count = fill_rows(occupancy, rows), width = 4;
+    size_t count = fill_rows(occupancy, rows, screen->layout.rows), width = 4;
     bool sampled = occupancy->total.gpu_busy_percent.weight > 0;
 
     for (size_t i = 0; i < count; i++)
@@ -257,10 +266,10 @@ static void show_failures(struct screen *screen)
         struct gf_cause cause = gf_cause_of(attempt);
 
         gf_tally_add(&causes, cause.text, 1);
-        if (shown++ < FAILURES_SHOWN)
+        if (shown++ < screen->layout.tasks)
             show_task(screen, shown == 1 ? "Failed" : "", run->order.items[i], cause.text);
     }
-    if (failed > FAILURES_SHOWN) {
+    if (failed > screen->layout.tasks) {
         gf_buffer_printf(&screen->line, "%zu in all: ", failed);
         gf_tally_print(&causes, 3, &screen->line);
         gf_buffer_add_text(&screen->line, "; ");
@@ -276,29 +285,50 @@ static void show_remarks(struct screen *screen, const char *label, const struct 
         gf_add_paragraph(screen->out, label, remarks->lines.items[i]);
 }
 
+static void show_all(struct screen *screen)
+{
+    const struct gf_analysis *analysis = &screen->analysis;
+
+    show_run(screen);
+    show_times(screen);
+    if (analysis->occupancy.lanes.count) {
+        show_hardware(screen);
+        show_idle_time(screen);
+        show_cost(screen);
+        show_slots(screen);
+    }
+    if (analysis->timed_tasks || screen->run->in_state[GF_TASK_FAILED] ||
+        analysis->notes.lines.count || analysis->advice.lines.count)
+        gf_buffer_add_char(&screen->out->text, '\n');
+    for (size_t i = 0; i < screen->layout.tasks && analysis->slowest[i].id; i++)
+        show_task(screen, i ? "" : "Slowest", analysis->slowest[i].id,
+                  gf_show_seconds(analysis->slowest[i].seconds).text);
+    show_failures(screen);
+    show_remarks(screen, "Note", &analysis->notes);
+    show_remarks(screen, "Advice", &analysis->advice);
+}
+
+static int count_lines(const struct gf_buffer *text)
+{
+    int count = 0;
+
+    for (size_t i = 0; i < text->length; i++)
+        count += text->data[i] == '\n';
+    return count;
+}
+
 void gf_view_summary(struct gf_output *out, const struct gf_run *run)
 {
     struct screen screen = {.out = out, .run = run};
-    const struct gf_analysis *analysis = &screen.analysis;
 
     gf_analyse(&screen.analysis, run);
-    show_run(&screen);
-    show_times(&screen);
-    if (analysis->occupancy.lanes.count) {
-        show_hardware(&screen);
-        show_idle_time(&screen);
-        show_cost(&screen);
-        show_slots(&screen);
+    for (size_t i = 0; i < GF_COUNT(layouts); i++) {
+        screen.layout = layouts[i];
+        gf_buffer_clear(&out->text);
+        show_all(&screen);
+        if (count_lines(&out->text) < out->rows)
+            break;
     }
-    if (analysis->timed_tasks || run->in_state[GF_TASK_FAILED] || analysis->notes.lines.count ||
-        analysis->advice.lines.count)
-        gf_buffer_add_char(&out->text, '\n');
-    for (int i = 0; i < GF_SLOWEST_KEPT && analysis->slowest[i].id; i++)
-        show_task(&screen, i ? "" : "Slowest", analysis->slowest[i].id,
-                  gf_show_seconds(analysis->slowest[i].seconds).text);
-    show_failures(&screen);
-    show_remarks(&screen, "Note", &analysis->notes);
-    show_remarks(&screen, "Advice", &analysis->advice);
     gf_analysis_free(&screen.analysis);
     gf_buffer_free(&screen.line);
 }

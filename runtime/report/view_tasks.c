@@ -37,7 +37,7 @@ static void choose_columns(struct table *table)
 
     for (size_t id = 1; id < run->tasks.count; id++)
         last_line = GF_MAX(last_line, run->tasks.items[id].line);
-    table->id_width = GF_MAX(2, (int)strlen(gf_show_count((int64_t)run->tasks.count).text));
+    table->id_width = GF_MAX(2, (int)strlen(gf_show_count(run->tasks.count).text));
     table->line_width = GF_MAX(4, (int)strlen(gf_show_count(last_line).text));
     table->place_width = 5;
     for (size_t i = 0; i < run->places.count; i++) {
@@ -79,7 +79,7 @@ static void show_statistics(struct gf_buffer *out, const struct gf_timing_group 
     const struct gf_statistics *statistics = group ? &group->statistics : &none;
     double percent = 100 * statistics->spread / statistics->median;
 
-    gf_add_figure(out, gf_show_count((int64_t)statistics->count).text, 3);
+    gf_add_figure(out, gf_show_count(statistics->count).text, 3);
     if (percent >= 0)
         gf_buffer_printf(out, "%5.1f%%  ", percent);
     else

@@ -15,15 +15,17 @@
 #define HOME_AND_CLEAR "\033[H\033[J"
 
 #define PLAIN_FRAME_SECONDS 10
-#define PLAIN_ROWS 30
 #define HEADING_ROWS 5
 #define BAR_WIDTH 30
 #define QUEUE_SHOWN 3
 
+/* Brief attempts are journalled only when they end, so a slot full of them would seem idle. */
+#define BRIEF_US (500 * GF_MILLISECOND)
+
 /* What a slot is doing now. */
 struct activity {
-    const struct gf_run_attempt *oldest;
-    size_t count;
+    const struct gf_run_attempt *shown; /* the oldest that runs, or a brief one that just ended */
+    size_t running;
 };
 
 struct frame {
@@ -38,6 +40,11 @@ struct frame {
     struct gf_buffer scratch;
 };
 
+static bool is_brief_and_recent(const struct gf_run *run, const struct gf_run_attempt *attempt)
+{
+    return attempt->start_unix_us > gf_latest_session(run)->end_unix_us - BRIEF_US;
+}
+
 static void survey(struct frame *frame)
 {
     const struct gf_run *run = frame->run;
@@ -45,16 +52,21 @@ static void survey(struct frame *frame)
     for (size_t i = 0; i < run->attempts.count; i++) {
         const struct gf_run_attempt *attempt = &run->attempts.items[i];
         const struct gf_run_place *place = gf_place_of(run, attempt);
+        bool running = attempt->outcome == GF_OUTCOME_RUNNING;
 
         if (gf_is_timing(run, attempt))
             gf_mean_add(&frame->typical_us, (double)attempt->wall_us, 1);
-        if (attempt->outcome != GF_OUTCOME_RUNNING)
-            continue;
-        if (!place->held_count)
+        if (running && !place->held_count)
             GF_PUSH(frame->cardless, attempt);
-        for (size_t held = 0; held < place->held_count; held++)
-            if (!frame->activities[place->held[held]].count++)
-                frame->activities[place->held[held]].oldest = attempt;
+        if (!running && !is_brief_and_recent(run, attempt))
+            continue;
+        for (size_t held = 0; held < place->held_count; held++) {
+            struct activity *activity = &frame->activities[place->held[held]];
+
+            if (!activity->running)
+                activity->shown = attempt;
+            activity->running += running;
+        }
     }
     for (size_t i = 0; i < run->slots.count; i++)
         frame->place_width =
@@ -139,13 +151,15 @@ static void show_readings(struct frame *frame, const struct gf_run_slot *slot)
 
 static void show_activity(struct frame *frame, struct activity activity, const char *otherwise)
 {
-    const struct gf_run_attempt *attempt = activity.oldest;
+    const struct gf_run_attempt *attempt = activity.shown;
     struct gf_buffer *out = &frame->out->text;
 
     gf_add_figure(out, attempt ? gf_show_us(gf_elapsed_us(frame->run, attempt)).text : "-", 7);
     gf_add_figure(out, attempt ? gf_show_count(attempt->task_id).text : "-", 7);
-    if (activity.count > 1)
-        gf_buffer_printf(out, "[+%zu more] ", activity.count - 1);
+    if (activity.running > 1)
+        gf_buffer_printf(out, "[+%zu more] ", activity.running - 1);
+    else if (attempt && !activity.running)
+        gf_buffer_add_text(out, "[just ended] ");
     gf_end_line(frame->out,
                 attempt ? gf_show_task(&frame->scratch, &frame->run->tasks.items[attempt->task_id])
                         : otherwise,
@@ -184,7 +198,7 @@ static void show_slots(struct frame *frame)
             show_slot(frame, slot);
         } else {
             hidden++;
-            hidden_busy += frame->activities[slot - run->slots.items].count > 0;
+            hidden_busy += frame->activities[slot - run->slots.items].shown != NULL;
         }
     }
     for (size_t i = 0; i < frame->cardless.count && frame->rows_left-- > 0; i++) {
@@ -224,7 +238,7 @@ static void draw(struct gf_output *out, const struct gf_run *run, bool on_screen
                           .run = run,
                           .activities = gf_alloc(run->slots.count, sizeof(struct activity)),
                           .place_width = 12,
-                          .rows_left = (on_screen ? out->rows : PLAIN_ROWS) - HEADING_ROWS - 2};
+                          .rows_left = out->rows - HEADING_ROWS - 2};
 
     gf_occupancy_measure(&frame.occupancy, run);
     survey(&frame);

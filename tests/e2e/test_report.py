@@ -206,7 +206,7 @@ def test_the_summary_fits_one_screen(farm, hosts, each):
     journal.close(1)
 
     lines = view(farm).splitlines()
-    assert len(lines) <= 26 and max(map(len, lines)) <= 100
+    assert len(lines) < 30 and max(map(len, lines)) <= 100
     assert "least busy: node0:0, 0%" in lines
 
 
@@ -290,5 +290,5 @@ def test_a_page_never_replaces_the_task_file(farm):
     farm.call("gpufarm-report", "--html", "tasks.txt", "tasks.txt", status=2)
     assert farm.lines("tasks.txt") == ["precious"]
     for _ in range(2):
-        view(farm, "--html", "page.html")
-    assert farm.lines("page.html")[-1] == "</html>"
+        view(farm, "--html", "page")
+    assert farm.lines("page")[-1] == "</html>"

@@ -42,7 +42,7 @@ function showFigures() {
   addFigure("Tasks done", `${show.count(summary.done)} of ${show.count(summary.tasks)}`,
     ...others.map((state) => dot(TONES[state], `${show.count(summary[state])} ${state}`)));
   addFigure("Wall time", show.seconds(wall),
-    bound ? `${(wall / bound).toFixed(2)}× the lower bound of ${show.seconds(bound)}` : null);
+    bound ? `${(wall / bound).toFixed(2)}× its bound of ${show.seconds(bound)}` : null);
   if (summary.busy_fraction != null) {
     addFigure(hasCards ? "Cards busy" : "Slots busy", show.percent(100 * summary.busy_fraction),
       summary.gpu_busy_percent == null

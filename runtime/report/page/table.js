@@ -9,20 +9,19 @@ const numberColumn = (title, width, value, render) =>
   ({ title, width, value, render, className: "number" });
 
 const COLUMNS = [
-  numberColumn("Id", "72px", (task) => task.id),
-  numberColumn("Line", "72px", (task) => task.line),
-  { title: "State", width: "108px", value: (task) => task.state,
+  numberColumn("Id", `${String(tasks.length).length * 9 + 34}px`, (task) => task.id),
+  { title: "State", width: "96px", value: (task) => task.state,
     render: (state) => dot(TONES[state], state) },
-  { title: "Command", width: "minmax(0, 3fr)", value: titleOf, className: "code",
+  { title: "Command", width: "minmax(0, 4fr)", value: titleOf, className: "code",
     render: (text) => cut(text, 300) },
   { title: "Tags", width: "minmax(0, 1fr)", value: (task) => task.tags },
-  numberColumn("Time", "76px", (task) => task.seconds, show.seconds),
-  numberColumn("Spread", "76px", (task) => task.spread, show.seconds),
-  numberColumn("CPU", "76px", (task) => task.latest.cpuSeconds, show.seconds),
-  numberColumn("Memory", "84px", (task) => task.latest.rssBytes, show.bytes),
-  numberColumn("GPU", "60px", (task) => task.latest.gpuPercent, show.percent),
-  numberColumn("GPU mem", "92px", (task) => task.latest.gpuBytes, show.bytes),
-  { title: "Where", width: "112px", value: (task) => task.latest.place?.label },
+  numberColumn("Time", "70px", (task) => task.seconds, show.seconds),
+  numberColumn("Spread", "70px", (task) => task.spread, show.seconds),
+  numberColumn("CPU", "70px", (task) => task.latest.cpuSeconds, show.seconds),
+  numberColumn("Memory", "80px", (task) => task.latest.rssBytes, show.bytes),
+  numberColumn("GPU", "54px", (task) => task.latest.gpuPercent, show.percent),
+  numberColumn("GPU mem", "86px", (task) => task.latest.gpuBytes, show.bytes),
+  { title: "Where", width: "104px", value: (task) => task.latest.place?.label },
   { title: "Notes", width: "minmax(0, 1fr)", className: "quiet",
     value: ({ latest }) => [latest.cause, latest.flags].filter(Boolean).join(", ") || null },
 ].filter((column) => tasks.some((task) => column.value(task) != null));
@@ -74,6 +73,7 @@ class Table {
     const row = element("div", "row", ...COLUMNS.map(({ value, render = String, className }) => {
       const cell = element("div", className, value(task) == null ? null : render(value(task)));
       cell.role = "cell";
+      cell.title = className === "number" ? "" : cell.textContent;
       return cell;
     }));
     row.role = "row";
