@@ -11,31 +11,35 @@
 #include "problems.h"
 
 #define TAG_PREFIX "tag."
+#define MAX_TAGS 500
 #define MAX_TAGS_KIB 64
 
-static void remove_tag(struct gf_buffer *tags, const char *key)
+/* Returns 0 if the key was there, otherwise how many tags are. */
+static size_t remove_tag(struct gf_buffer *tags, const char *key)
 {
-    size_t length = strlen(key);
+    size_t length = strlen(key), count = 0;
 
-    for (size_t at = 0, size; at < tags->length; at += size) {
+    for (size_t at = 0, size; at < tags->length; at += size, count++) {
         char *tag = tags->data + at;
 
         size = strcspn(tag, "\n") + 1;
         if (strncmp(tag, key, length) == 0 && tag[length] == '=') {
             tags->length -= size;
             memmove(tag, tag + size, tags->length - at + 1);
-            return;
+            return 0;
         }
     }
+    return count;
 }
 
 static int set_tag(struct gf_buffer *tags, const char *key, const char *value, struct gf_error *err)
 {
     if (!*key || strchr(key, '\n'))
         return gf_fail(err, "a tag needs a key on one line, as in tag.seed=1");
-    if (tags->length + strlen(key) + strlen(value) > (size_t)MAX_TAGS_KIB << 10)
-        return gf_fail(err, "a task's tags cannot exceed %d KiB", MAX_TAGS_KIB);
-    remove_tag(tags, key);
+    if (remove_tag(tags, key) >= MAX_TAGS ||
+        tags->length + strlen(key) + strlen(value) > (size_t)MAX_TAGS_KIB << 10)
+        return gf_fail(err, "a task cannot have over %d tags, or %d KiB of them", MAX_TAGS,
+                       MAX_TAGS_KIB);
     gf_buffer_add_text(tags, key);
     gf_buffer_add_char(tags, '=');
     for (size_t length; value[length = strcspn(value, "\n")]; value += length + 1) {

@@ -150,7 +150,7 @@ static void examine(struct rewrite *rewrite, struct gf_command command)
                 cut_pin(rewrite, &command, token);
         }
         wraps = gf_unwrap(&command);
-        if (strcmp(name, "srun") == 0)
+        if (program && strcmp(name, "srun") == 0)
             cut_srun(rewrite, program, wraps ? command.program : command.end);
     }
 }

@@ -147,6 +147,13 @@ START_TEST(values_can_hold_anything)
     ck_assert(!tasks[2].options->dir && !tasks[2].options->gpu_model);
 }
 
+START_TEST(tags_are_limited)
+{
+    for (int i = 0; i <= 500; i++)
+        gf_buffer_printf(&text, "#GPUFARM defaults tag.%d=x tag.0=y\n", i);
+    refused(text.data, "t:501:", "over 500 tags");
+}
+
 START_TEST(bad_directives_say_what_to_write)
 {
     static const char *const cases[][2] = {
@@ -313,7 +320,7 @@ START_TEST(stdin_is_read_to_its_end)
 
 UNIT_MAIN("taskfile", any_editors_file_gives_the_same_tasks,
           a_backslash_continues_a_line_as_in_bash, options_reach_their_tasks,
-          cards_are_shared_by_fraction_or_memory, values_can_hold_anything,
+          cards_are_shared_by_fraction_or_memory, values_can_hold_anything, tags_are_limited,
           bad_directives_say_what_to_write, tasks_wait_for_names_and_barriers,
           impossible_waits_are_refused, big_graphs_stay_linear,
           the_caller_judges_each_set_of_options_once, additions_stand_apart_or_leave_no_trace,
