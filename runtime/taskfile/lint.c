@@ -127,8 +127,9 @@ static bool is_wait(const struct gf_line *line, const struct gf_words *words,
 static bool refuse_in_commands(const struct gf_line *line, const struct gf_words *words,
                                struct gf_problems *problems)
 {
-    return gf_refuse_placement(line, words, problems) ||
-           gf_refuse_foreign_variables(line, words, problems);
+    bool placed = gf_refuse_placement(line, words, problems);
+
+    return gf_refuse_foreign_variables(line, words, problems) || placed;
 }
 
 /* The SCRIPT of bash -c SCRIPT, or NULL. */

@@ -1,5 +1,4 @@
 /* Finds lines that only prepare a shell, in the belief that later lines share it. */
-#include <fnmatch.h>
 #include <string.h>
 
 #include "gpufarm/buffer.h"
@@ -27,8 +26,10 @@ static bool writes_a_file(const struct gf_command *command)
 /* With arguments, a sourced script is taken for work unless its name says otherwise. */
 static bool sources_settings(const struct gf_command *command, const struct gf_token *script)
 {
-    return !gf_next_word(command, script) ||
-           fnmatch("*@(activate|env|setup|vars)*", basename(script->text), FNM_EXTMATCH) == 0;
+    const char *name = basename(script->text);
+
+    return !gf_next_word(command, script) || strstr(name, "activate") || strstr(name, "env") ||
+           strstr(name, "setup") || strstr(name, "vars");
 }
 
 static bool prepares(const struct gf_command *command, const char *name)
@@ -50,7 +51,7 @@ static bool prepares(const struct gf_command *command, const char *name)
                (strcmp(verb, "env") == 0 && operand + 1 < command->end &&
                 strcmp(operand[1].text, "activate") == 0);
     if (strcmp(name, "eval") == 0)
-        return strstr(verb, " hook") || strstr(verb, ".bash hook") || strstr(verb, " init ");
+        return strstr(verb, " hook") || strstr(verb, " init ");
     return strcmp(name, "set") == 0 || operand;
 }
 
@@ -64,12 +65,13 @@ static enum role role_of(const struct gf_command *command)
     if (!name)
         return command->first->kind == GF_TOKEN_ASSIGNMENT && !writes_a_file(command) ? PREPARES
                                                                                       : WORKS;
-    if (gf_listed(preparers, name))
-        return prepares(command, name) && !writes_a_file(command) && *command->then != '(' &&
-                       strcmp(command->then, "|") != 0
-                   ? PREPARES
-                   : WORKS;
-    return gf_listed("mkdir test [", name) ? ASSISTS : WORKS;
+    if (strcmp(name, "exec") == 0) /* with no program, it redirects the shell itself */
+        return gf_next_word(command, command->program) ? WORKS : PREPARES;
+    if (!gf_listed(preparers, name))
+        return gf_listed("mkdir test [", name) ? ASSISTS : WORKS;
+    if (writes_a_file(command) || gf_listed("| (", command->then))
+        return WORKS;
+    return prepares(command, name) ? PREPARES : WORKS;
 }
 
 static bool only_prepares(const struct gf_words *words)

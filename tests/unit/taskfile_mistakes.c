@@ -30,6 +30,7 @@ START_TEST(valid_lines_pass_unchanged)
         "A=1 run",
         "A=1; exit 3",
         "exit 1",
+        "exec run > log",
         "> empty",
         "eval \"run $A\"",
         "f() { run $1; }; f 1",
@@ -112,6 +113,7 @@ START_TEST(set_up_lines_belong_in_the_job_script)
         "set -euo pipefail",
         "ulimit -s unlimited",
         "unset A",
+        "exec > log 2>&1",
         "f() { run $1; }",
         "function f { run; }",
     };
