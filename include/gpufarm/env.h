@@ -25,6 +25,7 @@ void gf_env_unset_matching(struct gf_env *env, const char *pattern);
 /* Sets a variable, or unsets it when 'value' is NULL, also for the inside of Apptainer and
  * Singularity containers, where it survives --cleanenv and overrides the image. */
 void gf_env_export(struct gf_env *env, const char *name, const char *value);
+void gf_env_export_int(struct gf_env *env, const char *name, long long value);
 
 /* This process's own variable as a number, or 'fallback' when it is unset or not one. */
 long long gf_getenv_int(const char *name, long long fallback);

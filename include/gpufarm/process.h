@@ -1,21 +1,43 @@
-/* process.h - what /proc says about another process. */
+/* process.h - what /proc says about this host's processes. */
 #ifndef GPUFARM_PROCESS_H
 #define GPUFARM_PROCESS_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
+
+#include "gpufarm/alloc.h"
 
 struct gf_buffer;
 
 struct gf_process {
-    char name[16];
+    pid_t pid;
     pid_t parent;
+    pid_t group;
+    char name[16];
+    bool is_zombie;
+    uint64_t start_ticks;    /* tells it from a later process with its pid */
+    uint64_t caught_signals; /* bit N-1 for signal N */
 };
 
-/* Both return false when the process is gone or hidden. */
+struct gf_processes {
+    GF_ARRAY(struct gf_process) all;
+};
+
+/* Returns false if there is no such process. */
 bool gf_process_describe(pid_t pid, struct gf_process *process);
 
-/* Appends /proc/PID/'file' to 'out'. */
-bool gf_process_read(pid_t pid, const char *file, struct gf_buffer *out);
+/* Appends /proc/PID/'name' to 'out'. Returns false if that is gone, hidden or empty. */
+bool gf_process_read(pid_t pid, const char *name, struct gf_buffer *out);
+
+/* Whether it was started with this "NAME=value" in its environment. */
+bool gf_process_has_variable(pid_t pid, const char *entry);
+
+/* Replaces the contents with every process, in order of pid. Finds none if /proc belongs to another
+ * pid namespace, where its numbers would name the wrong processes. */
+void gf_processes_read(struct gf_processes *processes);
+
+bool gf_processes_descends(const struct gf_processes *processes, const struct gf_process *process,
+                           pid_t ancestor);
 
 #endif

@@ -3,6 +3,7 @@
 #define GPUFARM_SYSTEM_H
 
 #include <pthread.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -14,11 +15,17 @@ struct gf_error;
 int gf_read_file(const char *path, size_t limit, struct gf_buffer *out);
 int gf_read_all(int fd, size_t limit, struct gf_buffer *out);
 
+/* Appends what one read gives. Returns as read(2) does. */
+ssize_t gf_read_some(int fd, struct gf_buffer *out);
+
 /* Returns 0, or -1 with errno. */
 int gf_write_all(int fd, const void *bytes, size_t size);
 
 /* Starts a thread that receives no signals. Failure ends the process, as exhausted memory does. */
 pthread_t gf_start_thread(void *(*run)(void *), void *argument);
+
+/* Whether the farm takes this signal as a request to stop. */
+bool gf_is_stop_signal(int signal_number);
 
 /* The path of one of the project's private programs. The caller frees it. */
 char *gf_helper_path(const char *name);

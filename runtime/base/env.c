@@ -1,6 +1,7 @@
 #include "gpufarm/env.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -105,6 +106,14 @@ void gf_env_export(struct gf_env *env, const char *name, const char *value)
     assign(env, "APPTAINERENV_", name, value);
     assign(env, "SINGULARITYENV_", name, value);
     assign(env, "", name, value);
+}
+
+void gf_env_export_int(struct gf_env *env, const char *name, long long value)
+{
+    char text[24];
+
+    snprintf(text, sizeof text, "%lld", value);
+    gf_env_export(env, name, text);
 }
 
 long long gf_getenv_int(const char *name, long long fallback)

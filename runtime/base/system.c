@@ -21,7 +21,7 @@
 
 #define READ_BYTES 65536
 
-static ssize_t read_some(int fd, struct gf_buffer *out)
+ssize_t gf_read_some(int fd, struct gf_buffer *out)
 {
     ssize_t size = TEMP_FAILURE_RETRY(read(fd, gf_buffer_room(out, READ_BYTES), READ_BYTES));
 
@@ -36,7 +36,7 @@ int gf_read_all(int fd, size_t limit, struct gf_buffer *out)
     ssize_t size;
 
     do
-        size = read_some(fd, out);
+        size = gf_read_some(fd, out);
     while (size > 0 && out->length - start <= limit);
     if (size > 0)
         errno = EFBIG;
@@ -85,6 +85,12 @@ pthread_t gf_start_thread(void *(*run)(void *), void *argument)
         _exit(GF_EXIT_BROKEN);
     }
     return thread;
+}
+
+bool gf_is_stop_signal(int signal_number)
+{
+    return signal_number == SIGTERM || signal_number == SIGINT || signal_number == SIGHUP ||
+           signal_number == SIGUSR1 || signal_number == SIGUSR2;
 }
 
 /* Build tree and installation share this layout, so an installation can be moved. */
@@ -139,7 +145,7 @@ static int collect(pid_t pid, int fd, int64_t deadline_us, struct gf_buffer *out
         if (output.fd < 0 && waitpid(pid, &status, WNOHANG) == pid)
             return status;
         if (gf_poll(&output, 1, output.fd < 0 ? 200 : deadline_us - now_us) > 0 &&
-            read_some(fd, out) <= 0)
+            gf_read_some(fd, out) <= 0)
             output.fd = -1;
     }
     kill(-pid, SIGKILL);

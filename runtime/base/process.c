@@ -1,0 +1,101 @@
+#include "gpufarm/process.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/system.h"
+
+#define MAX_FILE_BYTES (16 << 20)
+
+/* The fields of /proc/PID/stat, numbered as in proc(5). */
+enum { STATE = 3, PARENT = 4, GROUP = 5, START_TIME = 22, CAUGHT_SIGNALS = 34 };
+
+bool gf_process_read(pid_t pid, const char *name, struct gf_buffer *out)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return gf_read_file(path, MAX_FILE_BYTES, out) == 0 && out->length;
+}
+
+static bool parse_stat(char *text, struct gf_process *process)
+{
+    char *name = strchr(text, '('), *rest = strrchr(text, ')'); /* a name may hold anything */
+    uint64_t fields[CAUGHT_SIGNALS + 1] = {0};
+
+    if (!name || !rest || strlen(rest) < 4)
+        return false;
+    snprintf(process->name, sizeof process->name, "%.*s", (int)(rest - name - 1), name + 1);
+    process->is_zombie = rest[2] == 'Z';
+    rest += 3;
+    for (int field = STATE + 1; field <= CAUGHT_SIGNALS; field++)
+        fields[field] = strtoull(rest, &rest, 10);
+    process->parent = (pid_t)fields[PARENT];
+    process->group = (pid_t)fields[GROUP];
+    process->start_ticks = fields[START_TIME];
+    process->caught_signals = fields[CAUGHT_SIGNALS];
+    return true;
+}
+
+bool gf_process_describe(pid_t pid, struct gf_process *process)
+{
+    struct gf_buffer stat = {0};
+    bool found = gf_process_read(pid, "stat", &stat) && parse_stat(stat.data, process);
+
+    process->pid = pid;
+    gf_buffer_free(&stat);
+    return found;
+}
+
+bool gf_process_has_variable(pid_t pid, const char *entry)
+{
+    struct gf_buffer entries = {0};
+    bool found = false;
+
+    gf_process_read(pid, "environ", &entries);
+    for (size_t at = 0; at < entries.length && !found; at += strlen(entries.data + at) + 1)
+        found = strcmp(entries.data + at, entry) == 0;
+    gf_buffer_free(&entries);
+    return found;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    return ((const struct gf_process *)a)->pid - ((const struct gf_process *)b)->pid;
+}
+
+void gf_processes_read(struct gf_processes *processes)
+{
+    char self[16] = "";
+    DIR *folder;
+
+    processes->all.count = 0;
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid() ||
+        !(folder = opendir("/proc")))
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        struct gf_process process;
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+
+        if (pid > 0 && gf_process_describe(pid, &process))
+            GF_PUSH(processes->all, process);
+    }
+    closedir(folder);
+}
+
+bool gf_processes_descends(const struct gf_processes *processes, const struct gf_process *process,
+                           pid_t ancestor)
+{
+    /* Bounded, because pids that were reused during the scan could form a loop. */
+    for (size_t steps = 0; process && steps < processes->all.count; steps++) {
+        if (process->parent == ancestor)
+            return true;
+        process = bsearch(&(struct gf_process){.pid = process->parent}, processes->all.items,
+                          processes->all.count, sizeof *process, compare_pids);
+    }
+    return false;
+}
