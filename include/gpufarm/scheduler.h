@@ -1,0 +1,181 @@
+/* scheduler.h - decides which task runs where.
+ * Performs no I/O and reads no clock, so simulations drive it exactly as the master does. */
+#ifndef GPUFARM_SCHEDULER_H
+#define GPUFARM_SCHEDULER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/attempt.h"
+#include "gpufarm/set.h"
+
+struct gf_error;
+struct gf_layout;
+struct gf_scheduler;
+struct gf_task_list;
+struct gf_task_options;
+
+#define GF_PER_GPU_AUTO 0
+#define GF_MAX_REPEATS 10000
+
+/* The master's own rank. Its cards wait for no message, so it is leased nothing ahead of time. */
+#define GF_MASTER_RANK 0
+
+struct gf_policy {
+    bool longest_first;
+    int per_gpu; /* tasks to a card, or GF_PER_GPU_AUTO */
+    int repeats;
+    int64_t deadline_us; /* or GF_NEVER */
+};
+
+/* Borrows 'list', which may grow. */
+struct gf_scheduler *gf_scheduler_create(const struct gf_policy *policy,
+                                         const struct gf_task_list *list);
+
+/* Accepts NULL. */
+void gf_scheduler_destroy(struct gf_scheduler *sched);
+
+/* Nodes are numbered as they are added, and all come before the first task is released.
+ * Borrows both arguments; 'ranks' has the rank of each of the layout's members. */
+void gf_scheduler_add_node(struct gf_scheduler *sched, const struct gf_layout *layout,
+                           const int *ranks);
+
+/* Returns 0 if such a task fits some node once that is idle; or -1 with the cause in 'err'. */
+int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_options *options,
+                       struct gf_error *err);
+
+/* Where a task stands when this start of the farm meets it. */
+struct gf_task_past {
+    enum gf_task_state state; /* only a pending one will run */
+    uint16_t repeats_done;
+    uint16_t failures;
+    bool failed_before; /* so it runs last */
+    struct gf_profile profile;
+};
+
+#define GF_NO_PAST ((struct gf_task_past){.profile = {-1, -1, -1, -1, -1}})
+
+/* Admit each new entry of the list in turn, barriers too, and then release them together. */
+void gf_scheduler_admit(struct gf_scheduler *sched, const struct gf_task_past *past);
+void gf_scheduler_release(struct gf_scheduler *sched);
+
+struct gf_placement {
+    int node;
+    int rank;
+    struct gf_set cards;
+    struct gf_set cores;
+    int threads; /* its fair number of cores for each card */
+};
+
+/* The right to run a task once. */
+struct gf_lease {
+    uint64_t number; /* never 0, and never used again */
+    uint64_t serial; /* counts leases from 1 */
+    uint32_t task;   /* index in the list */
+    uint32_t repeat;
+    uint32_t kind; /* tasks of one kind can take each other's place */
+    enum {
+        GF_LEASE_FREE,
+        GF_LEASE_WAITING, /* in its rank's backlog: of the placement, only the rank is known */
+        GF_LEASE_RECALLING,
+        GF_LEASE_RUNNING,
+        GF_LEASE_VACATED, /* its processes are gone, but its outcome is not yet certain */
+    } state;
+    int64_t since_us; /* when it was leased or, later, started */
+    unsigned flags;   /* once vacated: whether its card or cores were shared */
+    struct gf_placement placement;
+};
+
+/* NULL for a lease that is over. Valid until the next event or proposal. */
+const struct gf_lease *gf_scheduler_lease(const struct gf_scheduler *sched, uint64_t number);
+
+/* Visits every lease; '*cursor' starts at 0. Events may be applied along the way. */
+const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched, size_t *cursor);
+
+enum gf_event_type {
+    GF_EVENT_VACATED,   /* lease, flags; 'successor', if not 0, has taken its place */
+    GF_EVENT_ENDED,     /* a vacated lease, outcome, flags, exit_code, profile */
+    GF_EVENT_RECORDED,  /* task: its end is in the journal, so its dependents may start */
+    GF_EVENT_RETURNED,  /* lease: its rank never started it */
+    GF_EVENT_CHECKED,   /* node, card, healthy */
+    GF_EVENT_OCCUPIED,  /* node, card: a stranger is using it */
+    GF_EVENT_RANK_LOST, /* rank; its leases are ended or returned separately */
+    GF_EVENT_CANCELLED, /* task */
+    GF_EVENT_PAUSED,
+    GF_EVENT_RESUMED,
+};
+
+struct gf_event {
+    enum gf_event_type type;
+    uint64_t lease;
+    uint64_t successor;
+    uint32_t task;
+    int node;
+    int card;
+    int rank;
+    bool healthy;
+    enum gf_outcome outcome;
+    unsigned flags;
+    int exit_code;
+    struct gf_profile profile;
+};
+
+/* Records one fact. One about a lease that is over is stale, and ignored. */
+void gf_scheduler_apply(struct gf_scheduler *sched, int64_t now_us, const struct gf_event *event);
+
+enum gf_decision_type {
+    GF_DECISION_START,  /* lease: run it now */
+    GF_DECISION_LEASE,  /* lease: run it in place of the next task of its kind that succeeds */
+    GF_DECISION_RECALL, /* lease: give it back, unless it has started */
+    GF_DECISION_CANCEL, /* lease: give it back or stop it */
+    GF_DECISION_CHECK,  /* node, card, rank: run the health check */
+    GF_DECISION_RETIRE, /* node, card, retirement: it gets no more work */
+    GF_DECISION_EXCUSE, /* task: it failed on a bad card, and runs again */
+    GF_DECISION_BLOCK,  /* task: something that it needs did not succeed */
+};
+
+enum gf_retirement {
+    GF_RETIRED_FAILED_CHECK,
+    GF_RETIRED_FAILS_TASKS, /* which succeed on other cards */
+    GF_RETIRED_UNKILLABLE,
+    GF_RETIRED_RANK_LOST,
+};
+
+struct gf_decision {
+    enum gf_decision_type type;
+    uint64_t lease;
+    uint32_t task;
+    int node;
+    int card;
+    int rank;
+    enum gf_retirement retirement;
+};
+
+/* Fills 'next' with a due decision, which now holds, or returns false.
+ * Ask after every event, and a few times a second in any case. */
+bool gf_scheduler_propose(struct gf_scheduler *sched, int64_t now_us, struct gf_decision *next);
+
+struct gf_task_status {
+    enum gf_task_state state;
+    uint32_t failures;
+    bool awaits_record; /* other tasks wait for GF_EVENT_RECORDED */
+};
+
+struct gf_task_status gf_scheduler_task(const struct gf_scheduler *sched, uint32_t task);
+
+struct gf_progress {
+    size_t tasks[GF_TASK_STATES]; /* barriers are not counted */
+    size_t leases;
+    int usable_cards;
+};
+
+const struct gf_progress *gf_scheduler_progress(const struct gf_scheduler *sched);
+
+/* Whether anything is under way, or could start on the cards that are left. */
+bool gf_scheduler_has_work(const struct gf_scheduler *sched);
+
+/* A guess, or GF_UNKNOWN. It visits every lease. */
+int64_t gf_scheduler_time_left_us(const struct gf_scheduler *sched, int64_t now_us);
+
+#endif

@@ -1,0 +1,162 @@
+/* Tasks' states, and how the end of one releases or blocks those that wait for it. */
+#include "gpufarm/toposort.h"
+
+#include "state.h"
+
+/* Enough to learn from, without slowing the resume of a million tasks. */
+#define LESSONS_FROM_THE_PAST 50000
+
+static bool is_barrier(const struct gf_scheduler *sched, uint32_t task)
+{
+    return !spec_of(sched, task)->command;
+}
+
+void gf_task_set_state(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    if (!is_barrier(sched, index)) {
+        sched->progress.tasks[task->state]--;
+        sched->progress.tasks[state]++;
+    }
+    task->state = state;
+}
+
+/* All of its parents have ended. */
+static void resolve(struct gf_scheduler *sched, uint32_t index)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    if (task->state != GF_TASK_PENDING)
+        return;
+    if (!task->doomed && !is_barrier(sched, index)) {
+        gf_queue_push(sched, index, NULL);
+        return;
+    }
+    if (!is_barrier(sched, index))
+        announce(sched, (struct gf_decision){.type = GF_DECISION_BLOCK, .task = index});
+    gf_task_set_state(sched, index, task->doomed ? GF_TASK_BLOCKED : GF_TASK_DONE);
+    GF_PUSH(sched->unpropagated, index);
+}
+
+/* A loop rather than recursion, since a chain may be a million tasks long. */
+static void propagate(struct gf_scheduler *sched)
+{
+    while (sched->unpropagated.count) {
+        struct task *parent =
+            &sched->tasks.items[sched->unpropagated.items[--sched->unpropagated.count]];
+
+        parent->propagated = true;
+        for (uint32_t at = parent->first_link; at; at = sched->links.items[at - 1].next) {
+            const struct link *link = &sched->links.items[at - 1];
+            struct task *child = &sched->tasks.items[link->child];
+
+            child->doomed |= !link->any && parent->state != GF_TASK_DONE;
+            if (--child->open_parents == 0)
+                resolve(sched, link->child);
+        }
+    }
+}
+
+void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t index, unsigned what)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    if (task->awaits & what & AWAITS_RECORD)
+        sched->unrecorded--;
+    task->awaits &= ~what;
+    if (!task->awaits && !task->propagated && task->state != GF_TASK_PENDING &&
+        task->state != GF_TASK_RUNNING) {
+        GF_PUSH(sched->unpropagated, index);
+        propagate(sched);
+    }
+}
+
+void gf_task_finish(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    gf_task_set_state(sched, index, state);
+    if (task->first_link && !(task->awaits & AWAITS_RECORD)) {
+        task->awaits |= AWAITS_RECORD;
+        sched->unrecorded++;
+    }
+    gf_task_stop_awaiting(sched, index, state == GF_TASK_FAILED ? 0 : AWAITS_CARD_VERDICT);
+}
+
+void gf_task_requeue(struct gf_scheduler *sched, uint32_t index, const struct card *avoided)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    if (task->cancelled) {
+        gf_task_set_state(sched, index, GF_TASK_CANCELLED);
+        gf_task_stop_awaiting(sched, index, AWAITS_CARD_VERDICT);
+        return;
+    }
+    task->propagated = false;
+    gf_task_set_state(sched, index, GF_TASK_PENDING);
+    gf_queue_push(sched, index, avoided);
+}
+
+void gf_scheduler_admit(struct gf_scheduler *sched, const struct gf_task_past *past)
+{
+    const struct gf_task *spec = spec_of(sched, sched->tasks.count);
+    size_t stride = sched->list->tasks.count / LESSONS_FROM_THE_PAST + 1;
+
+    GF_RESERVE(sched->tasks, sched->list->tasks.count);
+    GF_PUSH(sched->tasks, (struct task){.past = past->profile,
+                                        .state = past->state,
+                                        .repeats_done = past->repeats_done,
+                                        .failures = past->failures,
+                                        .failed_before = past->failed_before,
+                                        .ever_failed = past->failed_before,
+                                        .propagated = past->state != GF_TASK_PENDING});
+    if (!spec->command)
+        return;
+    sched->progress.tasks[past->state]++;
+    if (past->state == GF_TASK_PENDING)
+        sched->unstarted_repeats += GF_MAX(sched->policy.repeats - past->repeats_done - 1, 0);
+    sched->lowest_priority = GF_MIN(sched->lowest_priority, spec->options->priority);
+    if (past->profile.seconds >= 0 && sched->tasks.count % stride == 0)
+        gf_forecast_learn(sched->forecast, spec->command, &past->profile, 0, -1);
+}
+
+static void link_new_edges(struct gf_scheduler *sched)
+{
+    GF_RESERVE(sched->links, sched->list->edges.count);
+    while (sched->links.count < sched->list->edges.count) {
+        const struct gf_edge *edge = &sched->list->edges.items[sched->links.count];
+        struct task *parent = &sched->tasks.items[edge->parent];
+        struct task *child = &sched->tasks.items[edge->child];
+
+        GF_PUSH(sched->links, (struct link){edge->child, parent->first_link, edge->any});
+        parent->first_link = sched->links.count;
+        if (parent->propagated)
+            child->doomed |= !edge->any && parent->state != GF_TASK_DONE;
+        else
+            child->open_parents++;
+    }
+}
+
+void gf_scheduler_release(struct gf_scheduler *sched)
+{
+    size_t first = sched->parents_first.count;
+
+    GF_RESERVE(sched->parents_first, sched->tasks.count);
+    gf_toposort(sched->list, first, sched->links.count, sched->parents_first.items + first, NULL,
+                NULL);
+    sched->parents_first.count = sched->tasks.count;
+    link_new_edges(sched);
+    gf_order_rank(sched, first);
+    for (uint32_t index = first; index < sched->tasks.count; index++)
+        if (!sched->tasks.items[index].open_parents)
+            resolve(sched, index);
+    propagate(sched);
+}
+
+struct gf_task_status gf_scheduler_task(const struct gf_scheduler *sched, uint32_t index)
+{
+    const struct task *task = &sched->tasks.items[index];
+
+    return (struct gf_task_status){task->state, task->failures, task->awaits & AWAITS_RECORD};
+}

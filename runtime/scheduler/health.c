@@ -1,0 +1,278 @@
+/* Tells a bad card from bad commands.
+ *
+ * A failure brings on the health check. Since a broken card can pass that, a run of quick failures
+ * also puts the card on trial: it rests while its victims are tried, one at a time, on a card that
+ * is doing well. Two successes there condemn it. A failure there clears it, and makes the next
+ * trial harder to come by, so that a sweep with many bad commands repeats only a few of them. */
+#include "state.h"
+
+#define QUICK_SECONDS 60
+#define MAX_SUSPICIOUS_STREAK 48
+#define ACQUITTALS_TO_CONDEMN 2
+#define TRUST_US (60 * GF_SECOND)
+
+/* The longest that a card rests between tasks, and that its victims' dependents are kept waiting.
+ */
+#define PATIENCE_US (30 * GF_SECOND)
+#define REVIEW_INTERVAL_US (100 * GF_MILLISECOND)
+
+static bool has_witness(const struct gf_scheduler *sched)
+{
+    return sched->streaking_cards < sched->progress.usable_cards;
+}
+
+bool gf_card_accepts(const struct gf_scheduler *sched, const struct card *card, bool trial)
+{
+    if (card->checking)
+        return false;
+    if (trial)
+        return !card->streak || !has_witness(sched);
+    return !card->resting_until_us;
+}
+
+static void wake(struct gf_scheduler *sched, struct card *card)
+{
+    card->resting_until_us = 0;
+    gf_queue_reopen_node(sched, card->node);
+}
+
+/* Lets the failures so far stand, as far as their dependents are concerned. */
+static void judge_victims(struct gf_scheduler *sched, struct card *card)
+{
+    while (card->judged_victims < card->victims.count)
+        gf_task_stop_awaiting(sched, card->victims.items[card->judged_victims++],
+                              AWAITS_CARD_VERDICT);
+}
+
+static void close_case(struct gf_scheduler *sched, struct card *card)
+{
+    judge_victims(sched, card);
+    for (size_t i = 0; i < card->victims.count; i++) {
+        struct task *victim = &sched->tasks.items[card->victims.items[i]];
+
+        if (victim->victim_of == card->id)
+            victim->victim_of = 0;
+    }
+    sched->streaking_cards -= card->streak > 0;
+    card->victims.count = card->judged_victims = 0;
+    card->streak = card->acquittals = 0;
+    card->trial = 0;
+    wake(sched, card);
+}
+
+/* Once its dependents have been told of the failure, it is too late. */
+static bool can_revive(const struct task *task)
+{
+    return task->victim_of && task->state == GF_TASK_FAILED && !task->cancelled &&
+           !(task->propagated && task->first_link);
+}
+
+static void excuse(struct gf_scheduler *sched, uint32_t index, const struct card *card)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    task->failures -= task->failures > 0;
+    if (can_revive(task)) {
+        announce(sched, (struct gf_decision){.type = GF_DECISION_EXCUSE, .task = index});
+        gf_task_requeue(sched, index, card->retired ? NULL : card);
+    }
+}
+
+void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retirement why)
+{
+    if (card->retired)
+        return;
+    card->retired = true;
+    gf_set_remove(&sched->nodes.items[card->node].open_cards, card->index);
+    sched->progress.usable_cards--;
+    sched->checks -= card->checking;
+    card->checking = false;
+    announce(sched, (struct gf_decision){.type = GF_DECISION_RETIRE,
+                                         .node = card->node,
+                                         .card = card->index,
+                                         .retirement = why});
+    if (why == GF_RETIRED_FAILED_CHECK || why == GF_RETIRED_FAILS_TASKS)
+        for (size_t i = 0; i < card->victims.count; i++)
+            if (sched->tasks.items[card->victims.items[i]].victim_of)
+                excuse(sched, card->victims.items[i], card);
+    close_case(sched, card);
+    for (size_t i = 0; i < sched->active_kinds.count; i++) {
+        struct kind *kind = sched->active_kinds.items[i];
+
+        if (kind->need.avoided_card && !gf_fits_anywhere(sched, &kind->need))
+            kind->avoid_until_us = 0;
+    }
+}
+
+static void check(struct gf_scheduler *sched, struct card *card)
+{
+    const struct node *node = &sched->nodes.items[card->node];
+
+    card->checking = true;
+    sched->checks++;
+    announce(sched,
+             (struct gf_decision){.type = GF_DECISION_CHECK,
+                                  .node = card->node,
+                                  .card = card->index,
+                                  .rank = node->ranks[node->layout->cards[card->index].owner]});
+}
+
+/* Sends the latest victim that has no retry of its own to another card. */
+static void begin_trial(struct gf_scheduler *sched, struct card *card)
+{
+    size_t oldest = card->victims.count - GF_MIN(card->victims.count, MAX_SUSPICIOUS_STREAK);
+
+    for (size_t i = card->victims.count; !card->trial && i-- > oldest;) {
+        uint32_t index = card->victims.items[i];
+        struct task *task = &sched->tasks.items[index];
+        struct need need = gf_need_of(sched, spec_of(sched, index)->options, task->alone);
+
+        need.avoided_card = card->id;
+        if (task->victim_of != card->id)
+            continue;
+        if (task->state == GF_TASK_PENDING || task->state == GF_TASK_RUNNING) {
+            card->trial = index + 1;
+        } else if (can_revive(task) && gf_fits_anywhere(sched, &need)) {
+            card->trial = index + 1;
+            task->on_trial = true;
+            excuse(sched, index, card);
+        }
+    }
+}
+
+static void deliberate(struct gf_scheduler *sched, struct card *card)
+{
+    if (card->retired || card->checking)
+        return;
+    if (card->streak >= sched->suspicious_streak && has_witness(sched)) {
+        /* If every task fails once and then succeeds, success elsewhere proves nothing. */
+        if (card->acquittals >= ACQUITTALS_TO_CONDEMN && sched->any_clean_success) {
+            gf_card_retire(sched, card, GF_RETIRED_FAILS_TASKS);
+            return;
+        }
+        if (card->acquittals < ACQUITTALS_TO_CONDEMN)
+            begin_trial(sched, card);
+    }
+    if (card->trial)
+        card->resting_until_us = card->failed_us + PATIENCE_US;
+    else
+        wake(sched, card);
+}
+
+/* A victim has had its next attempt. */
+static void hear_witness(struct gf_scheduler *sched, uint32_t index, bool succeeded)
+{
+    struct task *task = &sched->tasks.items[index];
+    struct card *accused = task->victim_of ? sched->cards.items[task->victim_of - 1] : NULL;
+
+    task->victim_of = 0;
+    task->on_trial = false;
+    if (!accused)
+        return;
+    accused->acquittals += succeeded;
+    if (accused->trial == index + 1) {
+        accused->trial = 0;
+        if (!succeeded)
+            sched->suspicious_streak = GF_MIN(2 * GF_MAX(sched->suspicious_streak, accused->streak),
+                                              GF_MAX(MAX_SUSPICIOUS_STREAK, 2 * accused->streak));
+    }
+    deliberate(sched, accused);
+}
+
+void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *lease)
+{
+    struct card *cards = sched->nodes.items[lease->placement.node].cards;
+
+    sched->any_clean_success |= !sched->tasks.items[lease->task].ever_failed;
+    GF_EACH (index, &lease->placement.cards)
+        if (cards[index].victims.count)
+            close_case(sched, &cards[index]);
+    hear_witness(sched, lease->task, true);
+}
+
+static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index, bool quick)
+{
+    struct task *task = &sched->tasks.items[index];
+
+    task->victim_of = card->id;
+    task->awaits |= AWAITS_CARD_VERDICT;
+    GF_PUSH(card->victims, index);
+    if (card->retired) {
+        excuse(sched, index, card);
+        close_case(sched, card);
+        return;
+    }
+    sched->streaking_cards += quick && !card->streak;
+    card->streak += quick;
+    card->failed_us = sched->now_us;
+    if (!card->troubled)
+        GF_PUSH(sched->troubled_cards, card);
+    card->troubled = true;
+    if (!card->checking && (sched->now_us >= card->trusted_until_us ||
+                            (quick && card->streak == sched->suspicious_streak)))
+        check(sched, card);
+    deliberate(sched, card);
+}
+
+/* The task has been requeued or marked failed, but its dependents have not been told. */
+void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
+                      const struct gf_event *event)
+{
+    struct card *cards = sched->nodes.items[lease->placement.node].cards;
+    struct task *task = &sched->tasks.items[lease->task];
+    bool never_started = event->exit_code == 126 || event->exit_code == 127;
+    bool was_on_trial = task->on_trial;
+    bool quick = event->outcome == GF_OUTCOME_FAILED && event->profile.seconds < QUICK_SECONDS &&
+                 !task->victim_of;
+
+    hear_witness(sched, lease->task, false);
+    if (sched->rehearsal || never_started || was_on_trial)
+        return;
+    GF_EACH (index, &lease->placement.cards)
+        accuse(sched, &cards[index], lease->task, quick);
+}
+
+void gf_health_checked(struct gf_scheduler *sched, struct card *card, bool healthy)
+{
+    if (!card->checking)
+        return;
+    if (!healthy) {
+        gf_card_retire(sched, card, GF_RETIRED_FAILED_CHECK);
+        return;
+    }
+    card->checking = false;
+    card->trusted_until_us = sched->now_us + TRUST_US;
+    sched->checks--;
+    deliberate(sched, card);
+}
+
+/* Ends waits that have gone on long enough, or that no further task will shed light on. */
+void gf_health_review(struct gf_scheduler *sched)
+{
+    size_t kept = 0;
+
+    if (sched->now_us < sched->next_review_us && sched->progress.leases)
+        return;
+    sched->next_review_us = sched->now_us + REVIEW_INTERVAL_US;
+    for (size_t i = 0; i < sched->troubled_cards.count; i++) {
+        struct card *card = sched->troubled_cards.items[i];
+        bool overdue = sched->now_us >= card->failed_us + PATIENCE_US;
+
+        if (card->trial && sched->tasks.items[card->trial - 1].cancelled)
+            hear_witness(sched, card->trial - 1, false);
+        if (overdue)
+            wake(sched, card);
+        if (!card->checking && !card->trial &&
+            (overdue || (!card->tasks && (!sched->queued || !sched->progress.leases))))
+            judge_victims(sched, card);
+        card->troubled = card->victims.count > 0;
+        if (card->troubled)
+            sched->troubled_cards.items[kept++] = card;
+    }
+    sched->troubled_cards.count = kept;
+
+    /* Which cards may host a trial changes without any task ending on them. */
+    for (size_t i = 0; i < sched->active_kinds.count; i++)
+        if (sched->active_kinds.items[i]->need.trial)
+            gf_queue_reopen_kind(sched, sched->active_kinds.items[i]);
+}

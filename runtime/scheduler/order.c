@@ -1,0 +1,133 @@
+/* Which ready task goes first. */
+#include <string.h>
+
+#include "state.h"
+
+/* Ranking again visits every task, so it waits for the end of a large run, where order matters,
+ * and then takes about a hundredth of the master's time. */
+#define MAX_RANKED_AGAIN 10000
+#define RANKING_PAUSE_PER_TASK_US 100
+
+/* A round trip to the master costs more than misplacing a task this short. */
+#define BRIEF_SECONDS 0.05
+
+/* A task that is this small a part of each card's remaining work can start a little late. */
+#define AMPLE_TIME_FACTOR 4
+
+static float known_seconds(const struct gf_scheduler *sched, uint32_t index)
+{
+    const struct gf_task *spec = spec_of(sched, index);
+
+    if (spec->estimate_us)
+        return (float)((double)spec->estimate_us / GF_SECOND);
+    return GF_MAX(sched->tasks.items[index].past.seconds, 0);
+}
+
+static void estimate(struct gf_scheduler *sched, uint32_t index)
+{
+    struct task *task = &sched->tasks.items[index];
+    const char *command = spec_of(sched, index)->command;
+    float seconds = known_seconds(sched, index);
+
+    if (seconds == 0 && command)
+        seconds = gf_forecast_seconds(sched->forecast, command);
+    if (task->queued)
+        sched->queued_seconds += seconds - task->seconds;
+    task->seconds = task->path_seconds = seconds;
+}
+
+/* Sets the expected times of the released tasks from position 'first' on. */
+void gf_order_rank(struct gf_scheduler *sched, size_t first)
+{
+    double known_sum = 0;
+    size_t known = 0;
+
+    for (uint32_t index = first; index < sched->tasks.count; index++) {
+        const struct task *task = &sched->tasks.items[index];
+
+        if (task->state == GF_TASK_PENDING)
+            estimate(sched, index);
+        known_sum += task->seconds;
+        known += task->seconds > 0;
+    }
+
+    /* Unknown tasks go after the estimated ones that are long, and before those that are short. */
+    float unknown_seconds = known ? (float)(known_sum / (double)known / 2) : 0;
+
+    for (size_t position = sched->tasks.count; position-- > first;) {
+        uint32_t index = sched->parents_first.items[position];
+        struct task *task = &sched->tasks.items[index];
+        float tail_seconds = 0;
+
+        for (uint32_t at = task->first_link; at; at = sched->links.items[at - 1].next) {
+            const struct task *child = &sched->tasks.items[sched->links.items[at - 1].child];
+
+            tail_seconds = GF_MAX(tail_seconds, child->path_seconds);
+        }
+        task->path_seconds = tail_seconds + task->seconds;
+        if (task->seconds == 0 && spec_of(sched, index)->command)
+            task->path_seconds += unknown_seconds;
+    }
+}
+
+/* Lets what finished tasks have taught change the order of those that wait. */
+void gf_order_refresh(struct gf_scheduler *sched)
+{
+    size_t affected = sched->links.count ? sched->tasks.count : sched->queued;
+
+    if (!sched->forecast_changed || sched->now_us < sched->next_ranking_us ||
+        affected > MAX_RANKED_AGAIN)
+        return;
+    sched->forecast_changed = false;
+    sched->next_ranking_us = sched->now_us + (int64_t)affected * RANKING_PAUSE_PER_TASK_US;
+    if (sched->links.count)
+        gf_order_rank(sched, 0);
+    else
+        for (size_t i = 0; i < sched->active_kinds.count; i++) {
+            const struct kind *kind = sched->active_kinds.items[i];
+
+            for (size_t at = 0; at < kind->heap.count; at++)
+                estimate(sched, kind->heap.items[at].task);
+        }
+    gf_queue_rekey(sched);
+}
+
+static bool orders_by_time(const struct gf_scheduler *sched)
+{
+    bool one_slot = sched->cards.count == 1 && sched->policy.per_gpu == 1;
+
+    return sched->policy.longest_first && !one_slot;
+}
+
+/* From the top bits down: tier, priority, repeat (which interleaves them), expected time. */
+uint64_t gf_order_key(const struct gf_scheduler *sched, uint32_t index)
+{
+    const struct task *task = &sched->tasks.items[index];
+    uint32_t time_bits = 0; /* positive floats sort like their bits */
+    bool too_late = false;
+
+    if (task->on_trial)
+        return 0;
+    if (orders_by_time(sched)) {
+        memcpy(&time_bits, &task->path_seconds, sizeof time_bits);
+        too_late = expected_us(task) > sched->policy.deadline_us - sched->now_us;
+    }
+
+    uint64_t tier = (uint64_t)too_late << 1 | task->failed_before;
+    uint64_t priority = GF_MAX_PRIORITY - spec_of(sched, index)->options->priority;
+
+    return tier << 62 | priority << 41 | (uint64_t)task->repeats_done << 27 |
+           (INT32_MAX - time_bits) >> 4;
+}
+
+/* Whether waiting in a backlog, while later tasks start elsewhere, could lengthen the run. */
+bool gf_order_matters(const struct gf_scheduler *sched, uint32_t index)
+{
+    double seconds = sched->tasks.items[index].path_seconds;
+
+    if (spec_of(sched, index)->options->priority > sched->lowest_priority)
+        return true;
+    return orders_by_time(sched) && seconds > BRIEF_SECONDS &&
+           seconds > 1.1 * sched->queued_seconds / (double)sched->queued &&
+           AMPLE_TIME_FACTOR * seconds * sched->progress.usable_cards > sched->queued_seconds;
+}

@@ -1,0 +1,295 @@
+/* state.h - what the scheduler's files share. */
+#ifndef GPUFARM_SCHEDULER_STATE_H
+#define GPUFARM_SCHEDULER_STATE_H
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/clock.h"
+#include "gpufarm/map.h"
+#include "gpufarm/scheduler.h"
+#include "gpufarm/task.h"
+#include "gpufarm/topology.h"
+
+#include "forecast.h"
+
+/* Why a finished task's dependents have not been told yet. */
+enum { AWAITS_RECORD = 1, AWAITS_CARD_VERDICT = 2 };
+
+struct task {
+    struct gf_profile past;
+    float seconds;       /* expected; 0 when nothing is known */
+    float path_seconds;  /* the same, up to the end of its longest chain of dependents */
+    uint32_t first_link; /* to its dependents; links count from 1 */
+    uint32_t open_parents;
+    uint32_t lease;     /* its entry in the lease table, from 1 */
+    uint32_t victim_of; /* id of the card that may be to blame for its latest failure */
+    uint16_t repeats_done;
+    uint16_t failures;
+    uint8_t state; /* enum gf_task_state */
+    unsigned awaits : 2;
+    bool queued : 1;
+    bool doomed : 1; /* a parent that it needs did not succeed */
+    bool propagated : 1;
+    bool cancelled : 1;
+    bool failed_before : 1;
+    bool ever_failed : 1;
+    bool alone : 1; /* it ran out of memory on a shared card */
+    bool on_trial : 1;
+};
+
+struct link {
+    uint32_t child;
+    uint32_t next : 31;
+    uint32_t any : 1;
+};
+
+/* Holds whatever sits on a card, and how far the card is trusted. */
+struct card {
+    uint32_t id; /* from 1, across the farm */
+    int node;
+    int index;
+    bool home_overlaps; /* another card has some of the same cores */
+
+    int tasks;
+    int pooled_tasks; /* those that use all of its cores, together */
+    int auto_tasks;
+    int share;
+    int64_t memory_bytes;
+    float cpu_cores;
+    int ways;              /* with automatic sharing, the most tasks that those on it allow */
+    int64_t busy_until_us; /* GF_NEVER when unknown */
+    uint32_t card_joins;   /* these two count the times that sharing began */
+    uint32_t core_joins;
+    int64_t task_time_us; /* 'tasks', integrated over time up to 'changed_us' */
+    int64_t changed_us;
+
+    bool retired;
+    bool occupied;
+    bool checking;
+    bool troubled; /* listed in the scheduler's troubled cards */
+    int64_t trusted_until_us;
+    int64_t resting_until_us;
+    int64_t failed_us;
+    int streak;     /* quick failures since its last success */
+    int acquittals; /* how many of those tasks have succeeded elsewhere */
+    uint32_t trial; /* the task that is being tried elsewhere, plus 1 */
+    GF_ARRAY(uint32_t) victims;
+    size_t judged_victims; /* the first ones no longer hold up their dependents */
+};
+
+struct node {
+    const struct gf_layout *layout;
+    const int *ranks;
+    struct card *cards;
+    struct gf_set open_cards; /* neither retired nor wholly taken */
+    struct gf_set spare_cores;
+    struct gf_set exclusive_cores;
+    int64_t rss_bytes; /* expected of its automatically shared tasks */
+};
+
+/* What a task asks of a node. */
+struct need {
+    int gpus;
+    int share;
+    int cores;
+    bool automatic;
+    bool trial;
+    uint32_t avoided_card; /* an id */
+    int64_t memory_bytes;
+    const char *model;
+};
+
+/* Resources that are being cleared for a task which others would otherwise keep overtaking. */
+struct hold {
+    int node; /* -1: none */
+    struct gf_set cards;
+    struct gf_set cores;
+    int64_t clear_us; /* GF_NEVER when unknown */
+};
+
+struct entry {
+    uint64_t key; /* lower goes first */
+    uint32_t task;
+};
+
+/* The ready tasks that have one need. */
+struct kind {
+    uint32_t number;
+    struct need need;
+    GF_ARRAY(struct entry) heap;
+    uint64_t *hopeful_nodes; /* bits: it has not failed to fit there since something was freed */
+    int cursor;
+    bool active;
+    bool hopeless; /* no node is left that could ever fit it */
+    int64_t avoid_until_us;
+    struct hold hold;
+};
+
+/* What a running task has been given, and what it takes to give that back. */
+struct claim {
+    struct gf_placement placement;
+    int penalty;
+    bool pooled;
+    bool automatic;
+    int share;
+    int ways;
+    int64_t memory_bytes;
+    int64_t rss_bytes;
+    float cpu_cores;
+};
+
+struct lease {
+    struct gf_lease public;
+    struct claim claim;
+    uint64_t starts_before; /* the farm's count of starts when it was leased */
+    uint32_t older, newer;  /* neighbours among the waiting leases, or the free ones */
+    uint32_t rank_epoch;
+    uint32_t joins[2];
+    int64_t task_time_us;
+    float crowding; /* the mean number of tasks on its card */
+};
+
+struct rank {
+    bool lost;
+    bool hungry;
+    uint32_t kind; /* of its latest start */
+    uint32_t epoch;
+    int running; /* tasks of that kind, since it last changed */
+    int waiting;
+};
+
+struct gf_scheduler {
+    struct gf_policy policy;
+    const struct gf_task_list *list;
+    struct gf_progress progress;
+    int64_t now_us;
+    bool paused;
+    GF_ARRAY(struct gf_decision) outbox;
+    size_t outbox_taken;
+
+    GF_ARRAY(struct task) tasks;
+    GF_ARRAY(struct link) links;
+    GF_ARRAY(uint32_t) parents_first; /* the released tasks */
+    GF_ARRAY(uint32_t) unpropagated;
+    size_t unrecorded;
+    size_t unstarted_repeats; /* beyond each unfinished task's next one */
+
+    GF_ARRAY(struct node) nodes;
+    GF_ARRAY(struct card *) cards;
+    GF_ARRAY(struct rank) ranks;
+    bool rehearsal; /* CPU slots stand in for cards */
+
+    GF_ARRAY(struct kind *) kinds;
+    GF_ARRAY(struct kind *) active_kinds;
+    struct gf_map kind_numbers;
+    size_t queued;
+    double queued_seconds;
+    int lowest_priority;
+
+    struct gf_forecast *forecast;
+    bool forecast_changed;
+    int64_t next_ranking_us;
+    double recent_seconds; /* a moving mean of attempts; negative before the first */
+
+    GF_ARRAY(struct lease) leases;
+    uint32_t free_lease, oldest_waiting, newest_waiting;
+    uint64_t serial, starts;
+    size_t waiting, recalling;
+    struct kind *leased_kind; /* of all the waiting leases */
+    GF_ARRAY(int) hungry_ranks;
+    size_t hungry_taken;
+
+    GF_ARRAY(struct card *) troubled_cards;
+    int64_t next_review_us;
+    int checks;
+    int streaking_cards;
+    int suspicious_streak;
+    bool any_clean_success;
+};
+
+static inline const struct gf_task *spec_of(const struct gf_scheduler *sched, uint32_t task)
+{
+    return &sched->list->tasks.items[task];
+}
+
+static inline int64_t expected_us(const struct task *task)
+{
+    return (int64_t)((double)task->seconds * GF_SECOND);
+}
+
+static inline void announce(struct gf_scheduler *sched, struct gf_decision decision)
+{
+    GF_PUSH(sched->outbox, decision);
+}
+
+/* graph.c */
+void gf_task_set_state(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
+void gf_task_finish(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
+void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t task, unsigned what);
+void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
+
+/* order.c */
+void gf_order_rank(struct gf_scheduler *sched, size_t first);
+void gf_order_refresh(struct gf_scheduler *sched);
+uint64_t gf_order_key(const struct gf_scheduler *sched, uint32_t task);
+bool gf_order_matters(const struct gf_scheduler *sched, uint32_t task);
+
+/* queue.c */
+struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_options *options,
+                       bool alone);
+void gf_queue_push(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
+void gf_queue_forget(struct gf_scheduler *sched, uint32_t task);
+uint32_t gf_queue_take(struct gf_scheduler *sched, struct kind *kind, size_t position);
+void gf_queue_sort_kinds(struct gf_scheduler *sched);
+void gf_queue_rekey(struct gf_scheduler *sched);
+void gf_queue_reopen_node(struct gf_scheduler *sched, int node);
+void gf_queue_reopen_kind(const struct gf_scheduler *sched, struct kind *kind);
+
+/* fit.c */
+struct offer {
+    struct gf_set cards; /* that may be used */
+    struct gf_set barred_cores;
+    bool as_if_idle;
+    bool pack; /* fill shared cards one by one, to leave whole ones for other tasks */
+};
+
+bool gf_card_suits(const struct node *node, int card, const struct need *need);
+bool gf_fit(const struct gf_scheduler *sched, int node, const struct need *need,
+            const struct gf_appetite *appetite, const struct offer *offer, struct claim *claim);
+bool gf_fit_idle_node(const struct gf_scheduler *sched, int node, const struct need *need,
+                      struct claim *claim);
+bool gf_fits_anywhere(const struct gf_scheduler *sched, const struct need *need);
+
+/* resources.c */
+void gf_resources_take(struct gf_scheduler *sched, struct lease *lease);
+void gf_resources_return(struct gf_scheduler *sched, struct lease *lease);
+
+/* dispatch.c */
+bool gf_dispatch(struct gf_scheduler *sched);
+bool gf_dispatch_has_room(struct gf_scheduler *sched, struct kind *kind, uint32_t task);
+
+/* hold.c */
+void gf_hold_update(struct gf_scheduler *sched, struct kind *kind);
+
+/* lease.c */
+struct lease *gf_lease_find(const struct gf_scheduler *sched, uint64_t number);
+struct lease *gf_lease_grant(struct gf_scheduler *sched, struct kind *kind, size_t position,
+                             int rank);
+void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct claim *claim);
+void gf_lease_vacate(struct gf_scheduler *sched, struct lease *lease);
+void gf_lease_recall(struct gf_scheduler *sched, struct lease *lease, enum gf_decision_type type);
+void gf_lease_free(struct gf_scheduler *sched, struct lease *lease);
+
+/* steal.c */
+bool gf_steal(struct gf_scheduler *sched);
+bool gf_lease_ahead(struct gf_scheduler *sched);
+
+/* health.c */
+bool gf_card_accepts(const struct gf_scheduler *sched, const struct card *card, bool trial);
+void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retirement why);
+void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *lease);
+void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
+                      const struct gf_event *event);
+void gf_health_checked(struct gf_scheduler *sched, struct card *card, bool healthy);
+void gf_health_review(struct gf_scheduler *sched);
+
+#endif
