@@ -37,6 +37,7 @@ include worker/gpu/module.am
 include worker/topology/module.am
 include worker/launch/module.am
 include worker/warm/module.am
+include worker/supervisor/module.am
 include worker/agent/module.am
 
 check_PROGRAMS += $(UNIT_TESTS)

@@ -1,0 +1,37 @@
+/* agent.h - the part of every rank that drives its cards: it keeps the workers and a short backlog,
+ * and tells the master what happens. It never waits for a file or a child. */
+#ifndef GPUFARM_AGENT_H
+#define GPUFARM_AGENT_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct gf_agent;
+struct gf_devices;
+struct gf_message;
+struct gf_terms;
+struct gf_transport;
+
+/* Borrows its arguments, except that it copies 'environment', from which tasks' is derived. */
+struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_devices *devices,
+                                 char *const *environment, struct gf_transport *transport);
+
+/* Workers that remain end their tasks. Accepts NULL. */
+void gf_agent_destroy(struct gf_agent *agent);
+
+/* A message from the master, other than GF_EXIT. */
+void gf_agent_receive(struct gf_agent *agent, const struct gf_message *message);
+
+/* This rank has been asked to stop. A second SIGINT kills at once. */
+void gf_agent_signal(struct gf_agent *agent, int signal_number);
+
+/* Also ends gf_agent_wait when 'fd' is readable. 'tag' is a single bit, for telling which. */
+void gf_agent_watch(struct gf_agent *agent, int fd, unsigned tag);
+
+/* Sleeps for at most 'timeout_us' and attends to the workers. Returns the readable fds' tags. */
+unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us);
+
+/* The master has been silent for too long. The tasks here have been ended. */
+bool gf_agent_is_cut_off(const struct gf_agent *agent);
+
+#endif

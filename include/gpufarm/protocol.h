@@ -1,0 +1,112 @@
+/* protocol.h - what the master and the agents say to each other. Each pair's messages arrive in
+ * order. Times are on the agent's monotonic clock. */
+#ifndef GPUFARM_PROTOCOL_H
+#define GPUFARM_PROTOCOL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "gpufarm/attempt.h"
+#include "gpufarm/logs.h"
+#include "gpufarm/set.h"
+
+enum gf_message_type {
+    /* To the master. */
+    GF_HELLO,     /* body: its view of the host; or a text that says why it has none */
+    GF_PULSE,     /* int64_t: the time now */
+    GF_READY,     /* gf_set: the slots that strangers are using */
+    GF_RUNNING,   /* gf_started */
+    GF_ENDED,     /* gf_ended, and GF_ENDED_* texts */
+    GF_RETURNED,  /* uint64_t: a lease that it never started */
+    GF_CHECKED,   /* int: a slot; and a text if the card is at fault */
+    GF_SAMPLED,   /* gf_sample, with a slot for its device */
+    GF_SIGNALLED, /* int: a signal that asks the farm to stop */
+    GF_TROUBLE,   /* a text: why no more tasks should start */
+    GF_BYE,
+
+    /* To an agent. */
+    GF_FIRST_TO_AGENT,
+    GF_WELCOME = GF_FIRST_TO_AGENT, /* gf_welcome, and GF_WELCOME_* texts */
+    GF_ECHO,                        /* int64_t: the time in a pulse that has arrived */
+    GF_START,                       /* gf_order, and every GF_ORDER_* text */
+    GF_LEASE,                       /* the same without a place: it goes into the backlog */
+    GF_RECALL,                      /* uint64_t: a lease to return, unless it has started */
+    GF_CANCEL,                      /* uint64_t: a lease to return or stop */
+    GF_CHECK,                       /* int: a slot */
+    GF_STOP,                        /* int64_t: the grace, after which tasks are killed */
+    GF_FINISH,                      /* end the workers, then say GF_BYE */
+    GF_EXIT,                        /* bool: whether every rank is there to finalise MPI */
+};
+
+struct gf_welcome {
+    uint32_t session;
+    int slot_count;
+    struct gf_set owned_slots;
+    int16_t devices[]; /* for each slot, its index in the rank's gf_devices, or -1 */
+};
+
+enum {
+    GF_WELCOME_RUN_DIR,
+    GF_WELCOME_HOST,
+    GF_WELCOME_TOKEN,
+    GF_WELCOME_DEAD_TOKENS, /* of killed sessions, one to a line, whose processes may live on */
+};
+
+struct gf_order {
+    uint64_t lease;
+    uint64_t serial;
+    int64_t timeout_us; /* 0: none */
+    uint32_t kind;
+    uint32_t task_id;
+    uint32_t attempt;
+    uint32_t repeat;
+    bool cold;
+    /* With a place. */
+    int slot;
+    int cores;
+    int threads;
+};
+
+enum {
+    GF_ORDER_COMMAND,
+    GF_ORDER_DIR,
+    GF_ORDER_NAME,
+    /* The place, as lists such as "0-3". */
+    GF_ORDER_SLOTS,
+    GF_ORDER_CPUS,
+    GF_ORDER_NUMA_NODES,
+};
+
+struct gf_started {
+    uint64_t lease;
+    int64_t start_us;
+};
+
+struct gf_ended {
+    uint64_t lease;
+    uint64_t successor; /* the lease from the backlog that has taken its place, or 0 */
+    int64_t start_us;
+    int64_t wall_us;
+    struct gf_usage usage;
+    enum gf_outcome outcome;
+    int exit_code;
+    int signal;
+    unsigned flags;
+    bool has_output;
+    bool doubtful; /* a stop signal may have reached it before reaching the farm */
+};
+
+enum { GF_ENDED_SCRIPTS, GF_ENDED_COLD_REASON };
+
+/* A process that oversleeps by this much was suspended, and cannot blame others for the silence. */
+#define GF_FROZEN_US (3 * INT64_C(1000000))
+
+/* What every rank knows from the command line. */
+struct gf_terms {
+    enum gf_log_mode logs;
+    int64_t grace_us;
+    int64_t silence_us; /* a rank that has not heard from the master for this long ends its tasks */
+    const char *preload;
+};
+
+#endif

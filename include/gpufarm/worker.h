@@ -1,0 +1,57 @@
+/* worker.h - the process that starts, times and reaps one task at a time, and what an agent says
+ * to it. The two are joined by a socket; when that closes, the worker ends its task and leaves. */
+#ifndef GPUFARM_WORKER_H
+#define GPUFARM_WORKER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "gpufarm/protocol.h"
+
+/* Not "gpufarm...", so that 'pkill -9 gpufarm' leaves workers to clear up. */
+#define GF_WORKER_NAME "gf-worker"
+#define GF_WORKER_SOCKET 3
+
+/* In the environment of every process of one start of the farm. */
+#define GF_SESSION_VARIABLE "GPUFARM_SESSION"
+
+/* A process that outlives SIGKILL by this long is taken to be unkillable. */
+#define GF_UNKILLABLE_US (30 * INT64_C(1000000))
+
+enum gf_worker_message_type {
+    /* To a worker. */
+    GF_WORKER_ENVIRONMENT, /* body: "NAME=value" strings, each terminated */
+    GF_WORKER_PLACE,       /* gf_worker_place, and GF_PLACE_* texts */
+    GF_WORKER_RUN,         /* gf_order, and its texts up to the name */
+    GF_WORKER_STOP,        /* gf_worker_stop */
+    GF_WORKER_EXPIRY,      /* int64_t: when to kill the task, unless a later time arrives first */
+
+    /* To the agent. */
+    GF_WORKER_ENDED,   /* as GF_ENDED */
+    GF_WORKER_TROUBLE, /* a text */
+    GF_WORKER_GONE,    /* bool, from the guard: whether it could end every process */
+};
+
+struct gf_worker_place {
+    struct gf_set cpus;
+    struct gf_set numa_nodes;
+    enum gf_log_mode logs;
+    uint32_t session;
+    int64_t grace_us;
+};
+
+enum { GF_PLACE_RUN_DIR, GF_PLACE_HOST };
+
+struct gf_worker_stop {
+    enum gf_outcome outcome;
+    int64_t grace_us;
+};
+
+/* Serves the agent on GF_WORKER_SOCKET until that closes. */
+void gf_worker_serve(void);
+
+/* Waits for the child that serves, and ends whatever it leaves behind if it is killed. */
+void gf_worker_guard(pid_t worker_pid);
+
+#endif

@@ -1,0 +1,119 @@
+/* Starts tasks on workers, and passes their ends on to the master. */
+#include "gpufarm/telemetry.h"
+#include "state.h"
+
+/* While tasks are shorter than this, the master hears only of their ends, which halves the
+ * journal. */
+#define BRISK_US (20 * GF_MILLISECOND)
+
+static bool may_start(const struct gf_agent *agent)
+{
+    return !agent->stopping &&
+           (agent->expiry_us == GF_NEVER || gf_monotonic_us() < agent->expiry_us);
+}
+
+static void run(struct gf_agent *agent, struct worker *worker, const struct gf_message *message)
+{
+    const char *const *texts = message->texts;
+
+    worker->order = *(const struct gf_order *)message->body;
+    worker->start_us = gf_monotonic_us();
+    worker->announced = false;
+    gf_workers_renew(agent, worker);
+    gf_workers_send(worker, GF_MESSAGE(GF_WORKER_RUN, &worker->order, texts[GF_ORDER_COMMAND],
+                                       texts[GF_ORDER_DIR], texts[GF_ORDER_NAME]));
+    if (!gf_set_is_empty(&worker->place.devices))
+        worker->watch = gf_telemetry_watch(agent->telemetry, &worker->place.devices, worker->guard,
+                                           worker->start_us);
+    agent->announce_us =
+        GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? BRISK_US : 0));
+}
+
+void gf_agent_start(struct gf_agent *agent, const struct gf_message *message)
+{
+    const struct gf_order *order = message->body;
+    struct worker *worker = may_start(agent) ? gf_workers_find(agent, message) : NULL;
+
+    if (worker)
+        run(agent, worker, message);
+    else
+        gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &order->lease, NULL));
+}
+
+static void report(struct gf_agent *agent, struct worker *worker, struct gf_ended *ended,
+                   const struct gf_message *message)
+{
+    struct gf_message next;
+    struct gf_order order;
+
+    if (worker->watch)
+        ended->flags |=
+            gf_telemetry_finish(agent->telemetry, worker->watch, gf_monotonic_us(), &ended->usage);
+    worker->watch = NULL;
+    worker->order.lease = 0;
+    worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
+    agent->brisk = ended->wall_us < BRISK_US;
+
+    /* After anything but a success the master decides, since the card may be at fault. */
+    if (ended->outcome == GF_OUTCOME_DONE && !worker->unkillable && may_start(agent) &&
+        gf_backlog_take(agent, worker->order.kind, &order, &next)) {
+        ended->successor = order.lease;
+        run(agent, worker, &next);
+    }
+    gf_agent_tell(agent, GF_MESSAGE(GF_ENDED, ended, message->texts[GF_ENDED_SCRIPTS],
+                                    message->texts[GF_ENDED_COLD_REASON]));
+}
+
+void gf_agent_ended(struct gf_agent *agent, struct worker *worker, const struct gf_message *message)
+{
+    struct gf_ended ended = *(const struct gf_ended *)message->body;
+
+    report(agent, worker, &ended, message);
+}
+
+/* A busy worker has been killed. If its guard was too, the task's processes are still at large. */
+void gf_agent_lost(struct gf_agent *agent, struct worker *worker)
+{
+    struct gf_ended ended = {.lease = worker->order.lease,
+                             .start_us = worker->start_us,
+                             .wall_us = GF_UNKNOWN,
+                             .usage = GF_USAGE_UNKNOWN,
+                             .outcome = GF_OUTCOME_INTERRUPTED,
+                             .exit_code = GF_UNKNOWN,
+                             .signal = GF_UNKNOWN,
+                             .has_output = true};
+
+    if (worker->unkillable ||
+        (!worker->cleared_up &&
+         !gf_sweep(gf_env_get(&agent->env, GF_SESSION_VARIABLE), worker->order.task_id, 0)))
+        ended.flags |= GF_FLAG_UNKILLABLE;
+    report(agent, worker, &ended, GF_SIGNAL(GF_WORKER_ENDED));
+}
+
+void gf_agent_announce(struct gf_agent *agent, int64_t now_us)
+{
+    agent->announce_us = GF_NEVER;
+    for (size_t i = 0; i < agent->workers.count; i++) {
+        struct worker *worker = agent->workers.items[i];
+        int64_t due_us = worker->start_us + (agent->brisk ? BRISK_US : 0);
+
+        if (!worker->order.lease || worker->announced)
+            continue;
+        worker->announced = now_us >= due_us;
+        if (worker->announced)
+            gf_agent_tell(agent,
+                          GF_MESSAGE(GF_RUNNING,
+                                     (&(struct gf_started){worker->order.lease, worker->start_us}),
+                                     NULL));
+        else
+            agent->announce_us = GF_MIN(agent->announce_us, due_us);
+    }
+}
+
+void gf_agent_stop_task(struct worker *worker, enum gf_outcome outcome, int64_t grace_us)
+{
+    struct gf_worker_stop stop = {outcome, grace_us};
+
+    if (worker->order.lease)
+        gf_workers_send(worker, GF_MESSAGE(GF_WORKER_STOP, &stop, NULL));
+}

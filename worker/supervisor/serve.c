@@ -1,0 +1,199 @@
+/* A worker's loop: orders from the agent, signals, and its task's deadlines. */
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/error.h"
+#include "gpufarm/process.h"
+#include "gpufarm/scripts.h"
+#include "gpufarm/spawn.h"
+#include "gpufarm/topology.h"
+#include "port.h"
+#include "state.h"
+
+#define GUARD_DIED SIGRTMIN
+
+void gf_worker_tell(struct worker *worker, const struct gf_message *message)
+{
+    gf_buffer_clear(&worker->out);
+    gf_message_put(&worker->out, message);
+    gf_write_all(GF_WORKER_SOCKET, worker->out.data, worker->out.length);
+}
+
+void gf_worker_complain(struct worker *worker, const struct gf_error *err)
+{
+    gf_worker_tell(worker, &(struct gf_message){GF_WORKER_TROUBLE, .texts = {err->text}});
+}
+
+static void set_environment(struct worker *worker, const struct gf_message *message)
+{
+    const char *end = (const char *)message->body + message->body_size;
+    GF_ARRAY(char *) entries = {0};
+
+    for (const char *entry = message->body; entry < end; entry += strlen(entry) + 1)
+        GF_PUSH(entries, (char *)entry);
+    GF_PUSH(entries, NULL);
+    gf_env_free(&worker->env);
+    gf_env_init(&worker->env, entries.items);
+    free(entries.items);
+
+    if (worker->port > 0) {
+        gf_env_export_int(&worker->env, "MASTER_PORT", worker->port);
+        gf_env_export_int(&worker->env, "PET_MASTER_PORT", worker->port); /* torchrun's */
+    }
+}
+
+static void set_place(struct worker *worker, const struct gf_message *message)
+{
+    struct gf_error err;
+
+    worker->place = *(const struct gf_worker_place *)message->body;
+    if (!worker->run_dir) {
+        worker->run_dir = gf_strdup(message->texts[GF_PLACE_RUN_DIR]);
+        worker->host = gf_strdup(message->texts[GF_PLACE_HOST]);
+    }
+    if (gf_bind(&worker->place.cpus, &worker->place.numa_nodes, &err) < 0)
+        gf_worker_complain(worker, &err);
+}
+
+static void obey(struct worker *worker, const struct gf_message *message)
+{
+    const struct gf_worker_stop *stop = message->body;
+
+    if (message->type == GF_WORKER_ENVIRONMENT)
+        set_environment(worker, message);
+    else if (message->type == GF_WORKER_PLACE)
+        set_place(worker, message);
+    else if (message->type == GF_WORKER_RUN)
+        gf_task_begin(worker, message);
+    else if (message->type == GF_WORKER_STOP && worker->task.leader)
+        gf_task_stop(worker, stop->outcome, stop->grace_us);
+    else if (message->type == GF_WORKER_EXPIRY)
+        worker->expiry_us = *(const int64_t *)message->body;
+}
+
+/* A task that is already stopping keeps its grace: launchers kill a rank within a second of TERM,
+ * and that must not cut a checkpoint short. */
+static void leave(struct worker *worker)
+{
+    worker->leaving = true;
+    if (worker->task.leader && worker->task.result.outcome != GF_OUTCOME_INTERRUPTED)
+        gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, 0);
+}
+
+static void read_orders(struct worker *worker)
+{
+    struct gf_message message;
+    size_t offset = 0;
+
+    if (gf_read_some(GF_WORKER_SOCKET, &worker->in) <= 0)
+        leave(worker);
+    while (gf_message_next(&worker->in, &offset, &message))
+        obey(worker, &message);
+    gf_buffer_drop(&worker->in, offset);
+}
+
+static bool is_from_slurm(const struct signalfd_siginfo *info)
+{
+    struct gf_process sender;
+
+    return gf_process_describe((pid_t)info->ssi_pid, &sender) &&
+           strcmp(sender.name, "slurmstepd") == 0;
+}
+
+static void read_signals(struct worker *worker, int fd, int64_t now_us)
+{
+    struct signalfd_siginfo infos[16];
+    ssize_t size = read(fd, infos, sizeof infos);
+
+    for (ssize_t i = 0; i < size / (ssize_t)sizeof *infos; i++) {
+        int number = (int)infos[i].ssi_signo;
+
+        if (number == SIGCONT && is_from_slurm(&infos[i]))
+            worker->slurm_continued_us = now_us;
+        if (number == GUARD_DIED)
+            leave(worker);
+        if (gf_is_stop_signal(number) && worker->task.leader) {
+            gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, worker->place.grace_us);
+
+            /* When Slurm signals a worker, it signals everything below it too. */
+            worker->task.group_termed |= number == SIGTERM && is_from_slurm(&infos[i]);
+        }
+    }
+    if (worker->task.leader)
+        gf_task_reap(worker, now_us);
+}
+
+static int listen_for_signals(void)
+{
+    sigset_t wanted;
+
+    sigemptyset(&wanted);
+    for (int number = 1; number <= GUARD_DIED; number++)
+        if (gf_is_stop_signal(number) || number == SIGCHLD || number == SIGCONT ||
+            number == GUARD_DIED)
+            sigaddset(&wanted, number);
+    prctl(PR_SET_PDEATHSIG, GUARD_DIED);
+    return signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+/* Returns how long the next wait may be. */
+static int64_t tend(struct worker *worker, int64_t now_us)
+{
+    if (now_us >= worker->expiry_us && worker->task.result.outcome == GF_OUTCOME_RUNNING)
+        gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, 0);
+
+    int64_t due_us = gf_task_tend(worker, now_us);
+
+    return (worker->expiry_us > now_us ? GF_MIN(due_us, worker->expiry_us) : due_us) - now_us;
+}
+
+static void serve_once(struct worker *worker, int signal_fd)
+{
+    int64_t before_us = gf_monotonic_us();
+    int64_t timeout_us = worker->task.leader ? tend(worker, before_us) : GF_NEVER;
+    bool silent = worker->task.leader && !worker->task.result.has_output;
+    struct pollfd fds[] = {{signal_fd, POLLIN, 0},
+                           {silent ? worker->output.read_fd : -1, POLLIN, 0},
+                           {worker->leaving ? -1 : GF_WORKER_SOCKET, POLLIN, 0}};
+
+    gf_poll(fds, GF_COUNT(fds), timeout_us);
+
+    int64_t now_us = gf_monotonic_us();
+
+    /* The whole job was suspended, the master with it: allow time to hear from it again. */
+    if (now_us - before_us - GF_FROZEN_US > timeout_us)
+        worker->expiry_us = GF_MAX(worker->expiry_us, now_us + GF_FROZEN_US);
+
+    /* In this order, a task that ended before it was told to stop keeps its own outcome. */
+    if (fds[0].revents)
+        read_signals(worker, signal_fd, now_us);
+    if (fds[1].revents && worker->task.leader)
+        gf_task_take_output(worker);
+    if (fds[2].revents)
+        read_orders(worker);
+}
+
+void gf_worker_serve(void)
+{
+    struct worker worker = {.port = gf_claim_port(),
+                            .expiry_us = GF_NEVER,
+                            .spawner = gf_spawner_create(),
+                            .output = GF_OUTPUT_INIT,
+                            .hasher.cache = gf_script_cache_create()};
+    int signal_fd = listen_for_signals();
+    struct gf_error err;
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    gf_symptoms_init(&worker.symptoms);
+    while (!worker.leaving || worker.task.leader)
+        serve_once(&worker, signal_fd);
+    if (gf_output_collect(&worker.output, true, &err) < 0)
+        gf_worker_complain(&worker, &err);
+    _exit(0);
+}
