@@ -388,27 +388,3 @@ int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_er
     run->history = gf_history_create();
     return run->dir ? gf_run_load(run, err) : -1;
 }
-
-void gf_run_freeze(struct gf_run *run)
-{
-    gf_history_destroy(run->history);
-    run->history = NULL;
-}
-
-void gf_run_close(struct gf_run *run)
-{
-    gf_run_freeze(run);
-    for (size_t i = 0; i < run->slots.count; i++)
-        free(run->slots.items[i].samples.items);
-    free(run->dir);
-    free(run->sessions.items);
-    free(run->slots.items);
-    free(run->places.items);
-    free(run->attempts.items);
-    free(run->tasks.items);
-    free(run->order.items);
-    gf_strings_free(&run->strings);
-    gf_arena_free(&run->arena);
-    gf_map_free(&run->slot_numbers);
-    gf_map_free(&run->place_numbers);
-}

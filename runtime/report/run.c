@@ -1,9 +1,35 @@
 #include "run.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "gpufarm/buffer.h"
+#include "gpufarm/history.h"
+
+void gf_run_freeze(struct gf_run *run)
+{
+    gf_history_destroy(run->history);
+    run->history = NULL;
+}
+
+void gf_run_close(struct gf_run *run)
+{
+    gf_run_freeze(run);
+    for (size_t i = 0; i < run->slots.count; i++)
+        free(run->slots.items[i].samples.items);
+    free(run->dir);
+    free(run->sessions.items);
+    free(run->slots.items);
+    free(run->places.items);
+    free(run->attempts.items);
+    free(run->tasks.items);
+    free(run->order.items);
+    gf_strings_free(&run->strings);
+    gf_arena_free(&run->arena);
+    gf_map_free(&run->slot_numbers);
+    gf_map_free(&run->place_numbers);
+}
 
 const struct gf_run_attempt *gf_current_attempt(const struct gf_run *run,
                                                 const struct gf_run_task *task)

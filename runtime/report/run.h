@@ -131,7 +131,7 @@ static inline const struct gf_run_attempt *gf_run_attempt(const struct gf_run *r
 }
 
 #define GF_EACH_ATTEMPT(attempt, run, task)                                                        \
-    for (const struct gf_run_attempt *attempt = gf_run_attempt(run, (task)->first_attempt);        \
+    for (const struct gf_run_attempt *(attempt) = gf_run_attempt(run, (task)->first_attempt);      \
          (attempt); (attempt) = gf_run_attempt(run, (attempt)->next))
 
 static inline const struct gf_run_place *gf_place_of(const struct gf_run *run,

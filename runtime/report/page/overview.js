@@ -39,7 +39,9 @@ function showFigures() {
   const others = statesPresent.filter((state) => state !== "done");
   const showHours = unlessUnknown((value) => (value < 10 ? value.toPrecision(2) : value.toFixed()));
 
-  addFigure("Tasks done", `${show.count(summary.done)} of ${show.count(summary.tasks)}`,
+  addFigure("Tasks done",
+    element("span", "", show.count(summary.done),
+      element("small", "quiet", ` of ${show.count(summary.tasks)}`)),
     ...others.map((state) => dot(TONES[state], `${show.count(summary[state])} ${state}`)));
   addFigure("Wall time", show.seconds(wall),
     bound ? `${(wall / bound).toFixed(2)}× its bound of ${show.seconds(bound)}` : null);
@@ -112,7 +114,7 @@ function showProvenance() {
       Job: session.job_id,
       gpufarm: session.version,
       MPI: session.mpi_version,
-      "Git commit": session.git_commit && session.git_commit + (session.git_dirty ? " (dirty)" : ""),
+      "Git commit": session.git_commit?.concat(session.git_dirty ? " (dirty)" : ""),
       Modules: session.modules?.replaceAll(":", "  "),
       Variables: Object.entries(session.variables).map((pair) => pair.join("=")).join("\n"),
     }));
@@ -124,8 +126,8 @@ const describeAttempt = (attempt) =>
     .filter(Boolean).join("  ·  ");
 
 function attemptDetails(attempt, isOpen) {
-  const heading = dot(TONES[attempt.outcome], `Attempt ${attempt.number}: ${describeAttempt(attempt)}`);
-  return foldable(heading, isOpen, {
+  const heading = `Attempt ${attempt.number}: ${describeAttempt(attempt)}`;
+  return foldable(dot(TONES[attempt.outcome], heading), isOpen, {
     Started: attempt.start == null
       ? `in pass ${attempt.place.pass}` : `${show.seconds(attempt.start)} into the run`,
     CPUs: attempt.place.cpus,

@@ -8,12 +8,18 @@ const COLLATOR = new Intl.Collator("en", { numeric: true });
 const numberColumn = (title, width, value, render) =>
   ({ title, width, value, render, className: "number" });
 
+// Shortened in the middle, since the commands of a sweep often differ only at the end.
+function commandCell(text) {
+  const line = text.replace(/\s/g, " ");
+  return element("div", "command code", element("span", "", cut(line.slice(0, -16), 300)),
+    element("span", "", line.slice(-16)));
+}
+
 const COLUMNS = [
   numberColumn("Id", `${String(tasks.length).length * 9 + 34}px`, (task) => task.id),
   { title: "State", width: "96px", value: (task) => task.state,
     render: (state) => dot(TONES[state], state) },
-  { title: "Command", width: "minmax(0, 4fr)", value: titleOf, className: "code",
-    render: (text) => cut(text, 300) },
+  { title: "Command", width: "minmax(0, 4fr)", value: titleOf, render: commandCell },
   { title: "Tags", width: "minmax(0, 1fr)", value: (task) => task.tags },
   numberColumn("Time", "70px", (task) => task.seconds, show.seconds),
   numberColumn("Spread", "70px", (task) => task.spread, show.seconds),
@@ -50,19 +56,20 @@ class Table {
   sort(column, button) {
     const sign = button.ariaSort === "ascending" ? -1 : 1;
     const compare = column.className === "number" ? (a, b) => a - b : COLLATOR.compare;
+    const inOrder = ([a], [b]) =>
+      (a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b));
 
     for (const other of $("columns").children) other.removeAttribute("aria-sort");
     button.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-    this.sorted = tasks.map((task) => [column.value(task), task])
-      .sort(([a], [b]) => (a == null || b == null ? (a == null) - (b == null) : sign * compare(a, b)))
+    this.sorted = tasks.map((task) => [column.value(task), task]).sort(inOrder)
       .map(([, task]) => task);
     this.list();
   }
 
   list() {
     this.listed = this.sorted.filter((task) => task.isListed);
-    $("count").textContent = this.listed.length === tasks.length
-      ? show.count(tasks.length) : `${show.count(this.listed.length)} of ${show.count(tasks.length)}`;
+    $("count").textContent = show.count(this.listed.length) +
+      (this.listed.length < tasks.length ? ` of ${show.count(tasks.length)}` : "");
     $("rows").parentNode.style.height =
       `${Math.min(this.listed.length * ROW_HEIGHT, TALLEST_SCROLL)}px`;
     $("scroller").scrollTop = 0;

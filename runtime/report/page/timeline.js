@@ -112,7 +112,8 @@ class Timeline {
     pen.globalAlpha = attempt.task.isListed ? 1 : 0.18;
     pen.fillStyle = colour(TONES[attempt.outcome]);
     if (length < 4) {
-      pen.fillRect(Math.floor(left), y, Math.max(Math.ceil(length), 1), height);
+      const thinnest = attempt.outcome === "done" ? 1 : 2;
+      pen.fillRect(Math.floor(left), y, Math.max(Math.ceil(length), thinnest), height);
       return;
     }
     pen.beginPath();
@@ -143,11 +144,11 @@ class Timeline {
   }
 
   // A sample stands for the time since the one before, so the curves are steps.
-  traceCurve(pen, samples, shareOf, bottom) {
+  traceCurve(pen, samples, reading, full, bottom) {
     let previous = null;
     pen.beginPath();
-    for (const sample of samples.filter((each) => shareOf(each) != null)) {
-      const y = bottom - clamp(shareOf(sample), 0, 1) * (CURVE_HEIGHT - 1);
+    for (const sample of samples.filter((each) => each[reading] != null)) {
+      const y = bottom - clamp(sample[reading] / full, 0, 1) * (CURVE_HEIGHT - 1);
       if (previous?.end === sample.start) pen.lineTo(this.x(sample.start), y);
       else pen.moveTo(this.x(sample.start), y);
       pen.lineTo(this.x(sample.end), y);
@@ -168,10 +169,9 @@ class Timeline {
     }
     pen.globalAlpha = 1;
     pen.lineWidth = 1.25;
-    this.traceCurve(pen, samples, ({ percent }) => (percent == null ? null : percent / 100), bottom);
+    this.traceCurve(pen, samples, "percent", 100, bottom);
     pen.strokeStyle = colour("memory");
-    this.traceCurve(pen, samples, ({ bytes }) => (bytes == null ? null : bytes / lane.fullBytes),
-      bottom);
+    this.traceCurve(pen, samples, "bytes", lane.fullBytes, bottom);
   }
 
   drawLane(paper, lane, y) {
@@ -237,7 +237,8 @@ class Timeline {
       slot && [lane.label, slot.model, slot.pci].filter(Boolean).join("  ·  "),
       slot?.cpus && `CPUs ${slot.cpus}`,
       slot?.retired,
-      attempt && dot(TONES[attempt.outcome], `Task ${attempt.task.id}: ${describeAttempt(attempt)}`),
+      attempt &&
+        dot(TONES[attempt.outcome], `Task ${attempt.task.id}: ${describeAttempt(attempt)}`),
       attempt && element("span", "code", cut(titleOf(attempt.task), 240)),
       attempt?.flags,
       sample?.percent != null && dot("use", `${show.percent(sample.percent)} utilisation`),
