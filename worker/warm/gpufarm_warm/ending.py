@@ -1,0 +1,63 @@
+"""Spares a task the dismantling of the preloaded packages, when nothing could come of it."""
+
+from __future__ import annotations
+
+import gc
+import io
+import sys
+import weakref
+from types import FunctionType
+from typing import Any
+
+from .preload import Preload
+
+
+def _is_open(stream: Any) -> bool:
+    """Python flushes the standard streams in any case, and their raw ends hold nothing."""
+    if isinstance(stream, (io.FileIO, io.BytesIO, io.StringIO)):
+        return False
+    return not stream.closed and stream.writable()
+
+
+def _needs_finalising() -> bool:
+    """Whether the task has left an open file or an object with __del__. Frozen ones are unseen."""
+    objects = gc.get_objects()
+    kinds = set(map(type, objects))
+    if any(isinstance(getattr(kind, "__del__", None), FunctionType) for kind in kinds):
+        return True
+    streams = tuple(kind for kind in kinds if io.IOBase.__base__ in kind.__mro__)
+    try:
+        return any(_is_open(item) for item in objects if type(item) in streams)
+    except (ValueError, AttributeError):  # detached, or only half a stream
+        return True
+
+
+def shorten(preload: Preload) -> None:
+    """The last atexit handler. Python goes on to clear every module in sys.modules."""
+    if preload.own_files or _needs_finalising():
+        gc.unfreeze()
+    else:
+        for name in preload.module_names:
+            sys.modules.pop(name, None)
+
+
+def _disarm(function: str) -> list[Any]:
+    registry = weakref.finalize._registry  # type: ignore[attr-defined]
+    found = [
+        finaliser
+        for finaliser, entry in registry.items()
+        if getattr(entry.func, "__qualname__", "") == function
+    ]
+    for finaliser in found:
+        finaliser.atexit = False
+    return found
+
+
+def take_temporary_folders() -> list[Any]:
+    """Returns the removers of those that packages made on import, which a task must not run."""
+    return _disarm("TemporaryDirectory._cleanup")
+
+
+def prepare() -> None:
+    take_temporary_folders()
+    _disarm("_del_library")  # by which PyTorch unregisters its operators

@@ -1,0 +1,67 @@
+/* gf-interpose.so - loaded into a warm-start server, and idle except while that imports.
+ * It shows the server which variables compiled code reads, by appending their names to a file. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LOG_VARIABLE "GPUFARM_GETENV_LOG"
+
+static char *look_up(const char *name)
+{
+    size_t length = strlen(name);
+
+    for (char **entry = environ; length && entry && *entry; entry++) {
+        if (**entry == *name && strncmp(*entry, name, length) == 0 && (*entry)[length] == '=')
+            return *entry + length + 1;
+    }
+    return NULL;
+}
+
+char *getenv(const char *name)
+{
+    const char *log = look_up(LOG_VARIABLE);
+
+    if (log) {
+        int saved_errno = errno;
+        int fd = open(log, O_WRONLY | O_APPEND | O_CLOEXEC);
+
+        if (fd >= 0) {
+            (void)!write(fd, name, strlen(name) + 1);
+            close(fd);
+        }
+        errno = saved_errno;
+    }
+    return look_up(name);
+}
+
+char *secure_getenv(const char *name)
+{
+    return getenv(name);
+}
+
+static int is_libtorch(void *library)
+{
+    static _Thread_local void *latest;
+    static _Thread_local int answer;
+    Dl_info info;
+
+    if (library != latest)
+        answer = dladdr(library, &info) && strstr(info.dli_fname, "/libtorch_cpu.so");
+    latest = library;
+    return answer;
+}
+
+/* Loading PyTorch registers thousands of operators, each with a destructor that unregisters it.
+ * Running those would be the larger part of a warm task's overhead, and changes nothing. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+int __cxa_atexit(void (*destroy)(void *), void *object, void *library)
+{
+    static _Atomic(int (*)(void (*)(void *), void *, void *)) next;
+
+    if (!next)
+        next = dlsym(RTLD_NEXT, "__cxa_atexit");
+    return look_up(LOG_VARIABLE) && is_libtorch(library) ? 0 : next(destroy, object, library);
+}

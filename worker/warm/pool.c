@@ -1,0 +1,326 @@
+/* The agent's servers: finds the one that matches a task, or starts it. */
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpufarm/error.h"
+#include "gpufarm/set.h"
+#include "gpufarm/system.h"
+#include "gpufarm/text.h"
+#include "key.h"
+
+#define MAX_MESSAGE_BYTES 200000
+
+/* A server that refused its tasks is remembered, so that the imports are not tried again. */
+#define MAX_REMEMBERED 256
+
+/* Room in the server's arguments for a task to write its own command. */
+#define TITLE_BYTES 2048
+
+static const char died[] = "the preloaded interpreter died";
+
+struct server {
+    int socket; /* -1 once it has stopped */
+    pid_t pid;
+    bool ready;
+    char *refusal;
+    bool refuses_once; /* it died in service, and the next task may start another */
+    uint64_t last_use;
+    struct gf_key key; /* of the task that it was started for */
+    struct gf_map depends_on;
+};
+
+struct gf_warm_pool {
+    char *modules;
+    int limit;
+    int news_fd;
+    uint64_t uses;
+    GF_ARRAY(struct server) servers;
+    GF_ARRAY(pid_t) unreaped;
+    struct gf_map turned_away; /* digests of the tasks that found the pool full */
+    struct gf_error reason;
+
+    /* The task in hand. */
+    struct gf_line line;
+    struct gf_python_line python;
+    struct gf_key key;
+    struct gf_buffer target;
+};
+
+int gf_warm_check_modules(const char *modules, struct gf_error *err)
+{
+    for (const char *at = modules;; at++) {
+        size_t length = gf_name_length(at);
+
+        at += length;
+        if (!length || !strchr(".,", *at))
+            return gf_fail(err, "'%s' is not a list of Python modules, such as torch,torchvision",
+                           modules);
+        if (!*at)
+            return 0;
+    }
+}
+
+struct gf_warm_pool *gf_warm_pool_create(const char *modules, int limit)
+{
+    struct gf_warm_pool *pool = gf_alloc(1, sizeof *pool);
+
+    pool->modules = gf_strdup(modules);
+    pool->limit = limit;
+    pool->news_fd = epoll_create1(EPOLL_CLOEXEC);
+    return pool;
+}
+
+/* One that is ready first serves what it has been sent, then sees its socket closed. */
+static void stop(struct gf_warm_pool *pool, struct server *server)
+{
+    if (server->socket < 0)
+        return;
+    if (!server->ready && waitpid(server->pid, NULL, WNOHANG) == 0)
+        kill(-server->pid, SIGKILL);
+    epoll_ctl(pool->news_fd, EPOLL_CTL_DEL, server->socket, NULL);
+    close(server->socket);
+    server->socket = -1;
+    GF_PUSH(pool->unreaped, server->pid);
+}
+
+static void forget(struct gf_warm_pool *pool, struct server *server)
+{
+    stop(pool, server);
+    free(server->refusal);
+    free(server->key.traits.items);
+    gf_map_free(&server->depends_on);
+    *server = pool->servers.items[--pool->servers.count];
+}
+
+void gf_warm_pool_destroy(struct gf_warm_pool *pool)
+{
+    if (!pool)
+        return;
+    while (pool->servers.count)
+        forget(pool, &pool->servers.items[pool->servers.count - 1]);
+    close(pool->news_fd);
+    gf_line_free(&pool->line);
+    gf_map_free(&pool->turned_away);
+    gf_buffer_free(&pool->target);
+    free(pool->key.traits.items);
+    free(pool->servers.items);
+    free(pool->unreaped.items);
+    free(pool->modules);
+    free(pool);
+}
+
+int gf_warm_pool_fd(const struct gf_warm_pool *pool)
+{
+    return pool->news_fd;
+}
+
+static bool hear(struct gf_warm_pool *pool, struct server *server, char *message)
+{
+    ssize_t size = recv(server->socket, message, MAX_MESSAGE_BYTES, MSG_DONTWAIT);
+
+    if (size < 0 && errno == EAGAIN)
+        return false;
+    if (size > 0 && server->ready) {
+        forget(pool, server);
+        return true;
+    }
+    message[GF_MAX(size, 0)] = '\0';
+    for (char *name = strchr(message, '\0') + 1; name < message + size; name += strlen(name) + 1)
+        gf_map_put(&server->depends_on, gf_hash_text(name, 0), 1);
+    if (size <= 0 || *message) {
+        server->refusal = gf_strdup(*message ? message : died);
+        server->refuses_once = server->ready;
+        server->ready = size > 0;
+        stop(pool, server);
+    }
+    server->ready = true;
+    return true;
+}
+
+bool gf_warm_pool_update(struct gf_warm_pool *pool)
+{
+    char *message = gf_realloc(NULL, MAX_MESSAGE_BYTES + 1);
+    bool heard = false;
+
+    for (size_t i = pool->servers.count; i-- > 0;) {
+        if (pool->servers.items[i].socket >= 0)
+            heard |= hear(pool, &pool->servers.items[i], message);
+    }
+    free(message);
+    for (size_t i = pool->unreaped.count; i-- > 0;) {
+        if (waitpid(pool->unreaped.items[i], NULL, WNOHANG) != 0)
+            pool->unreaped.items[i] = pool->unreaped.items[--pool->unreaped.count];
+    }
+    return heard;
+}
+
+/* Until a server has said what its imports depend on, every task that might match waits for it. */
+static struct server *find(struct gf_warm_pool *pool)
+{
+    struct server *found = NULL;
+
+    for (size_t i = 0; i < pool->servers.count; i++) {
+        struct server *server = &pool->servers.items[i];
+
+        if ((!found || (server->ready && !found->ready)) &&
+            gf_key_digest(&pool->key, &server->depends_on) ==
+                gf_key_digest(&server->key, &server->depends_on))
+            found = server;
+    }
+    return found;
+}
+
+static void add_word(struct gf_buffer *command, const char *word)
+{
+    gf_add_quoted(command, word);
+    gf_buffer_add_char(command, ' ');
+}
+
+static void add_helper(struct gf_buffer *command, const char *name)
+{
+    char *path = gf_helper_path(name);
+
+    add_word(command, path);
+    free(path);
+}
+
+static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, int socket)
+{
+    struct gf_buffer command = {0}, cpus = {0}, numa_nodes = {0};
+    char *program = gf_helper_path("gf-preload");
+
+    for (size_t i = 0; i < pool->python.flags_end; i++)
+        add_word(&command, pool->line.argv.items[i]);
+    gf_buffer_add_text(&command, pool->python.unbuffered ? "-u " : "");
+    add_helper(&command, "gpufarm_warm/start.py");
+    add_helper(&command, "gf-worker");
+    add_word(&command, pool->modules);
+    add_word(&command, pool->target.data);
+    gf_buffer_printf(&command, "'%*s'", TITLE_BYTES, "");
+    gf_set_print(task->cpus, &cpus);
+    gf_set_print(task->numa_nodes, &numa_nodes);
+
+    const char *argv[] = {
+        program, gf_buffer_text(&cpus), gf_buffer_text(&numa_nodes), command.data, task->dir, NULL};
+    pid_t pid = gf_start_program(argv, (char *const *)pool->line.envp.items,
+                                 (int[]){-1, -1, -1, socket}, GF_CONTROL_FD + 1, &pool->reason);
+
+    gf_buffer_free(&command);
+    gf_buffer_free(&cpus);
+    gf_buffer_free(&numa_nodes);
+    free(program);
+    return pid;
+}
+
+/* A full pool gives up a server only for settings that it meets a second time, or else a sweep in
+ * which every task has settings of its own would push out the servers that do get reused. */
+static bool make_room(struct gf_warm_pool *pool)
+{
+    struct server *oldest = NULL, *oldest_running = NULL;
+    int running = 0;
+
+    for (size_t i = 0; i < pool->servers.count; i++) {
+        struct server *server = &pool->servers.items[i];
+        struct server **slot = server->socket < 0 ? &oldest : &oldest_running;
+
+        running += server->socket >= 0;
+        if (server->ready && (!*slot || server->last_use < (*slot)->last_use))
+            *slot = server;
+    }
+    if (running < pool->limit) {
+        if (pool->servers.count - running >= MAX_REMEMBERED && oldest)
+            forget(pool, oldest);
+        return true;
+    }
+    if (!oldest_running)
+        return false;
+
+    uint64_t digest = gf_key_digest(&pool->key, &oldest_running->depends_on);
+    bool met_before = gf_map_get(&pool->turned_away, digest);
+
+    gf_map_put(&pool->turned_away, digest, 1);
+    if (met_before)
+        forget(pool, oldest_running);
+    return met_before;
+}
+
+/* Returns NULL, or why it could not. */
+static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *task)
+{
+    int ends[2];
+
+    if (!make_room(pool))
+        return "its start-up settings match none of the preloaded interpreters, and there is no "
+               "room for another";
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return strerror(errno);
+
+    pid_t pid = launch(pool, task, ends[1]);
+
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return pool->reason.text;
+    }
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    epoll_ctl(pool->news_fd, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN});
+    GF_PUSH(
+        pool->servers,
+        (struct server){.socket = ends[0], .pid = pid, .last_use = ++pool->uses, .key = pool->key});
+    pool->key = (struct gf_key){0};
+    return NULL;
+}
+
+static struct gf_warm_answer use(struct gf_warm_pool *pool, struct server *server)
+{
+    struct gf_warm_answer answer = {.socket = -1};
+    int ends[2];
+
+    server->last_use = ++pool->uses;
+    if (server->refusal) {
+        answer.cold_reason = server->refuses_once ? died : server->refusal;
+        if (server->refuses_once)
+            forget(pool, server);
+    } else if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
+        answer.cold_reason = strerror(errno);
+    } else if (gf_send_with_fds(server->socket, &pool->target, &ends[1], 1) < 0) {
+        answer.cold_reason = errno == EAGAIN ? "the preloaded interpreter is not answering" : died;
+        close(ends[0]);
+        close(ends[1]);
+        if (answer.cold_reason == died)
+            forget(pool, server);
+    } else {
+        answer.socket = ends[0];
+        close(ends[1]);
+    }
+    return answer;
+}
+
+struct gf_warm_answer gf_warm_pool_ask(struct gf_warm_pool *pool, const struct gf_warm_task *task)
+{
+    struct gf_warm_answer answer = {-1, gf_line_read(&pool->line, task->command, task->env)};
+
+    if (!answer.cold_reason)
+        answer.cold_reason = gf_python_line_read(pool->line.argv.items, &pool->python);
+    if (answer.cold_reason)
+        return answer;
+    gf_buffer_clear(&pool->target);
+    gf_buffer_printf(&pool->target, "%c%s", pool->python.is_module ? 'm' : 's',
+                     pool->python.target);
+    gf_key_make(&pool->key, task, &pool->line, &pool->python);
+
+    struct server *server = find(pool);
+
+    if (server && server->ready)
+        return use(pool, server);
+    if (!server)
+        answer.cold_reason = start(pool, task);
+    return answer;
+}

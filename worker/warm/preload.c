@@ -1,0 +1,104 @@
+/* gf-preload CPUS NUMA_NODES COMMAND [DIR] - becomes a warm-start server.
+ * Does for the agent what could block, and starts Python just as a worker would start a task. */
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "gpufarm/direct.h"
+#include "gpufarm/env.h"
+#include "gpufarm/error.h"
+#include "gpufarm/set.h"
+#include "gpufarm/spawn.h"
+#include "gpufarm/system.h"
+#include "gpufarm/topology.h"
+#include "wire.h"
+
+static _Noreturn void refuse(const char *reason)
+{
+    gf_write_all(GF_CONTROL_FD, reason, strlen(reason) + 1);
+    _exit(EXIT_FAILURE);
+}
+
+/* A wrapper may do anything at each start. Those of pyenv and asdf only choose a version. */
+static bool is_wrapper(const char *path)
+{
+    char magic[SELFMAG];
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) != 0 &&
+           !strstr(path, "/shims/");
+}
+
+static void open_memory_file(int target)
+{
+    int fd = memfd_create("preload", 0);
+
+    if (fd != target && (dup2(fd, target) < 0 || close(fd) < 0))
+        refuse(strerror(errno));
+}
+
+static void watch_getenv(struct gf_env *env)
+{
+    const char *others = gf_env_get(env, "LD_PRELOAD");
+    char *library = gf_helper_path("gf-interpose.so");
+    char *all = gf_format("%s%s%s", library, others ? ":" : "", others ? others : "");
+
+    if (!strpbrk(library, " :") && access(library, R_OK) == 0)
+        gf_env_set(env, "LD_PRELOAD", all);
+    free(all);
+    free(library);
+}
+
+static _Noreturn void run_python(const struct gf_direct *direct)
+{
+    struct gf_env env;
+
+    if (direct->dir_fd != AT_FDCWD && fchdir(direct->dir_fd) < 0)
+        refuse(strerror(errno));
+    if (is_wrapper(direct->path))
+        refuse("its python is a wrapper script");
+    open_memory_file(STDOUT_FILENO);
+    open_memory_file(STDERR_FILENO);
+    open_memory_file(GF_ENVIRONMENT_FD);
+    for (const char *const *entry = direct->envp; *entry; entry++)
+        gf_write_all(GF_ENVIRONMENT_FD, *entry, strlen(*entry) + 1);
+    gf_env_init(&env, (char *const *)direct->envp);
+    watch_getenv(&env);
+    execve(direct->path, (char *const *)direct->argv, env.entries.items);
+    refuse("its python cannot be run");
+}
+
+int main(int argc, char **argv)
+{
+    struct gf_set cpus = {0}, numa_nodes = {0};
+    struct gf_direct direct;
+    struct gf_error err;
+    struct gf_env env;
+
+    if (argc < 4) {
+        gf_say("this program is for gpufarm's own use");
+        return EXIT_FAILURE;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    gf_set_parse(argv[1], &cpus);
+    gf_set_parse(argv[2], &numa_nodes);
+    if (gf_bind(&cpus, &numa_nodes, &err) < 0)
+        refuse(err.text);
+    gf_env_init(&env, environ);
+
+    /* The server is no task. Each fork of it writes its own id over this one. */
+    gf_env_export(&env, "GPUFARM_TASK_ID", "0000000000");
+
+    struct gf_spawn spawn = {argv[3], argv[4], &env, STDOUT_FILENO};
+    const char *reason = gf_spawner_open(gf_spawner_create(), &spawn, &direct);
+
+    if (reason)
+        refuse(reason);
+    run_python(&direct);
+}
