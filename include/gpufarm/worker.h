@@ -48,8 +48,15 @@ struct gf_worker_stop {
     int64_t grace_us;
 };
 
-/* Serves the agent on GF_WORKER_SOCKET until that closes. */
-void gf_worker_serve(void);
+struct gf_env;
+struct gf_message;
+
+/* Sets the variables that tell the task in an order who it is. */
+void gf_export_task(struct gf_env *env, const struct gf_message *order);
+
+/* Serves the agent on GF_WORKER_SOCKET until that closes. 'sleeper', unless 0, is the preloaded
+ * interpreter that is to become the first task. */
+void gf_worker_serve(pid_t sleeper);
 
 /* Waits for the child that serves, and ends whatever it leaves behind if it is killed. */
 void gf_worker_guard(pid_t worker_pid);

@@ -42,6 +42,8 @@ struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_d
     if (is_remote(agent))
         agent->cut_off_us = gf_monotonic_us() + WELCOME_PATIENCE_US;
     gf_environment_init(&agent->env, environment);
+    if (terms->preload)
+        gf_warming_init(agent);
     return agent;
 }
 
@@ -57,6 +59,7 @@ void gf_agent_destroy(struct gf_agent *agent)
                                 &GF_USAGE_UNKNOWN);
         gf_workers_free(worker);
     }
+    gf_warming_free(agent);
     gf_cards_stop(agent);
     gf_env_free(&agent->env);
     gf_buffer_free(&agent->backlog);
@@ -90,6 +93,7 @@ void gf_agent_complain(struct gf_agent *agent, const char *text)
 static void stop(struct gf_agent *agent, int64_t grace_us)
 {
     stop_starting(agent);
+    gf_warming_return(agent, 0);
     for (size_t i = 0; i < agent->workers.count; i++)
         gf_agent_stop_task(agent->workers.items[i], GF_OUTCOME_INTERRUPTED, grace_us);
 }
@@ -159,6 +163,7 @@ static void hear_echo(struct gf_agent *agent, int64_t pulse_us)
 static void cancel(struct gf_agent *agent, uint64_t lease)
 {
     gf_backlog_return(agent, lease);
+    gf_warming_return(agent, lease);
     for (size_t i = 0; i < agent->workers.count; i++)
         if (agent->workers.items[i]->order.lease == lease)
             gf_agent_stop_task(agent->workers.items[i], GF_OUTCOME_CANCELLED,
@@ -169,6 +174,7 @@ static void cancel(struct gf_agent *agent, uint64_t lease)
 static void finish(struct gf_agent *agent)
 {
     agent->finishing = true;
+    gf_warming_return(agent, 0);
     for (size_t i = 0; i < agent->workers.count; i++)
         shutdown(agent->workers.items[i]->fd, SHUT_WR);
 }
@@ -224,6 +230,7 @@ static void do_chores(struct gf_agent *agent, int64_t now_us)
         pulse(agent);
     if (now_us >= agent->chores_us) {
         gf_cards_report(agent);
+        gf_warming_tend(agent, false);
         agent->chores_us =
             now_us + (agent->checks.count ? CHECKING_INTERVAL_US : CHORES_INTERVAL_US);
     }

@@ -34,9 +34,11 @@ struct worker {
     struct place place;
     bool cleared_up; /* its guard has said that nothing of it is left */
     bool unkillable;
+    bool forked; /* by a warm-start server, for one task */
     int64_t expiry_us;
 
     struct gf_order order; /* its lease is 0 while the worker is idle */
+    char *cold_reason;     /* or NULL */
     int64_t start_us;
     bool announced;
     struct gf_watch *watch;
@@ -70,6 +72,8 @@ struct gf_agent {
     GF_ARRAY(unsigned) tags;
     GF_ARRAY(struct check *) checks;
 
+    struct warming *warming; /* NULL without --preload */
+
     struct gf_buffer backlog; /* GF_LEASE messages; a lease of 0 marks one that has gone */
     size_t backlog_start;
 
@@ -94,6 +98,10 @@ void gf_agent_complain(struct gf_agent *agent, const char *text);
 
 /* tasks.c */
 void gf_agent_start(struct gf_agent *agent, const struct gf_message *order);
+void gf_agent_start_cold(struct gf_agent *agent, const struct gf_message *order,
+                         const char *reason);
+void gf_agent_start_warm(struct gf_agent *agent, const struct gf_message *order, int fd,
+                         pid_t guard);
 void gf_agent_ended(struct gf_agent *agent, struct worker *worker,
                     const struct gf_message *message);
 void gf_agent_lost(struct gf_agent *agent, struct worker *worker);
@@ -108,10 +116,20 @@ void gf_backlog_return(struct gf_agent *agent, uint64_t lease);
 
 /* workers.c */
 struct worker *gf_workers_find(struct gf_agent *agent, const struct gf_message *order);
+struct worker *gf_workers_adopt(struct gf_agent *agent, const struct gf_message *order, int fd,
+                                pid_t guard);
 void gf_workers_send(struct worker *worker, const struct gf_message *message);
 void gf_workers_renew(struct gf_agent *agent, struct worker *worker);
 unsigned gf_workers_poll(struct gf_agent *agent, int64_t timeout_us);
 void gf_workers_free(struct worker *worker);
+
+/* warming.c; all but the first two accept an agent without --preload */
+void gf_warming_init(struct gf_agent *agent);
+void gf_warming_start(struct gf_agent *agent, const struct gf_message *order);
+int gf_warming_fd(const struct gf_agent *agent);
+void gf_warming_tend(struct gf_agent *agent, bool has_news);
+void gf_warming_return(struct gf_agent *agent, uint64_t lease);
+void gf_warming_free(struct gf_agent *agent);
 
 /* environment.c */
 void gf_environment_init(struct gf_env *env, char *const *inherited);

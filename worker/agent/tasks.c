@@ -1,4 +1,8 @@
 /* Starts tasks on workers, and passes their ends on to the master. */
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include "gpufarm/telemetry.h"
 #include "state.h"
 
@@ -29,20 +33,65 @@ static void run(struct gf_agent *agent, struct worker *worker, const struct gf_m
         GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? BRISK_US : 0));
 }
 
+static void give_back(struct gf_agent *agent, const struct gf_message *message)
+{
+    const struct gf_order *order = message->body;
+
+    gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &order->lease, NULL));
+}
+
+void gf_agent_start_cold(struct gf_agent *agent, const struct gf_message *order, const char *reason)
+{
+    struct worker *worker = may_start(agent) ? gf_workers_find(agent, order) : NULL;
+
+    if (worker) {
+        free(worker->cold_reason);
+        worker->cold_reason = reason ? gf_strdup(reason) : NULL;
+        run(agent, worker, order);
+    } else {
+        give_back(agent, order);
+    }
+}
+
+void gf_agent_start_warm(struct gf_agent *agent, const struct gf_message *order, int fd,
+                         pid_t guard)
+{
+    if (may_start(agent)) {
+        run(agent, gf_workers_adopt(agent, order, fd, guard), order);
+    } else {
+        close(fd);
+        give_back(agent, order);
+    }
+}
+
 void gf_agent_start(struct gf_agent *agent, const struct gf_message *message)
 {
     const struct gf_order *order = message->body;
-    struct worker *worker = may_start(agent) ? gf_workers_find(agent, message) : NULL;
 
-    if (worker)
-        run(agent, worker, message);
+    if (agent->warming && !order->cold && may_start(agent))
+        gf_warming_start(agent, message);
     else
-        gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &order->lease, NULL));
+        gf_agent_start_cold(agent, message, agent->warming ? "it has warm=no" : NULL);
+}
+
+/* With --preload, a successor takes over the place, but maybe on another worker. */
+static void start_in_place(struct gf_agent *agent, const struct place *place,
+                           struct gf_order *order, struct gf_message *message)
+{
+    order->slot = place->slot;
+    order->cores = place->cores;
+    order->threads = place->threads;
+    message->texts[GF_ORDER_SLOTS] = place->slots;
+    message->texts[GF_ORDER_CPUS] = place->cpus;
+    message->texts[GF_ORDER_NUMA_NODES] = place->numa_nodes;
+    gf_agent_start(agent, message);
 }
 
 static void report(struct gf_agent *agent, struct worker *worker, struct gf_ended *ended,
                    const struct gf_message *message)
 {
+    const char *cold_reason =
+        worker->forked ? message->texts[GF_ENDED_COLD_REASON] : worker->cold_reason;
     struct gf_message next;
     struct gf_order order;
 
@@ -58,10 +107,15 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
     if (ended->outcome == GF_OUTCOME_DONE && !worker->unkillable && may_start(agent) &&
         gf_backlog_take(agent, worker->order.kind, &order, &next)) {
         ended->successor = order.lease;
-        run(agent, worker, &next);
+        if (!agent->warming)
+            run(agent, worker, &next);
     }
-    gf_agent_tell(agent, GF_MESSAGE(GF_ENDED, ended, message->texts[GF_ENDED_SCRIPTS],
-                                    message->texts[GF_ENDED_COLD_REASON]));
+    gf_agent_tell(agent,
+                  GF_MESSAGE(GF_ENDED, ended, message->texts[GF_ENDED_SCRIPTS], cold_reason));
+    if (worker->forked)
+        shutdown(worker->fd, SHUT_WR);
+    if (ended->successor && agent->warming)
+        start_in_place(agent, &worker->place, &order, &next);
 }
 
 void gf_agent_ended(struct gf_agent *agent, struct worker *worker, const struct gf_message *message)

@@ -33,6 +33,15 @@ void gf_workers_renew(struct gf_agent *agent, struct worker *worker)
     }
 }
 
+static struct worker *add(struct gf_agent *agent, int fd, pid_t guard)
+{
+    struct worker *worker = gf_alloc(1, sizeof *worker);
+
+    *worker = (struct worker){.guard = guard, .fd = fd, .expiry_us = GF_NEVER};
+    GF_PUSH(agent->workers, worker);
+    return worker;
+}
+
 static struct worker *create(struct gf_agent *agent, struct gf_error *err)
 {
     int ends[2];
@@ -51,12 +60,7 @@ static struct worker *create(struct gf_agent *agent, struct gf_error *err)
         close(ends[0]);
         return NULL;
     }
-
-    struct worker *worker = gf_alloc(1, sizeof *worker);
-
-    *worker = (struct worker){.guard = guard, .fd = ends[0], .expiry_us = GF_NEVER};
-    GF_PUSH(agent->workers, worker);
-    return worker;
+    return add(agent, ends[0], guard);
 }
 
 static void move(struct gf_agent *agent, struct worker *worker, const struct gf_message *order)
@@ -87,7 +91,7 @@ struct worker *gf_workers_find(struct gf_agent *agent, const struct gf_message *
     for (size_t i = 0; i < agent->workers.count; i++) {
         struct worker *worker = agent->workers.items[i];
 
-        if (worker->order.lease || worker->unkillable)
+        if (worker->order.lease || worker->unkillable || worker->forked)
             continue;
         if (gf_place_matches(&worker->place, order))
             return worker;
@@ -102,8 +106,19 @@ struct worker *gf_workers_find(struct gf_agent *agent, const struct gf_message *
     return idle;
 }
 
+struct worker *gf_workers_adopt(struct gf_agent *agent, const struct gf_message *order, int fd,
+                                pid_t guard)
+{
+    struct worker *worker = add(agent, fd, guard);
+
+    worker->forked = true;
+    move(agent, worker, order);
+    return worker;
+}
+
 void gf_workers_free(struct worker *worker)
 {
+    free(worker->cold_reason);
     close(worker->fd);
     gf_buffer_free(&worker->in);
     gf_buffer_free(&worker->out);
@@ -138,7 +153,8 @@ static void bury(struct gf_agent *agent, size_t index)
 
     if (worker->order.lease)
         gf_agent_lost(agent, worker);
-    waitpid(worker->guard, NULL, 0);
+    if (!worker->forked)
+        waitpid(worker->guard, NULL, 0);
     gf_workers_free(worker);
     agent->workers.items[index] = agent->workers.items[--agent->workers.count];
 }
@@ -155,6 +171,7 @@ unsigned gf_workers_poll(struct gf_agent *agent, int64_t timeout_us)
         GF_PUSH(agent->fds,
                 (struct pollfd){worker->fd, worker->out.length ? POLLIN | POLLOUT : POLLIN, 0});
     }
+    GF_PUSH(agent->fds, (struct pollfd){gf_warming_fd(agent), POLLIN, 0});
     if (gf_poll(agent->fds.items, agent->fds.count, timeout_us) <= 0)
         return 0;
     for (size_t i = 0; i < watched; i++)
@@ -168,5 +185,7 @@ unsigned gf_workers_poll(struct gf_agent *agent, int64_t timeout_us)
         if (events & ~POLLOUT && !listen_to(agent, agent->workers.items[i]))
             bury(agent, i);
     }
+    if (agent->fds.items[agent->fds.count - 1].revents)
+        gf_warming_tend(agent, true);
     return tags;
 }

@@ -4,30 +4,44 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
 #include "gpufarm/error.h"
 #include "gpufarm/exit.h"
+#include "gpufarm/system.h"
+#include "gpufarm/warm.h"
 #include "gpufarm/worker.h"
 
 /* MPI and launchers leave descriptors open across exec. */
-static void close_inherited(void)
+static void close_inherited(int last_kept)
 {
     DIR *folder = opendir("/proc/self/fd");
 
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
 
-        if (fd > GF_WORKER_SOCKET && fd != dirfd(folder))
+        if (fd > last_kept && fd != dirfd(folder))
             close(fd);
     }
     if (folder)
         closedir(folder);
 }
 
-int main(void)
+/* A warm-start server has made the processes already, and the agent has yet to learn of them. */
+static void serve_warm(pid_t sleeper)
 {
+    pid_t guard = getppid();
+
+    gf_write_all(GF_WORKER_SOCKET, &guard, sizeof guard);
+    gf_worker_serve(sleeper);
+}
+
+int main(int argc, char **argv)
+{
+    pid_t child = argc == 3 ? (pid_t)strtol(argv[2], NULL, 10) : 0;
+    bool is_warm_worker = child && strcmp(argv[1], "--warm-worker") == 0;
     sigset_t all;
 
     if (fcntl(GF_WORKER_SOCKET, F_SETFD, FD_CLOEXEC) < 0) {
@@ -36,14 +50,13 @@ int main(void)
     }
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
-    close_inherited();
+    close_inherited(is_warm_worker ? GF_WARM_LINK : GF_WORKER_SOCKET);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-
-    pid_t worker = fork();
-
-    if (worker == 0)
-        gf_worker_serve();
+    if (is_warm_worker)
+        serve_warm(child);
+    else if (child || (child = fork()))
+        gf_worker_guard(child);
     else
-        gf_worker_guard(worker);
+        gf_worker_serve(0);
     return 0;
 }

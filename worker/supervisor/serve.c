@@ -179,11 +179,12 @@ static void serve_once(struct worker *worker, int signal_fd)
         read_orders(worker);
 }
 
-void gf_worker_serve(void)
+void gf_worker_serve(pid_t sleeper)
 {
     struct worker worker = {.port = gf_claim_port(),
                             .expiry_us = GF_NEVER,
                             .spawner = gf_spawner_create(),
+                            .sleeper = sleeper,
                             .output = GF_OUTPUT_INIT,
                             .hasher.cache = gf_script_cache_create()};
     int signal_fd = listen_for_signals();

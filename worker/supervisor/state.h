@@ -46,6 +46,8 @@ struct worker {
     int64_t slurm_continued_us; /* Slurm sends CONT to everything just before it sends TERM */
 
     struct gf_spawner *spawner;
+    pid_t sleeper; /* a preloaded interpreter that awaits the one task of a warm worker, or 0 */
+    struct gf_buffer cold_reason;
     struct gf_output output;
     struct gf_symptoms symptoms;
     struct hasher hasher;

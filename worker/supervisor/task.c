@@ -10,6 +10,7 @@
 #include "gpufarm/error.h"
 #include "gpufarm/scripts.h"
 #include "gpufarm/spawn.h"
+#include "gpufarm/warm.h"
 #include "state.h"
 
 /* Tasks that are shorter than this are never looked at. Looks then grow rarer. */
@@ -24,33 +25,32 @@
 static void report(struct worker *worker)
 {
     struct gf_error err;
-    const struct gf_buffer *versions = &worker->hasher.versions;
+    const char *scripts = worker->hasher.versions.length ? worker->hasher.versions.data : NULL;
 
     if (gf_output_collect(&worker->output, false, &err) < 0)
         gf_worker_complain(worker, &err);
-    gf_worker_tell(
-        worker,
-        GF_MESSAGE(
-            GF_WORKER_ENDED,
-            &worker->task.result, [GF_ENDED_SCRIPTS] = versions->length ? versions->data : NULL));
+    gf_worker_tell(worker, GF_MESSAGE(GF_WORKER_ENDED, &worker->task.result, scripts,
+                                      worker->cold_reason.data));
     worker->task.leader = 0;
 }
 
 static pid_t launch(struct worker *worker, const struct gf_message *message, struct gf_error *err)
 {
     struct task *task = &worker->task;
-    const char *name = message->texts[GF_ORDER_NAME];
+    pid_t sleeper = worker->sleeper;
 
-    gf_env_export_int(&worker->env, "GPUFARM_TASK_ID", task->order.task_id);
-    gf_env_export_int(&worker->env, "GPUFARM_ATTEMPT", task->order.attempt);
-    gf_env_export_int(&worker->env, "GPUFARM_REPEAT", task->order.repeat);
-    gf_env_export(&worker->env, "GPUFARM_TASK_NAME", name ? name : "");
+    worker->sleeper = 0;
+    gf_export_task(&worker->env, message);
     if (gf_output_prepare(&worker->output, err) < 0)
         return -1;
 
     struct gf_spawn spawn = {message->texts[GF_ORDER_COMMAND], message->texts[GF_ORDER_DIR],
                              &worker->env, worker->output.write_fd};
 
+    if (sleeper && gf_warm_release(worker->spawner, &spawn, sleeper, &worker->cold_reason)) {
+        task->result.flags |= GF_FLAG_WARM;
+        return sleeper;
+    }
     task->result.start_us = gf_monotonic_us();
     return gf_spawn(worker->spawner, &spawn, err);
 }
