@@ -23,7 +23,7 @@ struct gf_device {
     char driver_version[32];
     char runtime_version[32];
     int64_t memory_bytes;
-    bool partition; /* a MIG instance or the like, which shares its card's counters */
+    bool partition; /* a MIG instance: no process can use two */
     bool granted;   /* to this rank; others are reachable, and may be a neighbouring rank's */
 };
 
@@ -37,6 +37,9 @@ struct gf_devices {
 
 /* Lists the cards that this process can reach. Having none is not an error. Safe in a thread. */
 void gf_devices_discover(struct gf_devices *devices);
+
+/* Orders devices by PCI id, then UUID. Ranks know a card as the same by both. */
+int gf_device_compare(const struct gf_device *a, const struct gf_device *b);
 
 /* "nvidia", "amd" or NULL. */
 const char *gf_vendor_name(enum gf_vendor vendor);

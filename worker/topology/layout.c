@@ -93,17 +93,10 @@ static void make_room(struct merger *merger, int cards)
         layout->members[member].devices = gf_alloc(cards, sizeof(int));
 }
 
-static int compare_devices(const struct gf_device *a, const struct gf_device *b)
-{
-    int order = strcmp(a->pci, b->pci);
-
-    return order ? order : strcmp(a->uuid, b->uuid);
-}
-
 static int by_card(const void *left, const void *right)
 {
     const struct sighting *a = left, *b = right;
-    int order = compare_devices(&a->seen->device, &b->seen->device);
+    int order = gf_device_compare(&a->seen->device, &b->seen->device);
 
     return order ? order : a->twin - b->twin;
 }
@@ -119,7 +112,7 @@ static struct sighting *list_sightings(const struct merger *merger, size_t *coun
         for (int i = 0, twin = 0; i < view->header->device_count; i++) {
             const struct gf_view_device *seen = &view->devices[i];
 
-            twin = i && compare_devices(&seen->device, &seen[-1].device) == 0 ? twin + 1 : 0;
+            twin = i && gf_device_compare(&seen->device, &seen[-1].device) == 0 ? twin + 1 : 0;
             GF_PUSH(all, (struct sighting){seen, twin, member, i});
         }
     }

@@ -50,7 +50,7 @@ static const char *fact(hwloc_obj_t card, const char *name, const char *other_na
 
 static int by_pci_id(const void *a, const void *b)
 {
-    return strcmp(((const struct gf_device *)a)->pci, ((const struct gf_device *)b)->pci);
+    return gf_device_compare(a, b);
 }
 
 void gf_pci_list(hwloc_topology_t topology, struct gf_devices *devices)

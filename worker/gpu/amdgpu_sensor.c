@@ -1,0 +1,156 @@
+/* Reads the kernel driver's files, which unlike AMD's libraries stay the same between releases. */
+#include <dirent.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/attempt.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/gpu.h"
+#include "gpufarm/system.h"
+#include "gpufarm/text.h"
+#include "sensor.h"
+
+struct amdgpu_sensor {
+    struct gf_sensor sensor;
+    char card[PATH_MAX];      /* empty for a partition, whose counters are the whole card's */
+    char hwmon[PATH_MAX];     /* may be empty */
+    char processes[PATH_MAX]; /* a folder for each pid */
+    int64_t gpu_id;           /* the compute driver's number for it */
+};
+
+/* Empty when the file cannot be read. */
+static struct gf_buffer read_text(const char *folder, const char *name)
+{
+    struct gf_buffer text = {0};
+    char *path = gf_format("%s/%s", folder, name);
+
+    if (*folder)
+        gf_read_file(path, 1 << 16, &text);
+    free(path);
+    return text;
+}
+
+/* The number after 'key' in a file; an empty key means its start. */
+static int64_t read_number(const char *folder, const char *name, const char *key)
+{
+    struct gf_buffer text = read_text(folder, name);
+    const char *found = text.length ? strstr(text.data, key) : NULL;
+    int64_t number = found ? strtoll(found + strlen(key), NULL, 0) : GF_UNKNOWN;
+
+    gf_buffer_free(&text);
+    return number;
+}
+
+/* Every ROCm process has a file for every card, so only those that hold memory count. */
+static void read_processes(const struct amdgpu_sensor *amdgpu, struct gf_reading *reading)
+{
+    DIR *folder = amdgpu->gpu_id > 0 ? opendir(amdgpu->processes) : NULL;
+
+    if (!folder)
+        return;
+    reading->process_count = 0;
+    for (struct dirent *entry;
+         reading->process_count < GF_MAX_GPU_PROCESSES && (entry = readdir(folder));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        char name[64];
+
+        snprintf(name, sizeof name, "%d/vram_%lld", (int)pid, (long long)amdgpu->gpu_id);
+
+        int64_t bytes = pid > 0 ? read_number(amdgpu->processes, name, "") : 0;
+
+        if (bytes > 0)
+            reading->processes[reading->process_count++] = (struct gf_gpu_process){pid, bytes};
+    }
+    closedir(folder);
+}
+
+static void read_amdgpu(const struct gf_sensor *sensor, struct gf_reading *reading)
+{
+    const struct amdgpu_sensor *amdgpu = (const struct amdgpu_sensor *)sensor;
+    int64_t microwatts = read_number(amdgpu->hwmon, "power1_average", "");
+
+    if (microwatts <= 0)
+        microwatts = read_number(amdgpu->hwmon, "power1_input", "");
+    if (microwatts > 0)
+        reading->power_mw = microwatts / 1000;
+    reading->busy_percent = read_number(amdgpu->card, "gpu_busy_percent", "");
+    reading->memory_bytes = read_number(amdgpu->card, "mem_info_vram_used", "");
+    read_processes(amdgpu, reading);
+}
+
+/* The driver packs the bus, device and function into 'location_id'. */
+static bool node_is(const char *node, const struct gf_device *device)
+{
+    int64_t location = read_number(node, "properties", "\nlocation_id ");
+    int64_t domain = read_number(node, "properties", "\ndomain ");
+    char pci[32];
+
+    snprintf(pci, sizeof pci, "%04x:%02x:%02x.%x", (unsigned)GF_MAX(domain, 0),
+             (unsigned)(location >> 8 & 0xff), (unsigned)(location >> 3 & 0x1f),
+             (unsigned)(location & 7));
+    return location > 0 && strcmp(pci, device->pci) == 0;
+}
+
+/* Unknown unless exactly one of the compute driver's nodes is at the device's address. */
+static int64_t find_gpu_id(const char *sysfs, const struct gf_device *device)
+{
+    char *pattern = gf_format("%s/class/kfd/kfd/topology/nodes/*", sysfs);
+    int64_t gpu_id = GF_UNKNOWN;
+    glob_t nodes = {0};
+    int matches = 0;
+
+    glob(pattern, 0, NULL, &nodes);
+    for (size_t i = 0; i < nodes.gl_pathc; i++) {
+        if (node_is(nodes.gl_pathv[i], device)) {
+            gpu_id = read_number(nodes.gl_pathv[i], "gpu_id", "");
+            matches++;
+        }
+    }
+    globfree(&nodes);
+    free(pattern);
+    return matches == 1 ? gpu_id : GF_UNKNOWN;
+}
+
+static void find_hwmon(struct amdgpu_sensor *amdgpu)
+{
+    char *pattern = gf_format("%s/hwmon/hwmon*", amdgpu->card);
+    glob_t found = {0};
+
+    if (glob(pattern, 0, NULL, &found) == 0)
+        snprintf(amdgpu->hwmon, sizeof amdgpu->hwmon, "%s", found.gl_pathv[0]);
+    globfree(&found);
+    free(pattern);
+}
+
+static bool is_partitioned(const char *card)
+{
+    struct gf_buffer mode = read_text(card, "current_compute_partition");
+    bool partitioned = strstr(gf_buffer_text(&mode), "PX") && !gf_starts_with(mode.data, "SPX");
+
+    gf_buffer_free(&mode);
+    return partitioned;
+}
+
+struct gf_sensor *gf_amdgpu_sensor(const char *sysfs, const struct gf_device *device)
+{
+    struct amdgpu_sensor *amdgpu = gf_alloc(1, sizeof *amdgpu);
+
+    snprintf(amdgpu->card, sizeof amdgpu->card, "%s/bus/pci/devices/%s", sysfs, device->pci);
+    snprintf(amdgpu->processes, sizeof amdgpu->processes, "%s/class/kfd/kfd/proc", sysfs);
+    if (is_partitioned(amdgpu->card))
+        *amdgpu->card = '\0';
+    else
+        find_hwmon(amdgpu);
+    amdgpu->gpu_id = find_gpu_id(sysfs, device);
+
+    /* The first die of an MI250X or MI250 reports the power of both. */
+    int64_t model = read_number(amdgpu->card, "device", "");
+
+    amdgpu->sensor = (struct gf_sensor){.read = read_amdgpu,
+                                        .shares_supply = model == 0x7408 || model == 0x740c};
+    return &amdgpu->sensor;
+}

@@ -1,0 +1,168 @@
+/* Joins the vendors' surveys into one list of cards, and shows cards to tasks. */
+#include "gpufarm/gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "gpufarm/buffer.h"
+#include "gpufarm/env.h"
+#include "gpufarm/error.h"
+#include "gpufarm/system.h"
+#include "survey.h"
+
+const char *gf_vendor_name(enum gf_vendor vendor)
+{
+    return vendor == GF_VENDOR_NONE ? NULL : vendor == GF_VENDOR_AMD ? "amd" : "nvidia";
+}
+
+int gf_device_compare(const struct gf_device *a, const struct gf_device *b)
+{
+    int order = strcmp(a->pci, b->pci);
+
+    return order ? order : strcmp(a->uuid, b->uuid);
+}
+
+static const char *maker(const struct gf_survey *survey)
+{
+    return survey->vendor == GF_VENDOR_AMD ? "AMD" : "NVIDIA";
+}
+
+static void *take_in_thread(void *survey)
+{
+    gf_survey_take(survey);
+    return NULL;
+}
+
+/* Keeps equal devices, which are partitions without UUIDs, in the runtime's order. */
+static void insert(struct gf_devices *devices, const struct gf_device *device)
+{
+    int at = devices->count++;
+
+    for (; at > 0 && gf_device_compare(&devices->items[at - 1], device) > 0; at--)
+        devices->items[at] = devices->items[at - 1];
+    devices->items[at] = *device;
+}
+
+/* Only the first host's list is passed on, and with --gpus the other hosts may hold fewer. */
+static int count_job_cards(void)
+{
+    const char *list = getenv("SLURM_JOB_GPUS");
+    struct gf_set cards;
+
+    if (!list || !gf_set_parse(list, &cards) ||
+        (getenv("SLURM_GPUS") && gf_getenv_int("SLURM_NODEID", 0) != 0))
+        return 0;
+    return gf_set_count(&cards);
+}
+
+static const char *why_unreachable(const struct gf_survey *nvidia, const struct gf_survey *amd)
+{
+    if (nvidia->status == GF_PROBE_NO_LIBRARY && access("/dev/nvidiactl", F_OK) == 0)
+        return "the NVIDIA driver is running, but its libcuda.so.1 cannot be found; in a "
+               "container, start it with --nv";
+    if (amd->status == GF_PROBE_NO_LIBRARY && access("/dev/kfd", F_OK) == 0)
+        return "the AMD driver is running, but libamdhip64.so cannot be found; load the ROCm "
+               "module or set ROCM_PATH";
+    if (getenv("SLURMD_NODENAME") && !gf_getenv_int("SLURM_GPUS_ON_NODE", 0))
+        return "the job step was given no GPU and can reach none; submit it with --gres=gpu:N";
+    if (access("/dev/kfd", F_OK) == 0 && access("/dev/kfd", R_OK | W_OK) < 0)
+        return "/dev/kfd cannot be opened; AMD GPUs need membership of the group 'render'";
+    if (nvidia->status == GF_PROBE_NO_DEVICE)
+        return "the NVIDIA driver finds no GPU; on a login node, submit a job that requests GPUs";
+    return "no NVIDIA or AMD driver with a GPU was found; on a login node, submit a job that "
+           "requests GPUs";
+}
+
+static void explain(struct gf_devices *devices, const struct gf_survey *nvidia,
+                    const struct gf_survey *amd)
+{
+    const struct gf_survey *failed = *nvidia->problem ? nvidia : *amd->problem ? amd : NULL;
+    const char *why = *nvidia->why_none ? nvidia->why_none : amd->why_none;
+    bool any_granted = false;
+
+    for (int i = 0; i < devices->count; i++)
+        any_granted |= devices->items[i].granted;
+    if (failed)
+        snprintf(devices->warning, sizeof devices->warning, "%s %s %s: %s",
+                 failed->count ? "an" : "the", maker(failed),
+                 failed->count ? "GPU cannot be opened and is left out" : "driver does not work",
+                 failed->problem);
+    if (failed || !*why)
+        why = failed ? devices->warning : why_unreachable(nvidia, amd);
+    if (!any_granted)
+        memcpy(devices->why_none, why, strlen(why) + 1);
+}
+
+void gf_devices_discover(struct gf_devices *devices)
+{
+    struct gf_survey *surveys = gf_alloc(2, sizeof *surveys), *nvidia = surveys, *amd = surveys + 1;
+
+    nvidia->vendor = GF_VENDOR_NVIDIA;
+    amd->vendor = GF_VENDOR_AMD;
+
+    pthread_t thread = gf_start_thread(take_in_thread, amd);
+
+    gf_survey_take(nvidia);
+    pthread_join(thread, NULL);
+    memset(devices, 0, sizeof *devices);
+    for (struct gf_survey *survey = surveys; survey < surveys + 2; survey++) {
+        gf_survey_grant(survey, nvidia->count && amd->count);
+        for (int i = 0; i < survey->count && devices->count < GF_MAX_DEVICES; i++)
+            insert(devices, &survey->items[i]);
+    }
+    devices->job_count = count_job_cards();
+    explain(devices, nvidia, amd);
+    free(surveys);
+}
+
+static bool has_vendor(const struct gf_devices *devices, enum gf_vendor vendor)
+{
+    for (int i = 0; i < devices->count; i++)
+        if (devices->items[i].vendor == vendor)
+            return true;
+    return false;
+}
+
+/* NULL unsets a variable. */
+struct visibility {
+    const char *cuda, *rocr, *hip;
+};
+
+/* Frameworks insist that the HIP and CUDA lists agree, but CUDA's would show an NVIDIA card. */
+static struct visibility amd_visibility(const struct gf_devices *devices, const char *selectors,
+                                        const char *ordinals)
+{
+    bool hip_only = gf_getenv_int("GPUFARM_HIP_ONLY", 0);
+    const char *hip = hip_only ? selectors : ordinals;
+
+    return (struct visibility){.cuda = has_vendor(devices, GF_VENDOR_NVIDIA) ? "" : hip,
+                               .rocr = hip_only ? NULL : selectors,
+                               .hip = hip};
+}
+
+void gf_devices_expose(const struct gf_devices *devices, const int *chosen, int count,
+                       struct gf_env *env)
+{
+    enum gf_vendor vendor = count ? devices->items[chosen[0]].vendor : GF_VENDOR_NONE;
+    struct gf_buffer selectors = {0}, ordinals = {0};
+    struct visibility visible = {"", "", ""};
+
+    for (int i = 0; i < count; i++) {
+        gf_buffer_printf(&selectors, "%s%s", i ? "," : "", devices->items[chosen[i]].selector);
+        gf_buffer_printf(&ordinals, "%s%d", i ? "," : "", i);
+    }
+    if (vendor == GF_VENDOR_AMD)
+        visible = amd_visibility(devices, selectors.data, ordinals.data);
+    if (vendor == GF_VENDOR_NVIDIA)
+        visible = (struct visibility){.cuda = selectors.data,
+                                      .rocr = has_vendor(devices, GF_VENDOR_AMD) ? "" : NULL};
+    gf_env_export(env, "CUDA_VISIBLE_DEVICES", visible.cuda);
+    gf_env_export(env, "ROCR_VISIBLE_DEVICES", visible.rocr);
+    gf_env_export(env, "HIP_VISIBLE_DEVICES", visible.hip);
+    gf_env_export(env, "GPU_DEVICE_ORDINAL", NULL);
+    gf_env_export(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    gf_buffer_free(&selectors);
+    gf_buffer_free(&ordinals);
+}

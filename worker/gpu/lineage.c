@@ -1,0 +1,78 @@
+#include "lineage.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/process.h"
+
+/* The kernel's fixed inode number for the first pid namespace. */
+#define HOST_PID_NAMESPACE 0xEFFFFFFCU
+
+static bool pids_are_the_hosts(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == HOST_PID_NAMESPACE;
+}
+
+static bool has_gpu_runtime(pid_t pid)
+{
+    struct gf_buffer maps = {0};
+    bool found = gf_process_read(pid, "maps", &maps) &&
+                 (strstr(maps.data, "/libcuda") || strstr(maps.data, "/libamdhip64") ||
+                  strstr(maps.data, "/libhsa-runtime"));
+
+    gf_buffer_free(&maps);
+    return found;
+}
+
+static bool has_token(pid_t pid, const char *token)
+{
+    char *entry = gf_format("GPUFARM_SESSION=%s", token);
+    struct gf_buffer variables = {0};
+    bool found = gf_process_read(pid, "environ", &variables) &&
+                 memmem(variables.data, variables.length, entry, strlen(entry) + 1);
+
+    gf_buffer_free(&variables);
+    free(entry);
+    return found;
+}
+
+struct gf_lineage gf_lineage_trace(pid_t pid, const char *token)
+{
+    struct gf_lineage lineage = {GF_KIN_UNKNOWN, 1, {pid}};
+    struct gf_process process;
+
+    /* In a container the driver's number may belong to some other process here, or to none. */
+    if (pid <= 0 || (!pids_are_the_hosts() && !has_gpu_runtime(pid)))
+        return lineage;
+    for (; pid > 1 && lineage.count < GF_MAX_ANCESTORS; pid = process.parent) {
+        if (pid == getpid() || has_token(pid, token))
+            lineage.kinship = GF_KIN_FARM;
+
+        /* A process that has just ended says nothing; one that /proc hides is another user's. */
+        if (!gf_process_describe(pid, &process)) {
+            if (lineage.kinship == GF_KIN_FARM || kill(pid, 0) == 0 || errno != EPERM)
+                return lineage;
+            break;
+        }
+        lineage.pids[lineage.count++] = process.parent;
+    }
+    if (lineage.kinship == GF_KIN_UNKNOWN && lineage.count < GF_MAX_ANCESTORS)
+        lineage.kinship = GF_KIN_FOREIGN;
+    return lineage;
+}
+
+bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid)
+{
+    for (int i = 0; lineage->kinship != GF_KIN_UNKNOWN && i < lineage->count; i++)
+        if (lineage->pids[i] == pid)
+            return true;
+    return false;
+}

@@ -1,0 +1,23 @@
+/* lineage.h - whose a process on a card is. */
+#ifndef GPUFARM_LINEAGE_H
+#define GPUFARM_LINEAGE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define GF_MAX_ANCESTORS 32
+
+enum gf_kinship { GF_KIN_UNKNOWN, GF_KIN_FARM, GF_KIN_FOREIGN };
+
+struct gf_lineage {
+    enum gf_kinship kinship;
+    int count;
+    pid_t pids[GF_MAX_ANCESTORS]; /* the process, then its ancestors */
+};
+
+/* 'pid' comes from a driver. See gf_telemetry_start for 'token'. */
+struct gf_lineage gf_lineage_trace(pid_t pid, const char *token);
+
+bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid);
+
+#endif

@@ -1,0 +1,72 @@
+/* meter.h - turns one card's readings into each attempt's share of them, and into a curve.
+ * Performs no I/O and reads no clock. */
+#ifndef GPUFARM_METER_H
+#define GPUFARM_METER_H
+
+#include <sys/queue.h>
+
+#include "gpufarm/attempt.h"
+#include "gpufarm/telemetry.h"
+#include "lineage.h"
+#include "sensor.h"
+
+/* A quantity summed over time. Zero is empty. */
+struct gf_integral {
+    double sum;
+    int64_t span_us;
+    bool has_gaps;
+};
+
+/* One attempt on one card. Only meter.c looks inside. */
+struct gf_tally {
+    LIST_ENTRY(gf_tally) link;
+    pid_t worker;
+    int64_t start_us;
+    int readings;
+    int capped_readings;
+    struct gf_integral power_mw;
+    struct gf_integral busy_percent;
+    int64_t own_peak_bytes;
+    int64_t card_peak_bytes;
+    bool has_company; /* the card's counters were not its alone */
+    bool seen;        /* one of its processes was on the card */
+    bool maybe_seen;  /* processes could not be listed, or traced */
+    unsigned flags;
+};
+
+/* Zero is a card that has not been read. */
+struct gf_meter {
+    LIST_HEAD(, gf_tally) tallies;
+    bool shares_supply;
+    struct {
+        bool valid;
+        int64_t time_us, energy_mj, power_mw, busy_percent;
+    } last;
+    int64_t idle_bytes; /* what the driver itself holds */
+    struct {
+        int64_t origin_us, start_us, peak_bytes;
+        struct gf_integral power_mw, busy_percent;
+    } curve;
+};
+
+/* 'lineages' has a member for each of the reading's processes. */
+void gf_meter_add(struct gf_meter *meter, const struct gf_reading *reading,
+                  const struct gf_lineage *lineages);
+
+/* The card will go unread for a while. */
+void gf_meter_pause(struct gf_meter *meter);
+
+/* Flags the attempts that are on the card now. */
+void gf_meter_flag(struct gf_meter *meter, unsigned flags);
+
+/* Fills all but 'sample->device' and returns true when the curve is due another point. */
+bool gf_meter_take_point(struct gf_meter *meter, struct gf_sample *sample);
+
+/* 'tally' must stay in place until it is closed. */
+void gf_meter_open(struct gf_meter *meter, struct gf_tally *tally, pid_t worker, int64_t now_us);
+
+/* Fills the GPU members of 'usage' and returns gf_flag bits. */
+unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, int64_t now_us,
+                        struct gf_usage *usage);
+
+#endif

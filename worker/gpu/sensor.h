@@ -1,0 +1,46 @@
+/* sensor.h - reads one card's counters. Any call may wait for the driver. */
+#ifndef GPUFARM_SENSOR_H
+#define GPUFARM_SENSOR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define GF_MAX_GPU_PROCESSES 128
+
+struct gf_device;
+struct gf_nvml;
+
+struct gf_gpu_process {
+    pid_t pid; /* as the driver numbers it, which may be in another namespace */
+    int64_t bytes;
+};
+
+/* Numbers may be GF_UNKNOWN. */
+struct gf_reading {
+    int64_t time_us;
+    int64_t busy_percent;
+    int64_t memory_bytes;
+    int64_t power_mw;
+    int64_t energy_mj; /* since some fixed time */
+    bool slowed;       /* by heat or by the hardware's protection */
+    bool power_capped;
+    bool failing;
+    int process_count;
+    struct gf_gpu_process processes[GF_MAX_GPU_PROCESSES];
+};
+
+/* Released with free(). */
+struct gf_sensor {
+    /* Sets what it can read, and leaves the rest. */
+    void (*read)(const struct gf_sensor *sensor, struct gf_reading *reading);
+    void *handle;       /* NVML's, or NULL */
+    bool shares_supply; /* its power includes another device's */
+};
+
+/* Borrows 'nvml'. Returns NULL if that does not know the card. */
+struct gf_sensor *gf_nvml_sensor(const struct gf_nvml *nvml, const struct gf_device *device);
+
+struct gf_sensor *gf_amdgpu_sensor(const char *sysfs, const struct gf_device *device);
+
+#endif
