@@ -29,6 +29,10 @@ char *gf_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define GF_PUSH(array, ...)                                                                        \
     (GF_RESERVE(array, (array).count + 1), (array).items[(array).count++] = (__VA_ARGS__))
 
+#define GF_DROP_FIRST(array, dropped)                                                              \
+    gf_drop_first((array).items, &(array).count, (dropped), sizeof *(array).items)
+
+void gf_drop_first(void *items, size_t *count, size_t dropped, size_t size);
 void *gf_reserve(void *items, size_t *capacity, size_t total, size_t size);
 
 /* Many small objects that never move and are freed together. Zero is empty. */

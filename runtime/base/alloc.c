@@ -61,6 +61,13 @@ void *gf_reserve(void *items, size_t *capacity, size_t total, size_t size)
     return gf_realloc(items, *capacity * size);
 }
 
+void gf_drop_first(void *items, size_t *count, size_t dropped, size_t size)
+{
+    *count -= dropped;
+    if (dropped)
+        memmove(items, (char *)items + dropped * size, *count * size);
+}
+
 static void *take(struct gf_arena *arena, size_t size, size_t alignment)
 {
     size_t start = (arena->used + alignment - 1) & ~(alignment - 1);

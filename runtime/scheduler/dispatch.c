@@ -50,6 +50,12 @@ static bool make_offer(const struct attempt *attempt, int node, int64_t end_us, 
             withheld = true;
         }
     }
+    for (size_t i = 0; sched->unrecorded && i < GF_COUNT(sched->handovers); i++) {
+        if (sched->handovers[i].node == node && sched->handovers[i].until_us > sched->now_us) {
+            gf_set_subtract(&offer->cards, &sched->handovers[i].cards);
+            withheld = true;
+        }
+    }
     if (kind->need.avoided_card && sched->now_us < kind->avoid_until_us) {
         const struct card *avoided = sched->cards.items[kind->need.avoided_card - 1];
 

@@ -51,6 +51,7 @@ static void succeed(struct gf_scheduler *sched, const struct lease *lease,
     gf_health_succeeded(sched, &lease->public);
     if (++task->repeats_done >= sched->policy.repeats) {
         gf_task_finish(sched, index, GF_TASK_DONE);
+        gf_task_hand_over(sched, &lease->public);
         return;
     }
     sched->unstarted_repeats--;

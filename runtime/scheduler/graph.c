@@ -6,6 +6,8 @@
 /* Enough to learn from, without slowing the resume of a million tasks. */
 #define LESSONS_FROM_THE_PAST 50000
 
+#define HANDOVER_US (10 * GF_MILLISECOND)
+
 static bool is_barrier(const struct gf_scheduler *sched, uint32_t task)
 {
     return !spec_of(sched, task)->command;
@@ -62,8 +64,12 @@ void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t index, unsigned 
 {
     struct task *task = &sched->tasks.items[index];
 
-    if (task->awaits & what & AWAITS_RECORD)
+    if (task->awaits & what & AWAITS_RECORD) {
         sched->unrecorded--;
+        for (size_t i = 0; i < GF_COUNT(sched->handovers); i++)
+            if (sched->handovers[i].parent == index)
+                sched->handovers[i].until_us = 0;
+    }
     task->awaits &= ~what;
     if (!task->awaits && !task->propagated && task->state != GF_TASK_PENDING &&
         task->state != GF_TASK_RUNNING) {
@@ -72,12 +78,45 @@ void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t index, unsigned 
     }
 }
 
+/* Records are written in order, so a dependent need only wait for that of its last parent. */
+static bool must_await_record(const struct gf_scheduler *sched, const struct task *task)
+{
+    for (uint32_t at = task->first_link; at; at = sched->links.items[at - 1].next)
+        if (sched->unrecorded || task->awaits ||
+            sched->tasks.items[sched->links.items[at - 1].child].open_parents == 1)
+            return true;
+    return false;
+}
+
+/* Otherwise a lesser task would take the cards just before the dependent became ready. */
+void gf_task_hand_over(struct gf_scheduler *sched, const struct gf_lease *lease)
+{
+    const struct task *task = &sched->tasks.items[lease->task];
+    bool wanted = false;
+
+    for (uint32_t at = task->awaits ? task->first_link : 0; at && !wanted;
+         at = sched->links.items[at - 1].next) {
+        uint32_t child = sched->links.items[at - 1].child;
+
+        wanted = sched->tasks.items[child].open_parents == 1 && !is_barrier(sched, child) &&
+                 gf_queue_would_lead(sched, child);
+    }
+    for (size_t i = 0; i < GF_COUNT(sched->handovers) && wanted; i++) {
+        if (sched->handovers[i].until_us <= sched->now_us) {
+            sched->handovers[i] =
+                (struct handover){lease->task, lease->placement.node, lease->placement.cards,
+                                  has_one_slot(sched) ? GF_NEVER : sched->now_us + HANDOVER_US};
+            return;
+        }
+    }
+}
+
 void gf_task_finish(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)
 {
     struct task *task = &sched->tasks.items[index];
 
     gf_task_set_state(sched, index, state);
-    if (task->first_link && !(task->awaits & AWAITS_RECORD)) {
+    if (!(task->awaits & AWAITS_RECORD) && must_await_record(sched, task)) {
         task->awaits |= AWAITS_RECORD;
         sched->unrecorded++;
     }
@@ -152,6 +191,8 @@ void gf_scheduler_release(struct gf_scheduler *sched)
         if (!sched->tasks.items[index].open_parents)
             resolve(sched, index);
     propagate(sched);
+    if (first == 0)
+        gf_pack(sched);
 }
 
 struct gf_task_status gf_scheduler_task(const struct gf_scheduler *sched, uint32_t index)

@@ -16,6 +16,9 @@
 #define PATIENCE_US (30 * GF_SECOND)
 #define REVIEW_INTERVAL_US (100 * GF_MILLISECOND)
 
+/* A card that has failed twice running cannot vouch for a task. */
+#define UNRELIABLE_STREAK 2
+
 static bool has_witness(const struct gf_scheduler *sched)
 {
     return sched->streaking_cards < sched->progress.usable_cards;
@@ -26,7 +29,7 @@ bool gf_card_accepts(const struct gf_scheduler *sched, const struct card *card, 
     if (card->checking)
         return false;
     if (trial)
-        return !card->streak || !has_witness(sched);
+        return card->streak < UNRELIABLE_STREAK || !has_witness(sched);
     return !card->resting_until_us;
 }
 
@@ -53,7 +56,7 @@ static void close_case(struct gf_scheduler *sched, struct card *card)
         if (victim->victim_of == card->id)
             victim->victim_of = 0;
     }
-    sched->streaking_cards -= card->streak > 0;
+    sched->streaking_cards -= card->streak >= UNRELIABLE_STREAK;
     card->victims.count = card->judged_victims = 0;
     card->streak = card->acquittals = 0;
     card->trial = 0;
@@ -153,7 +156,7 @@ static void deliberate(struct gf_scheduler *sched, struct card *card)
         if (card->acquittals < ACQUITTALS_TO_CONDEMN)
             begin_trial(sched, card);
     }
-    if (card->trial)
+    if (card->trial && sched->now_us < card->failed_us + PATIENCE_US)
         card->resting_until_us = card->failed_us + PATIENCE_US;
     else
         wake(sched, card);
@@ -202,8 +205,8 @@ static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index
         close_case(sched, card);
         return;
     }
-    sched->streaking_cards += quick && !card->streak;
     card->streak += quick;
+    sched->streaking_cards += quick && card->streak == UNRELIABLE_STREAK;
     card->failed_us = sched->now_us;
     if (!card->troubled)
         GF_PUSH(sched->troubled_cards, card);
@@ -260,10 +263,10 @@ void gf_health_review(struct gf_scheduler *sched)
 
         if (card->trial && sched->tasks.items[card->trial - 1].cancelled)
             hear_witness(sched, card->trial - 1, false);
-        if (overdue)
-            wake(sched, card);
+        deliberate(sched, card);
         if (!card->checking && !card->trial &&
-            (overdue || (!card->tasks && (!sched->queued || !sched->progress.leases))))
+            (overdue || !sched->progress.leases ||
+             (!card->tasks && !sched->queued && card->streak < sched->suspicious_streak)))
             judge_victims(sched, card);
         card->troubled = card->victims.count > 0;
         if (card->troubled)

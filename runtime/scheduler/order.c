@@ -14,7 +14,7 @@
 /* A task that is this small a part of each card's remaining work can start a little late. */
 #define AMPLE_TIME_FACTOR 4
 
-static float known_seconds(const struct gf_scheduler *sched, uint32_t index)
+float gf_known_seconds(const struct gf_scheduler *sched, uint32_t index)
 {
     const struct gf_task *spec = spec_of(sched, index);
 
@@ -27,7 +27,7 @@ static void estimate(struct gf_scheduler *sched, uint32_t index)
 {
     struct task *task = &sched->tasks.items[index];
     const char *command = spec_of(sched, index)->command;
-    float seconds = known_seconds(sched, index);
+    float seconds = gf_known_seconds(sched, index);
 
     if (seconds == 0 && command)
         seconds = gf_forecast_seconds(sched->forecast, command);
@@ -75,7 +75,7 @@ void gf_order_refresh(struct gf_scheduler *sched)
 {
     size_t affected = sched->links.count ? sched->tasks.count : sched->queued;
 
-    if (!sched->forecast_changed || sched->now_us < sched->next_ranking_us ||
+    if (!sched->forecast_changed || sched->packed || sched->now_us < sched->next_ranking_us ||
         affected > MAX_RANKED_AGAIN)
         return;
     sched->forecast_changed = false;
@@ -94,9 +94,7 @@ void gf_order_refresh(struct gf_scheduler *sched)
 
 static bool orders_by_time(const struct gf_scheduler *sched)
 {
-    bool one_slot = sched->cards.count == 1 && sched->policy.per_gpu == 1;
-
-    return sched->policy.longest_first && !one_slot;
+    return sched->policy.longest_first && !has_one_slot(sched);
 }
 
 /* From the top bits down: tier, priority, repeat (which interleaves them), expected time. */

@@ -198,6 +198,14 @@ void gf_queue_sort_kinds(struct gf_scheduler *sched)
     sched->active_kinds.count = kept;
 }
 
+/* Whether a task, once ready, would go ahead of others that wait. */
+bool gf_queue_would_lead(struct gf_scheduler *sched, uint32_t task)
+{
+    gf_queue_sort_kinds(sched);
+    return sched->active_kinds.count && precedes((struct entry){gf_order_key(sched, task), task},
+                                                 sched->active_kinds.items[0]->heap.items[0]);
+}
+
 void gf_queue_rekey(struct gf_scheduler *sched)
 {
     for (size_t i = 0; i < sched->active_kinds.count; i++) {

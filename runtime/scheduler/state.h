@@ -106,6 +106,14 @@ struct hold {
     int64_t clear_us; /* GF_NEVER when unknown */
 };
 
+/* A finished task's cards, kept for its dependent during the moment that its record takes. */
+struct handover {
+    uint32_t parent;
+    int node;
+    struct gf_set cards;
+    int64_t until_us; /* 0: unused */
+};
+
 struct entry {
     uint64_t key; /* lower goes first */
     uint32_t task;
@@ -171,6 +179,7 @@ struct gf_scheduler {
     GF_ARRAY(uint32_t) parents_first; /* the released tasks */
     GF_ARRAY(uint32_t) unpropagated;
     size_t unrecorded;
+    struct handover handovers[8];
     size_t unstarted_repeats; /* beyond each unfinished task's next one */
 
     GF_ARRAY(struct node) nodes;
@@ -187,6 +196,7 @@ struct gf_scheduler {
 
     struct gf_forecast *forecast;
     bool forecast_changed;
+    bool packed; /* the order follows a plan */
     int64_t next_ranking_us;
     double recent_seconds; /* a moving mean of attempts; negative before the first */
 
@@ -216,6 +226,11 @@ static inline int64_t expected_us(const struct task *task)
     return (int64_t)((double)task->seconds * GF_SECOND);
 }
 
+static inline bool has_one_slot(const struct gf_scheduler *sched)
+{
+    return sched->cards.count == 1 && sched->policy.per_gpu == 1;
+}
+
 static inline void announce(struct gf_scheduler *sched, struct gf_decision decision)
 {
     GF_PUSH(sched->outbox, decision);
@@ -225,9 +240,14 @@ static inline void announce(struct gf_scheduler *sched, struct gf_decision decis
 void gf_task_set_state(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_finish(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t task, unsigned what);
+void gf_task_hand_over(struct gf_scheduler *sched, const struct gf_lease *lease);
 void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 
+/* packing.c */
+void gf_pack(struct gf_scheduler *sched);
+
 /* order.c */
+float gf_known_seconds(const struct gf_scheduler *sched, uint32_t task);
 void gf_order_rank(struct gf_scheduler *sched, size_t first);
 void gf_order_refresh(struct gf_scheduler *sched);
 uint64_t gf_order_key(const struct gf_scheduler *sched, uint32_t task);
@@ -239,6 +259,7 @@ struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_op
 void gf_queue_push(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 void gf_queue_forget(struct gf_scheduler *sched, uint32_t task);
 uint32_t gf_queue_take(struct gf_scheduler *sched, struct kind *kind, size_t position);
+bool gf_queue_would_lead(struct gf_scheduler *sched, uint32_t task);
 void gf_queue_sort_kinds(struct gf_scheduler *sched);
 void gf_queue_rekey(struct gf_scheduler *sched);
 void gf_queue_reopen_node(struct gf_scheduler *sched, int node);

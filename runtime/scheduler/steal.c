@@ -1,7 +1,6 @@
 /* Work stealing: leases tasks to busy ranks ahead of time, so that no card waits for a round trip,
  * and takes them back when they would do better elsewhere. */
 #include <math.h>
-#include <string.h>
 
 #include "state.h"
 
@@ -90,9 +89,7 @@ bool gf_lease_ahead(struct gf_scheduler *sched)
         if (rank->hungry)
             GF_PUSH(sched->hungry_ranks, number); /* one each in turn, in case the queue runs out */
         if (sched->hungry_taken * 2 >= sched->hungry_ranks.count) {
-            sched->hungry_ranks.count -= sched->hungry_taken;
-            memmove(sched->hungry_ranks.items, sched->hungry_ranks.items + sched->hungry_taken,
-                    sched->hungry_ranks.count * sizeof(int));
+            GF_DROP_FIRST(sched->hungry_ranks, sched->hungry_taken);
             sched->hungry_taken = 0;
         }
         if (room > 0) {

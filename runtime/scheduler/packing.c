@@ -1,0 +1,137 @@
+/* With only a few tasks for each card, longest first can end a tenth later than it need. When all
+ * durations are known, this plans a tighter packing, and orders the tasks by their planned starts:
+ * giving the next of those to whichever card is free ends no later than the plan. */
+#include <stdlib.h>
+
+#include "state.h"
+
+#define MAX_TASKS 2048
+#define MAX_TASKS_PER_CARD 16
+#define MAX_EXCHANGES 2000
+#define WORTHWHILE_RATIO 0.99
+
+struct item {
+    uint32_t task;
+    double seconds;
+    size_t card;
+};
+
+struct packing {
+    struct item *items; /* longest first */
+    size_t count;
+    double *loads;
+    size_t cards;
+};
+
+static int longer_first(const void *a, const void *b)
+{
+    const struct item *x = a, *y = b;
+
+    return x->seconds != y->seconds ? (x->seconds < y->seconds ? 1 : -1) : (int)(x->task - y->task);
+}
+
+static size_t extreme_card(const struct packing *packing, int sign)
+{
+    size_t best = 0;
+
+    for (size_t card = 1; card < packing->cards; card++)
+        if (sign * packing->loads[card] > sign * packing->loads[best])
+            best = card;
+    return best;
+}
+
+static void move(struct packing *packing, struct item *item, size_t card)
+{
+    packing->loads[item->card] -= item->seconds;
+    packing->loads[card] += item->seconds;
+    item->card = card;
+}
+
+/* Makes the swap that evens out the fullest card and some other the most. */
+static bool exchange(struct packing *packing)
+{
+    size_t fullest = extreme_card(packing, 1);
+    struct item *end = packing->items + packing->count, *best_out = NULL, *best_in = NULL;
+    double best_gain = packing->loads[fullest] / 10000;
+
+    for (struct item *out = packing->items; out < end; out++) {
+        for (struct item *in = out + 1; out->card == fullest && in < end; in++) {
+            double shift = out->seconds - in->seconds;
+            double gain = GF_MIN(shift, packing->loads[fullest] - packing->loads[in->card] - shift);
+
+            if (gain > best_gain) {
+                best_gain = gain;
+                best_out = out;
+                best_in = in;
+            }
+        }
+    }
+    if (best_out) {
+        move(packing, best_out, best_in->card);
+        move(packing, best_in, fullest);
+    }
+    return best_out;
+}
+
+static bool improve(struct packing *packing)
+{
+    qsort(packing->items, packing->count, sizeof *packing->items, longer_first);
+    for (size_t i = 0; i < packing->count; i++) {
+        packing->items[i].card = extreme_card(packing, -1);
+        packing->loads[packing->items[i].card] += packing->items[i].seconds;
+    }
+
+    double longest_first_seconds = packing->loads[extreme_card(packing, 1)];
+
+    for (int i = 0; i < MAX_EXCHANGES && exchange(packing); i++)
+        ;
+    return packing->loads[extreme_card(packing, 1)] < WORTHWHILE_RATIO * longest_first_seconds;
+}
+
+static bool is_plain_sweep(const struct gf_scheduler *sched)
+{
+    if (!sched->policy.longest_first || sched->links.count || sched->active_kinds.count != 1 ||
+        sched->policy.repeats != 1 ||
+        sched->queued > GF_MIN(MAX_TASKS, MAX_TASKS_PER_CARD * sched->cards.count))
+        return false;
+
+    const struct kind *kind = sched->active_kinds.items[0];
+
+    for (size_t i = 0; i < kind->heap.count; i++)
+        if (gf_known_seconds(sched, kind->heap.items[i].task) == 0)
+            return false;
+    return kind->need.gpus == 1 && kind->need.share == GF_WHOLE_CARD && !kind->need.automatic &&
+           !kind->need.model;
+}
+
+void gf_pack(struct gf_scheduler *sched)
+{
+    if (!is_plain_sweep(sched))
+        return;
+
+    const struct kind *kind = sched->active_kinds.items[0];
+    struct packing packing = {gf_alloc(kind->heap.count, sizeof(struct item)), kind->heap.count,
+                              gf_alloc(sched->cards.count, sizeof(double)), sched->cards.count};
+
+    for (size_t i = 0; i < packing.count; i++) {
+        uint32_t task = kind->heap.items[i].task;
+
+        packing.items[i] = (struct item){task, sched->tasks.items[task].seconds, 0};
+    }
+    sched->packed = improve(&packing);
+    if (sched->packed) {
+        double end_seconds = packing.loads[extreme_card(&packing, 1)];
+
+        for (size_t card = 0; card < packing.cards; card++)
+            packing.loads[card] =
+                end_seconds; /* from here on, the time left at each card's next start */
+        for (const struct item *item = packing.items; item < packing.items + packing.count;
+             item++) {
+            sched->tasks.items[item->task].path_seconds = (float)packing.loads[item->card];
+            packing.loads[item->card] -= item->seconds;
+        }
+        gf_queue_rekey(sched);
+    }
+    free(packing.items);
+    free(packing.loads);
+}

@@ -1,0 +1,106 @@
+/* Telling bad cards from bad commands, in seeded simulations. */
+#include "simulation.h"
+#include "unit.h"
+
+#define TASKS 60
+
+static struct sim *farm(int seed, int retries)
+{
+    struct sim *sim =
+        sim_create((struct sim_shape){1 + seed % 2, 2 + seed % 3, 2, 0, seed % 4 == 0, 5000}, seed);
+    struct gf_task_options options = GF_TASK_DEFAULTS;
+
+    options.retries = retries;
+    for (int i = 0; i < TASKS; i++)
+        sim_add(sim, "./work", 0.1 + sim_random(sim), options);
+    return sim;
+}
+
+static size_t count(const struct sim *sim, enum gf_task_state state)
+{
+    return gf_scheduler_progress(sim->sched)->tasks[state];
+}
+
+static int starts(const struct sim *sim)
+{
+    int total = 0;
+
+    for (int i = 0; i < TASKS; i++)
+        total += sim->tasks.items[i].starts;
+    return total;
+}
+
+static bool all_cards_usable(const struct sim *sim, int seed)
+{
+    return gf_scheduler_progress(sim->sched)->usable_cards == (1 + seed % 2) * (2 + seed % 3);
+}
+
+START_TEST(a_bad_card_is_quarantined_and_costs_no_task)
+{
+    for (int seed = 0; seed < 120; seed++) {
+        struct sim *sim = farm(seed, seed % 5 == 0);
+        uint32_t last = sim_add(sim, "./plot", 1, GF_TASK_DEFAULTS);
+
+        for (uint32_t task = 0; task < TASKS && seed % 7 < 3; task++)
+            sim_after(sim, last, task, false);
+        sim->cards[1].health = seed < 60 ? SIM_DEAD : SIM_SECRETLY_BROKEN;
+        sim_run(sim);
+        ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS + 1);
+        ck_assert(sim->cards[1].retired && !sim->cards[0].retired);
+        ck_assert_int_le(sim->cards[1].failures, seed < 60 ? 1 : 3);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(bad_commands_quarantine_nothing_and_are_hardly_repeated)
+{
+    for (int seed = 0; seed < 120; seed++) {
+        struct sim *sim = farm(seed, 0);
+        size_t bad = 0;
+
+        for (int i = 0; i < TASKS; i++)
+            bad += sim->tasks.items[i].fails = seed < 60 || sim_random(sim) < 0.5;
+        sim_run(sim);
+        ck_assert_uint_eq(count(sim, GF_TASK_FAILED), bad);
+        ck_assert(all_cards_usable(sim, seed));
+        ck_assert_int_le(starts(sim), TASKS + TASKS / 10);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(a_bad_card_is_found_among_bad_commands)
+{
+    for (int seed = 0; seed < 60; seed++) {
+        struct sim *sim = farm(seed, 0);
+
+        for (int i = 0; i < TASKS; i += 10)
+            sim->tasks.items[i + seed % 10].fails = true;
+        sim->cards[1].health = SIM_SECRETLY_BROKEN;
+        sim_run(sim);
+        ck_assert(sim->cards[1].retired);
+        ck_assert_uint_eq(count(sim, GF_TASK_FAILED), TASKS / 10);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(tasks_that_succeed_on_their_retry_condemn_no_card)
+{
+    for (int seed = 0; seed < 60; seed++) {
+        struct sim *sim = farm(seed, 1);
+
+        for (int i = 0; i < TASKS; i++)
+            sim->tasks.items[i].fails_once = true;
+        sim_run(sim);
+        ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS);
+        ck_assert(all_cards_usable(sim, seed));
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+UNIT_MAIN("bad cards", a_bad_card_is_quarantined_and_costs_no_task,
+          bad_commands_quarantine_nothing_and_are_hardly_repeated,
+          a_bad_card_is_found_among_bad_commands, tasks_that_succeed_on_their_retry_condemn_no_card)

@@ -1,0 +1,190 @@
+/* Mixed resources and dependencies, in simulations that check the books at every start. */
+#include "simulation.h"
+#include "unit.h"
+
+static const struct sim_shape one_node = {1, 4, 4, .spare_cores = 2};
+
+static struct gf_task_options asking(int gpus, int share, int cores)
+{
+    return (struct gf_task_options){
+        .gpus = gpus, .gpu_share = share, .gpus_given = true, .cores = cores};
+}
+
+static struct gf_task_options any_options(struct sim *sim)
+{
+    struct gf_task_options choices[] = {
+        GF_TASK_DEFAULTS,
+        GF_TASK_DEFAULTS,
+        asking(0, 0, 0),
+        asking(0, 0, 5),
+        asking(1, GF_WHOLE_CARD / 3, 0),
+        asking(1, GF_WHOLE_CARD / 8, 0),
+        asking(1, GF_WHOLE_CARD / 2, 1),
+        asking(1, GF_WHOLE_CARD, 7),
+        asking(2, GF_WHOLE_CARD, 0),
+        asking(4, GF_WHOLE_CARD, 18),
+        {.gpus = 1,
+         .gpus_given = true,
+         .gpu_memory_bytes = (int64_t)(sim_random(sim) * CARD_BYTES) + 1},
+        {.gpus = 1, .gpu_share = GF_WHOLE_CARD, .gpu_model = "odd"},
+    };
+
+    return choices[(int)(sim_random(sim) * GF_COUNT(choices))];
+}
+
+START_TEST(no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency)
+{
+    for (int seed = 0; seed < 200; seed++) {
+        struct sim *sim =
+            sim_create((struct sim_shape){1 + seed % 3, 4, 4, 2, seed % 2, 5000}, seed);
+
+        sim->policy.per_gpu = seed % 5 ? 1 : 3;
+        for (uint32_t task = 0; task < 80; task++) {
+            double seconds = sim_random(sim);
+
+            sim_add(sim, "./work", seconds, any_options(sim));
+            sim->list.tasks.items[task].estimate_us = seed % 4 ? 0 : (int64_t)(seconds * GF_SECOND);
+            if (task && sim_random(sim) < 0.3)
+                sim_after(sim, task, (uint32_t)(sim_random(sim) * task), false);
+        }
+        sim_run(sim);
+        for (size_t i = 0; i < sim->tasks.count; i++)
+            ck_assert_int_eq(sim->tasks.items[i].starts, 1);
+        for (size_t i = 0; i < sim->list.edges.count; i++)
+            ck_assert_int_gt(sim->tasks.items[sim->list.edges.items[i].child].start_us,
+                             sim->tasks.items[sim->list.edges.items[i].parent].end_us);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(a_wide_task_is_not_starved_and_gets_the_closest_cards)
+{
+    struct sim *sim = sim_create(one_node, 1);
+
+    for (int i = 0; i < 4; i++)
+        sim_add(sim, "./narrow", 1 + i / 4.0, GF_TASK_DEFAULTS);
+
+    uint32_t wide = sim_add(sim, "./wide", 1, asking(4, GF_WHOLE_CARD, 0));
+    uint32_t pair = sim_add(sim, "./pair", 1, asking(2, GF_WHOLE_CARD, 0));
+
+    for (int i = 0; i < 100; i++)
+        sim_add(sim, "./narrow", 1, GF_TASK_DEFAULTS);
+    sim->policy.longest_first = false;
+    sim_run(sim);
+    ck_assert_int_lt(sim->tasks.items[wide].start_us, 2 * GF_SECOND);
+    ck_assert_int_eq(gf_set_count(&sim->tasks.items[wide].placement.cores), 16);
+    ck_assert_uint_eq(sim->tasks.items[pair].placement.cards.words[0], 0x3);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(short_tasks_fill_the_wait_for_a_wide_one)
+{
+    static const double seconds[] = {10, 1, 20, 2, 2, 2};
+    struct sim *sim = sim_create(one_node, 1);
+
+    for (size_t i = 0; i < GF_COUNT(seconds); i++) {
+        sim_add(sim, "./work", seconds[i], asking(i == 1 ? 4 : 1, GF_WHOLE_CARD, 0));
+        sim->list.tasks.items[i].estimate_us = (int64_t)seconds[i] * GF_SECOND;
+    }
+    sim->policy.longest_first = false;
+    sim_run(sim);
+    ck_assert_int_eq(sim->tasks.items[1].start_us, 10 * GF_SECOND);
+    ck_assert_int_eq(sim->tasks.items[2].start_us, 11 * GF_SECOND);
+    ck_assert_int_eq(sim->tasks.items[5].start_us, 0);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(cpu_tasks_take_spare_cores_and_cores_reach_outward)
+{
+    struct sim *sim = sim_create(one_node, 1);
+
+    sim_add(sim, "./cpu", 1, asking(0, 0, 0));
+    sim_add(sim, "./hungry", 1, asking(1, GF_WHOLE_CARD, 6));
+    sim_run(sim);
+    ck_assert_uint_eq(sim->tasks.items[0].placement.cores.words[0], 1U << 16);
+    ck_assert_uint_eq(sim->tasks.items[1].placement.cores.words[0], 0x1f | 1U << 17);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(a_failure_blocks_only_those_that_need_success)
+{
+    struct sim *sim = sim_create(one_node, 1);
+
+    for (int i = 0; i < 4; i++)
+        sim_add(sim, "./work", 1, GF_TASK_DEFAULTS);
+    sim->tasks.items[0].fails = true;
+    sim_after(sim, 1, 0, false);
+    sim_after(sim, 2, 1, false);
+    sim_after(sim, 3, 2, true);
+    sim_run(sim);
+    ck_assert_int_eq(gf_scheduler_task(sim->sched, 2).state, GF_TASK_BLOCKED);
+    ck_assert_int_eq(gf_scheduler_task(sim->sched, 3).state, GF_TASK_DONE);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(repeats_interleave)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
+
+    for (int i = 0; i < 4; i++)
+        sim_add(sim, "./work", 1, GF_TASK_DEFAULTS);
+    sim->policy.repeats = 3;
+    sim_run(sim);
+    ck_assert_int_eq(sim->tasks.items[0].successes, 3);
+    ck_assert_int_eq(sim->tasks.items[0].start_us, 4 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+static struct sim *share_automatically(int busy_percent, int64_t bytes, int64_t last_bytes)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 1, 16, 0, false, 0}, 1);
+
+    for (int i = 0; i < 40; i++) {
+        sim_add(sim, "python train.py", 10, GF_TASK_DEFAULTS);
+        sim->tasks.items[i].busy_percent = busy_percent;
+        sim->tasks.items[i].uses_bytes = i == 30 ? last_bytes : bytes;
+    }
+    sim->policy.per_gpu = GF_PER_GPU_AUTO;
+    sim_run(sim);
+    ck_assert_uint_eq(gf_scheduler_progress(sim->sched)->tasks[GF_TASK_DONE], 40);
+    return sim;
+}
+
+START_TEST(automatic_sharing_follows_utilisation_and_memory)
+{
+    struct sim *small = share_automatically(20, GIB, GIB);
+    struct sim *full = share_automatically(98, GIB, GIB);
+    struct sim *large = share_automatically(20, 15 * GIB, 15 * GIB);
+
+    ck_assert_int_lt(small->makespan_us, 110 * GF_SECOND);
+    ck_assert_int_eq(full->cards[0].most_tasks, 1);
+    ck_assert_int_eq(large->cards[0].most_tasks, 2);
+    sim_destroy(small);
+    sim_destroy(full);
+    sim_destroy(large);
+}
+END_TEST
+
+START_TEST(a_task_that_runs_out_of_shared_memory_runs_again_alone)
+{
+    struct sim *sim = share_automatically(20, GIB, CARD_BYTES);
+
+    ck_assert_int_eq(sim->tasks.items[30].starts, 2);
+    ck_assert_uint_eq(gf_scheduler_task(sim->sched, 30).failures, 0);
+    sim_destroy(sim);
+}
+END_TEST
+
+UNIT_MAIN("resources", no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,
+          a_wide_task_is_not_starved_and_gets_the_closest_cards,
+          short_tasks_fill_the_wait_for_a_wide_one,
+          cpu_tasks_take_spare_cores_and_cores_reach_outward,
+          a_failure_blocks_only_those_that_need_success, repeats_interleave,
+          automatic_sharing_follows_utilisation_and_memory,
+          a_task_that_runs_out_of_shared_memory_runs_again_alone)

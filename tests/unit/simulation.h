@@ -1,0 +1,91 @@
+/* simulation.h - a farm in simulated time: the real scheduler, imitation agents, and messages that
+ * take a random while. It checks on every start that nothing is overbooked or runs twice. */
+#ifndef GPUFARM_SIMULATION_H
+#define GPUFARM_SIMULATION_H
+
+#include "gpufarm/clock.h"
+#include "gpufarm/scheduler.h"
+#include "gpufarm/task.h"
+#include "gpufarm/topology.h"
+
+#define GIB (INT64_C(1) << 30)
+#define CARD_BYTES (40 * GIB)
+
+struct sim_shape {
+    int nodes;
+    int cards;       /* on each node, paired up by distance */
+    int cores;       /* for each card */
+    int spare_cores; /* on each node */
+    bool rank_per_card;
+    int64_t max_delay_us;
+};
+
+struct sim_task {
+    double seconds;
+    bool fails;
+    bool fails_once;
+    int64_t uses_bytes; /* of its card's memory; it fails if that runs out */
+    int busy_percent;   /* tasks on one card slow each other down past 100 */
+    struct gf_task_past past;
+
+    /* Results. */
+    int starts;
+    int successes;
+    bool running;
+    int64_t start_us; /* of its latest attempt, as is the rest */
+    int64_t end_us;
+    struct gf_placement placement;
+};
+
+enum sim_health { SIM_HEALTHY, SIM_DEAD, SIM_SECRETLY_BROKEN };
+
+struct sim_card {
+    enum sim_health health;
+    bool retired;
+    int failures;
+    int most_tasks;
+    int tasks, share, busy_percent;
+    int64_t reserved_bytes, used_bytes;
+};
+
+/* How often each race of the stealing protocol was met. */
+struct sim_races {
+    int chained;  /* a leased task followed another with no round trip */
+    int stolen;   /* a recall found its task still waiting */
+    int too_late; /* a recall found its task started */
+    int stranded; /* a lease came after the rank's cards had all gone idle */
+    int cancelled_waiting;
+    int cancelled_running;
+    int stale; /* a lost rank's message arrived after its leases were given away */
+};
+
+struct sim {
+    struct gf_policy policy;
+    struct gf_task_list list;
+    GF_ARRAY(struct sim_task) tasks;
+    struct sim_card *cards;
+    struct sim_races races;
+    int64_t now_us;
+    int64_t makespan_us;
+    int64_t longest_needless_wait_us; /* a card was idle while a task had yet to start */
+    struct gf_scheduler *sched;
+    struct sim_internals *internals;
+};
+
+struct sim *sim_create(struct sim_shape shape, uint64_t seed);
+void sim_destroy(struct sim *sim);
+
+/* In [0, 1). */
+double sim_random(struct sim *sim);
+
+/* Returns the task's index. A NULL command makes a barrier. */
+uint32_t sim_add(struct sim *sim, const char *command, double seconds,
+                 struct gf_task_options options);
+void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any);
+
+/* Has the master apply an event at some time. Losing a rank also cuts it off beforehand. */
+void sim_plan(struct sim *sim, double seconds, struct gf_event event);
+
+void sim_run(struct sim *sim);
+
+#endif
