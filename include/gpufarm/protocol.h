@@ -40,7 +40,6 @@ enum gf_message_type {
 
 struct gf_welcome {
     uint32_t session;
-    int slot_count;
     struct gf_set owned_slots;
     int16_t devices[]; /* for each slot, its index in the rank's gf_devices, or -1 */
 };
@@ -95,6 +94,17 @@ struct gf_ended {
     bool has_output;
     bool doubtful; /* a stop signal may have reached it before reaching the farm */
 };
+
+/* The end of an attempt of which nothing was measured. */
+#define GF_ENDED_UNSEEN(lease_number, since_us)                                                    \
+    ((struct gf_ended){.lease = (lease_number),                                                    \
+                       .start_us = (since_us),                                                     \
+                       .wall_us = GF_UNKNOWN,                                                      \
+                       .usage = GF_USAGE_UNKNOWN,                                                  \
+                       .outcome = GF_OUTCOME_INTERRUPTED,                                          \
+                       .exit_code = GF_UNKNOWN,                                                    \
+                       .signal = GF_UNKNOWN,                                                       \
+                       .has_output = true})
 
 enum { GF_ENDED_SCRIPTS, GF_ENDED_COLD_REASON };
 

@@ -2,7 +2,6 @@
 #ifndef GPUFARM_TRANSPORT_H
 #define GPUFARM_TRANSPORT_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct gf_message;
@@ -24,11 +23,11 @@ void gf_transport_send(struct gf_transport *transport, int rank, const struct gf
 /* Hands what is queued to the network. */
 void gf_transport_flush(struct gf_transport *transport);
 
-/* Passes what has arrived to 'deliver', which may send. Returns whether there was anything. */
-bool gf_transport_receive(struct gf_transport *transport,
-                          void (*deliver)(void *context, int from,
-                                          const struct gf_message *message),
-                          void *context);
+typedef void gf_deliver(void *context, int from, const struct gf_message *message);
+
+/* These pass what has arrived to 'deliver', which may send. The second leaves the network alone. */
+void gf_transport_receive(struct gf_transport *transport, gf_deliver *deliver, void *context);
+void gf_transport_receive_own(struct gf_transport *transport, gf_deliver *deliver, void *context);
 
 /* How long the caller may sleep before it receives again. MPI offers nothing to wait on except a
  * spinning core, so this grows with the silence, up to a few milliseconds. */

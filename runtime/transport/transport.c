@@ -91,8 +91,8 @@ void gf_transport_flush(struct gf_transport *transport)
     transport->unflushed.count = 0;
 }
 
-static void deliver_from(struct gf_transport *transport, int from,
-                         void (*deliver)(void *, int, const struct gf_message *), void *context)
+static void deliver_from(struct gf_transport *transport, int from, gf_deliver *deliver,
+                         void *context)
 {
     struct gf_buffer *in = &transport->peers[from].in;
     struct gf_message message;
@@ -103,19 +103,21 @@ static void deliver_from(struct gf_transport *transport, int from,
     gf_buffer_drop(in, offset);
 }
 
-bool gf_transport_receive(struct gf_transport *transport,
-                          void (*deliver)(void *, int, const struct gf_message *), void *context)
+void gf_transport_receive_own(struct gf_transport *transport, gf_deliver *deliver, void *context)
 {
     struct peer *self = &transport->peers[transport->rank];
-    bool local = self->out.length > 0;
+
+    *self = (struct peer){.in = self->out, .out = self->in};
+    deliver_from(transport, transport->rank, deliver, context);
+}
+
+void gf_transport_receive(struct gf_transport *transport, gf_deliver *deliver, void *context)
+{
     int packets = 0, from;
     const void *bytes;
     size_t size;
 
-    if (local) {
-        *self = (struct peer){.in = self->out, .out = self->in};
-        deliver_from(transport, transport->rank, deliver, context);
-    }
+    gf_transport_receive_own(transport, deliver, context);
     while (transport->network && packets < PACKETS_PER_ROUND &&
            (bytes = gf_network_receive(transport->network, &from, &size))) {
         gf_buffer_add(&transport->peers[from].in, bytes, size);
@@ -125,7 +127,6 @@ bool gf_transport_receive(struct gf_transport *transport,
     if (packets)
         transport->active_us = gf_monotonic_us();
     transport->flooded = packets == PACKETS_PER_ROUND;
-    return local || packets;
 }
 
 int64_t gf_transport_patience_us(const struct gf_transport *transport)

@@ -6,9 +6,9 @@
 #include "state.h"
 
 static const char *const launchers_variables[] = {
-    "PMI_*", "ORTE_*", "PRTE_LAUNCHED", "PRTE_MCA_rmaps_*", "SLURM_PMIX*", "SLURM_CPU_BIND*",
-    "SLURM_MEM_BIND*", "SLURM_TRES_PER_TASK", "OMPI_MCA_ess*", "OMPI_MCA_orte_*", "OMPI_MCA_pmix",
-    "OMPI_MCA_initial_wdir", "OMPI_MCA_num_procs", "OMPI_MCA_mpi_oversubscribe",
+    "GPUFARM_RELAUNCHED_BY", "PMI_*", "ORTE_*", "PRTE_LAUNCHED", "PRTE_MCA_rmaps_*", "SLURM_PMIX*",
+    "SLURM_CPU_BIND*", "SLURM_MEM_BIND*", "SLURM_TRES_PER_TASK", "OMPI_MCA_ess*", "OMPI_MCA_orte_*",
+    "OMPI_MCA_pmix", "OMPI_MCA_initial_wdir", "OMPI_MCA_num_procs", "OMPI_MCA_mpi_oversubscribe",
     "OMPI_MCA_shmem_RUNTIME_QUERY_hint", "OMPI_MCA_rmaps_*", "OMPI_MCA_hwloc_base_cpu_*",
     /* With these, a task's mpirun would spread over the whole job. SLURM_JOB_ID stays. */
     "SLURM_JOBID", "SLURM_NODELIST", "PBS_ENVIRONMENT"};

@@ -128,14 +128,7 @@ void gf_agent_ended(struct gf_agent *agent, struct worker *worker, const struct 
 /* A busy worker has been killed. If its guard was too, the task's processes are still at large. */
 void gf_agent_lost(struct gf_agent *agent, struct worker *worker)
 {
-    struct gf_ended ended = {.lease = worker->order.lease,
-                             .start_us = worker->start_us,
-                             .wall_us = GF_UNKNOWN,
-                             .usage = GF_USAGE_UNKNOWN,
-                             .outcome = GF_OUTCOME_INTERRUPTED,
-                             .exit_code = GF_UNKNOWN,
-                             .signal = GF_UNKNOWN,
-                             .has_output = true};
+    struct gf_ended ended = GF_ENDED_UNSEEN(worker->order.lease, worker->start_us);
 
     if (worker->unkillable ||
         (!worker->cleared_up &&

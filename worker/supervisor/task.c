@@ -62,25 +62,21 @@ void gf_task_begin(struct worker *worker, const struct gf_message *message)
     struct gf_error err;
 
     *task = (struct task){.order = *order,
-                          .result = {.lease = order->lease,
-                                     .start_us = gf_monotonic_us(),
-                                     .wall_us = GF_UNKNOWN,
-                                     .usage = GF_USAGE_UNKNOWN,
-                                     .exit_code = GF_UNKNOWN,
-                                     .signal = GF_UNKNOWN},
+                          .result = GF_ENDED_UNSEEN(order->lease, gf_monotonic_us()),
                           .term_us = GF_NEVER,
                           .kill_us = GF_NEVER,
                           .give_up_us = GF_NEVER};
+    task->result.has_output = false;
     gf_symptoms_reset(&worker->symptoms);
     gf_buffer_clear(&worker->hasher.paths);
     gf_buffer_clear(&worker->hasher.versions);
     task->leader = launch(worker, message, &err);
     if (task->leader < 0) {
         gf_worker_complain(worker, &err);
-        task->result.outcome = GF_OUTCOME_INTERRUPTED;
         report(worker);
         return;
     }
+    task->result.outcome = GF_OUTCOME_RUNNING;
     task->look_us = task->result.start_us + FIRST_LOOK_US;
     task->timeout_us = order->timeout_us ? task->result.start_us + order->timeout_us : GF_NEVER;
     gf_scripts_named(message->texts[GF_ORDER_COMMAND], message->texts[GF_ORDER_DIR],

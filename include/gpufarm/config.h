@@ -1,0 +1,39 @@
+/* config.h - what the user asked of one start of gpufarm. Strings are borrowed. */
+#ifndef GPUFARM_CONFIG_H
+#define GPUFARM_CONFIG_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "gpufarm/protocol.h"
+#include "gpufarm/scheduler.h"
+#include "gpufarm/task.h"
+
+enum gf_stale { GF_STALE_ASK, GF_STALE_KEEP, GF_STALE_REDO };
+
+struct gf_config {
+    const char *task_file;
+    const char *run_dir;
+    const char *topology_file;
+    bool show_slots;
+    bool json;
+    bool dry_run;
+    bool fresh;
+    bool fail_fast;
+    bool keep_alive;
+    bool quiet;
+    enum gf_stale stale;
+    int cpu_slots;
+    int requeues;
+    int64_t time_limit_us; /* 0: none */
+    const char *per_gpu;   /* as given, or NULL */
+    struct gf_task_options defaults;
+    struct gf_policy policy;
+    struct gf_terms terms;
+
+    int64_t start_us; /* monotonic */
+    const char *command_line;
+    const char *resume_command;
+};
+
+#endif

@@ -1,0 +1,60 @@
+/* gpufarm: one rank of a farm. */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "gpufarm/clock.h"
+#include "gpufarm/config.h"
+#include "gpufarm/error.h"
+#include "gpufarm/exit.h"
+#include "gpufarm/master.h"
+#include "gpufarm/network.h"
+#include "gpufarm/rundir.h"
+#include "launch.h"
+#include "options.h"
+#include "rank.h"
+
+/* What needs no farm is done by the first rank alone. */
+static int answer(enum gf_parsed parsed, const struct gf_config *config, const struct gf_error *err)
+{
+    if (parsed == GF_PARSED_BAD) {
+        gf_say("%s", err->text);
+        return GF_EXIT_USAGE;
+    }
+    if (parsed == GF_PARSED_RUN)
+        return gf_dry_run(config);
+    if (parsed == GF_PARSED_HELP)
+        gf_options_print_help();
+    else
+        printf("gpufarm %s (%s)\n", PACKAGE_VERSION, gf_network_version());
+    return GF_EXIT_DONE;
+}
+
+int main(int argc, char **argv)
+{
+    int64_t start_us = gf_monotonic_us();
+    struct gf_launch launch = gf_launch_detect();
+    struct gf_config config;
+    struct gf_error err;
+    enum gf_parsed parsed = gf_options_parse(argc, argv, &config, &err);
+    char *run_dir = config.task_file && !config.run_dir ? gf_run_dir_for(config.task_file) : NULL;
+    char *command_line = gf_options_quote("", argv, false);
+    char *resume_command = gf_options_quote(launch.command, argv, true);
+    int status;
+
+    config.start_us = start_us;
+    config.run_dir = run_dir ? run_dir : config.run_dir;
+    config.command_line = command_line;
+    config.resume_command = resume_command;
+    signal(SIGCHLD, SIG_DFL); /* a parent that ignores it would take away every exit status */
+    if (parsed != GF_PARSED_RUN || (config.dry_run && !config.show_slots))
+        status = launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
+    else if (launch.unusable)
+        status = gf_launch_repair(&launch, argv);
+    else
+        status = gf_rank_run(&config, &launch);
+    free(run_dir);
+    free(command_line);
+    free(resume_command);
+    return status;
+}

@@ -1,0 +1,124 @@
+#include "rank.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "gpufarm/agent.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/clock.h"
+#include "gpufarm/config.h"
+#include "gpufarm/env.h"
+#include "gpufarm/error.h"
+#include "gpufarm/exit.h"
+#include "gpufarm/master.h"
+#include "gpufarm/message.h"
+#include "gpufarm/network.h"
+#include "gpufarm/topology.h"
+#include "gpufarm/transport.h"
+#include "launch.h"
+#include "signals.h"
+
+enum { SIGNALLED = 1, WOKEN = 2 };
+
+struct rank {
+    struct gf_transport *transport;
+    struct gf_master *master;
+    struct gf_agent *agent;
+    bool over;
+    bool together;
+};
+
+static void deliver(void *context, int from, const struct gf_message *message)
+{
+    struct rank *rank = context;
+
+    if (message->type == GF_WELCOME)
+        gf_signals_defer();
+    if (message->type == GF_EXIT) {
+        rank->over = true;
+        rank->together = *(const bool *)message->body;
+    } else if (message->type < GF_FIRST_TO_AGENT) {
+        gf_master_receive(rank->master, from, message);
+    } else {
+        gf_agent_receive(rank->agent, message);
+    }
+}
+
+static void loop(struct rank *rank)
+{
+    for (;;) {
+        gf_transport_receive(rank->transport, deliver, rank);
+
+        int64_t timeout_us = rank->master ? gf_master_step(rank->master) : GF_NEVER;
+        eventfd_t wakes;
+
+        gf_transport_flush(rank->transport);
+        gf_transport_receive_own(rank->transport, deliver, rank);
+        if (rank->over)
+            return;
+        if (gf_agent_is_cut_off(rank->agent)) {
+            gf_say("rank %d has lost the master, and has ended its tasks",
+                   gf_transport_rank(rank->transport));
+            return;
+        }
+
+        unsigned tags = gf_agent_wait(
+            rank->agent, GF_MIN(timeout_us, gf_transport_patience_us(rank->transport)));
+
+        for (int number; tags & SIGNALLED && (number = gf_signals_next());)
+            gf_agent_signal(rank->agent, number);
+        if (tags & WOKEN)
+            eventfd_read(gf_master_wake_fd(rank->master), &wakes);
+    }
+}
+
+/* Before MPI starts, since that may bind this process and change its environment. */
+static int look_around(const struct gf_config *config, struct gf_devices *devices,
+                       struct gf_buffer *view, struct gf_error *err)
+{
+    if (config->topology_file)
+        return gf_view_import(config->topology_file, view, err);
+    if (!config->cpu_slots)
+        gf_devices_discover(devices);
+    return gf_view_describe(devices, view, err);
+}
+
+int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch)
+{
+    struct gf_devices *devices = gf_alloc(1, sizeof *devices);
+    struct gf_buffer view = {0};
+    struct gf_env inherited;
+    struct gf_error err;
+    int signal_fd = gf_signals_install();
+
+    gf_env_init(&inherited, environ);
+
+    bool blind = look_around(config, devices, &view, &err) < 0;
+    struct gf_network *network = launch->ranks > 1 ? gf_network_open(launch->one_host) : NULL;
+    struct rank rank = {.transport = gf_transport_create(network)};
+
+    rank.agent = gf_agent_create(&config->terms, devices, inherited.entries.items, rank.transport);
+    gf_agent_watch(rank.agent, signal_fd, SIGNALLED);
+    if (gf_transport_rank(rank.transport) == GF_MASTER_RANK) {
+        rank.master = gf_master_create(config, rank.transport);
+        gf_agent_watch(rank.agent, gf_master_wake_fd(rank.master), WOKEN);
+    }
+    gf_transport_send(
+        rank.transport, GF_MASTER_RANK,
+        &(struct gf_message){GF_HELLO, view.data, view.length, {blind ? err.text : NULL}});
+    loop(&rank);
+
+    int status = rank.master ? gf_master_exit_status(rank.master)
+                 : rank.over ? GF_EXIT_DONE
+                             : GF_EXIT_BROKEN;
+
+    gf_agent_destroy(rank.agent);
+    gf_master_destroy(rank.master);
+    gf_transport_destroy(rank.transport);
+    gf_env_free(&inherited);
+    gf_buffer_free(&view);
+    free(devices);
+    gf_network_close(network, rank.together, status);
+    return status;
+}

@@ -1,0 +1,101 @@
+#include "gpufarm/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "gpufarm/alloc.h"
+#include "gpufarm/buffer.h"
+#include "gpufarm/clock.h"
+#include "gpufarm/env.h"
+#include "gpufarm/error.h"
+#include "gpufarm/system.h"
+#include "gpufarm/units.h"
+
+#define SLURM_TIMEOUT_US (10 * GF_SECOND)
+
+const char *gf_batch_job_id(void)
+{
+    const char *slurm = getenv("SLURM_JOB_ID");
+
+    return slurm ? slurm : getenv("PBS_JOBID");
+}
+
+int gf_batch_restarts(void)
+{
+    return (int)gf_getenv_int("SLURM_RESTART_COUNT", 0);
+}
+
+/* Slurm prints [[DAYS-]HOURS:]MINUTES:SECONDS, or a word when there is no limit. An array's own id
+ * also matches its other jobs, so each line starts with the id that it is about. */
+static int64_t ask_squeue(const char *job)
+{
+    const char *argv[] = {"squeue", "--noheader", "--jobs", job, "--format", "%A %L", NULL};
+    struct gf_buffer out = {0};
+    struct gf_error err;
+    char *label = gf_format("\n%s ", job);
+    int64_t left_us = GF_NEVER;
+
+    gf_buffer_add_char(&out, '\n');
+    gf_run_program(argv, NULL, SLURM_TIMEOUT_US, &out, &err);
+
+    char *left = strstr(out.data, label);
+
+    if (left) {
+        left += strlen(label);
+        left[strcspn(left, " \n")] = '\0';
+
+        char *clock = gf_format("%s%s", strchr(left, ':') == strrchr(left, ':') ? "0:" : "", left);
+
+        if (gf_parse_duration(clock, &left_us, &err) < 0)
+            left_us = GF_NEVER;
+        free(clock);
+    }
+    free(label);
+    gf_buffer_free(&out);
+    return left_us;
+}
+
+/* Torque gives only the job's whole time, but writes the node file as the job starts. */
+static int64_t torque_time_left_us(int64_t limit_us)
+{
+    const char *node_file = getenv("PBS_NODEFILE");
+    struct stat facts;
+
+    if (!node_file || stat(node_file, &facts) < 0)
+        return limit_us;
+
+    int64_t used_us = gf_unix_us() - facts.st_mtime * GF_SECOND;
+
+    return used_us > 0 && used_us < limit_us ? limit_us - used_us : limit_us;
+}
+
+int64_t gf_batch_time_left_us(void)
+{
+    const char *slurm_job = getenv("SLURM_JOB_ID");
+    int64_t left_us = gf_getenv_int("SLURM_JOB_END_TIME", 0) * GF_SECOND - gf_unix_us();
+    int64_t torque_seconds = gf_getenv_int("PBS_WALLTIME", 0);
+
+    /* An end time in the past means that the job has been given longer since it started. */
+    if (left_us > 0)
+        return left_us;
+    if (slurm_job)
+        return ask_squeue(slurm_job);
+    return torque_seconds > 0 ? torque_time_left_us(torque_seconds * GF_SECOND) : GF_NEVER;
+}
+
+int gf_batch_requeue(struct gf_error *err)
+{
+    const char *array = getenv("SLURM_ARRAY_JOB_ID"), *index = getenv("SLURM_ARRAY_TASK_ID");
+    char *job = array && index ? gf_format("%s_%s", array, index) : gf_strdup(gf_batch_job_id());
+    struct gf_buffer out = {0};
+    int code = gf_run_program((const char *[]){"scontrol", "requeue", job, NULL}, NULL,
+                              SLURM_TIMEOUT_US, &out, err);
+
+    if (code > 0)
+        gf_fail(err, "scontrol requeue %s: %.*s", job, (int)strcspn(gf_buffer_text(&out), "\n"),
+                gf_buffer_text(&out));
+    gf_buffer_free(&out);
+    free(job);
+    return code ? -1 : 0;
+}

@@ -1,0 +1,159 @@
+/* Turns what agents report into the journal's attempts and the scheduler's events. */
+#include <stdlib.h>
+
+#include "gpufarm/journal.h"
+#include "state.h"
+
+/* How much later than a task the farm may get a signal that was meant for both. */
+#define DOUBT_US (500 * GF_MILLISECOND)
+
+/* A task whose worker is killed this often is probably the one killing it. */
+#define MAX_INTERRUPTIONS 20
+
+/* Its strings last until the next placement is described. */
+static struct gf_attempt describe(struct gf_master *master, const struct gf_lease *lease,
+                                  int64_t start_us, bool has_output)
+{
+    struct gf_attempt attempt = {.task_id = master->plan.ids.items[lease->task],
+                                 .task_key = task_at(master, lease->task)->key,
+                                 .number = master->tallies.items[lease->task].attempts + 1,
+                                 .pass = master->plan.pass,
+                                 .repeat = lease->repeat,
+                                 .host = master->hosts.items[lease->placement.node].layout->host,
+                                 .slot = gf_describe_placement(master, &lease->placement),
+                                 .start_unix_us = start_us + master->unix_offset_us,
+                                 .wall_us = GF_UNKNOWN,
+                                 .exit_code = GF_UNKNOWN,
+                                 .signal = GF_UNKNOWN,
+                                 .usage = GF_USAGE_UNKNOWN};
+
+    attempt.slots = gf_buffer_text(&master->slots);
+    attempt.cpus = master->cpus.data;
+    gf_buffer_clear(&master->log);
+    if (has_output)
+        gf_log_path(&master->log, master->config->terms.logs, master->session, lease->serial,
+                    attempt.host, attempt.task_id, attempt.number);
+    attempt.log = master->log.length ? master->log.data : NULL;
+    return attempt;
+}
+
+void gf_results_running(struct gf_master *master, int rank, const struct gf_started *started)
+{
+    const struct gf_lease *lease = gf_scheduler_lease(master->sched, started->lease);
+    int64_t start_us = started->start_us + master->peers[rank].clock_offset_us;
+
+    gf_journal_append(
+        master->journal,
+        &(struct gf_record){GF_RECORD_ATTEMPT, .attempt = describe(master, lease, start_us, true)},
+        false);
+}
+
+static void conclude(struct gf_master *master, const struct gf_ended *ended, const char *scripts,
+                     const char *cold_reason)
+{
+    const struct gf_lease *lease = gf_scheduler_lease(master->sched, ended->lease);
+    uint32_t task = lease->task;
+    struct gf_record record = {
+        GF_RECORD_ATTEMPT, .attempt = describe(master, lease, ended->start_us, ended->has_output)};
+    struct gf_attempt *attempt = &record.attempt;
+
+    attempt->outcome =
+        ended->doubtful && master->signalled ? GF_OUTCOME_INTERRUPTED : ended->outcome;
+    attempt->wall_us = ended->wall_us;
+    attempt->exit_code = ended->exit_code;
+    attempt->signal = ended->signal;
+    attempt->usage = ended->usage;
+    attempt->flags = ended->flags | lease->flags;
+    attempt->scripts = scripts;
+    attempt->cold_reason = cold_reason;
+    gf_console_note_attempt(master, lease, attempt);
+    apply(master,
+          (struct gf_event){GF_EVENT_ENDED, .lease = ended->lease, .outcome = attempt->outcome,
+                            .flags = attempt->flags, .exit_code = attempt->exit_code,
+                            .profile = gf_attempt_profile(attempt)});
+
+    struct gf_task_status status = gf_scheduler_task(master->sched, task);
+
+    attempt->failures = status.failures;
+    attempt->will_retry =
+        status.state == GF_TASK_PENDING &&
+        (attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT);
+    master->tallies.items[task].attempts++;
+
+    uint64_t ticket = gf_journal_append(master->journal, &record, status.awaits_record);
+
+    if (status.awaits_record)
+        GF_PUSH(master->unrecorded, (struct unrecorded){ticket, task});
+}
+
+static char *copy_text(const char *text)
+{
+    return text ? gf_strdup(text) : NULL;
+}
+
+/* An interrupted task runs again, unless that could only go wrong again. */
+static bool must_not_rerun(struct gf_master *master, const struct gf_ended *ended)
+{
+    struct tally *tally =
+        &master->tallies.items[gf_scheduler_lease(master->sched, ended->lease)->task];
+
+    return !master->stop_reason &&
+           (ended->flags & GF_FLAG_UNKILLABLE || ++tally->interruptions >= MAX_INTERRUPTIONS);
+}
+
+void gf_results_ended(struct gf_master *master, int rank, const struct gf_message *message)
+{
+    struct gf_ended ended = *(const struct gf_ended *)message->body;
+    const char *scripts = message->texts[GF_ENDED_SCRIPTS];
+    const char *cold_reason = message->texts[GF_ENDED_COLD_REASON];
+
+    ended.start_us += master->peers[rank].clock_offset_us;
+    if (ended.outcome == GF_OUTCOME_INTERRUPTED && must_not_rerun(master, &ended))
+        ended.outcome = GF_OUTCOME_FAILED;
+    apply(master, (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease,
+                                    .successor = ended.successor, .flags = ended.flags});
+    if (ended.doubtful && !master->signalled)
+        GF_PUSH(master->doubts, (struct doubt){ended, copy_text(scripts), copy_text(cold_reason),
+                                               master->now_us + DOUBT_US});
+    else
+        conclude(master, &ended, scripts, cold_reason);
+}
+
+/* Its rank has been lost. */
+void gf_results_abandon(struct gf_master *master, const struct gf_lease *lease)
+{
+    struct gf_ended ended = GF_ENDED_UNSEEN(lease->number, lease->since_us);
+
+    if (lease->state == GF_LEASE_RUNNING) {
+        apply(master, (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease});
+        conclude(master, &ended, NULL, NULL);
+    } else {
+        apply(master, (struct gf_event){GF_EVENT_RETURNED, .lease = ended.lease});
+    }
+}
+
+/* Concludes the doubts that are due, and releases the dependents of what has been written. */
+void gf_results_settle(struct gf_master *master)
+{
+    size_t settled = 0;
+
+    for (; settled < master->doubts.count; settled++) {
+        struct doubt *doubt = &master->doubts.items[settled];
+
+        if (doubt->due_us > master->now_us && !master->signalled)
+            break;
+        conclude(master, &doubt->ended, doubt->scripts, doubt->cold_reason);
+        free(doubt->scripts);
+        free(doubt->cold_reason);
+    }
+    GF_DROP_FIRST(master->doubts, settled);
+
+    uint64_t written = master->unrecorded.count ? gf_journal_written(master->journal) : 0;
+
+    for (settled = 0;
+         settled < master->unrecorded.count && master->unrecorded.items[settled].ticket <= written;
+         settled++)
+        apply(master,
+              (struct gf_event){GF_EVENT_RECORDED, .task = master->unrecorded.items[settled].task});
+    GF_DROP_FIRST(master->unrecorded, settled);
+}
