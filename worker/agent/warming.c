@@ -8,8 +8,9 @@
 #include "gpufarm/warm.h"
 #include "state.h"
 
-/* Imports that take longer than this are taken to hang. */
-#define PATIENCE_US (900 * GF_SECOND)
+/* Imports are taken to hang when they outlast the task's timeout, kept within these bounds. */
+#define MIN_PATIENCE_US (30 * GF_SECOND)
+#define MAX_PATIENCE_US (900 * GF_SECOND)
 
 /* Beyond one for each card, for tasks with other start-up settings. */
 #define SPARE_SERVERS 6
@@ -106,7 +107,7 @@ static bool advance(struct gf_agent *agent, struct waiter *waiter, bool has_news
             reason = "the preloaded interpreter died";
     }
     if (!reason && gf_monotonic_us() >= waiter->deadline_us)
-        reason = "the preload took longer than the task's timeout or 15 minutes";
+        reason = "the preload took too long";
     if (reason)
         gf_agent_start_cold(agent, &order, reason);
     return reason;
@@ -115,7 +116,8 @@ static bool advance(struct gf_agent *agent, struct waiter *waiter, bool has_news
 void gf_warming_start(struct gf_agent *agent, const struct gf_message *message)
 {
     const struct gf_order *order = message->body;
-    int64_t patience_us = order->timeout_us ? GF_MIN(order->timeout_us, PATIENCE_US) : PATIENCE_US;
+    int64_t timeout_us = order->timeout_us ? order->timeout_us : GF_NEVER;
+    int64_t patience_us = GF_MIN(GF_MAX(timeout_us, MIN_PATIENCE_US), MAX_PATIENCE_US);
     struct waiter waiter = {.socket = -1, .deadline_us = gf_monotonic_us() + patience_us};
 
     gf_message_put(&waiter.order, message);

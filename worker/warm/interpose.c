@@ -1,5 +1,5 @@
-/* gf-interpose.so - loaded into a warm-start server, and idle except while that imports.
- * It shows the server which variables compiled code reads, by appending their names to a file. */
+/* gf-interpose.so - what a warm-start server cannot do in Python. It shows the server which
+ * variables compiled code reads during the imports, and it shortens a task's exit. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -49,7 +49,7 @@ static int is_libtorch(void *library)
     Dl_info info;
 
     if (library != latest)
-        answer = dladdr(library, &info) && strstr(info.dli_fname, "/libtorch_cpu.so");
+        answer = dladdr(library, &info) && strstr(info.dli_fname, "/libtorch_");
     latest = library;
     return answer;
 }
@@ -64,4 +64,19 @@ int __cxa_atexit(void (*destroy)(void *), void *object, void *library)
     if (!next)
         next = dlsym(RTLD_NEXT, "__cxa_atexit");
     return look_up(LOG_VARIABLE) && is_libtorch(library) ? 0 : next(destroy, object, library);
+}
+
+static int real_stderr;
+
+static void end_silence(void)
+{
+    dup2(real_stderr, STDERR_FILENO);
+}
+
+/* For Py_AtExit: hides what the handlers that Python calls after this one print. */
+void gf_silence_until_exit(void)
+{
+    real_stderr = dup(STDERR_FILENO);
+    dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+    atexit(end_silence);
 }

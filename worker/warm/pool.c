@@ -194,7 +194,7 @@ static void add_helper(struct gf_buffer *command, const char *name)
 static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, int socket)
 {
     struct gf_buffer command = {0}, cpus = {0}, numa_nodes = {0};
-    char *program = gf_helper_path("gf-preload");
+    char *program = gf_helper_path("gf-preload"), *library = gf_helper_path("gf-interpose.so");
 
     for (size_t i = 0; i < pool->python.flags_end; i++)
         add_word(&command, pool->line.argv.items[i]);
@@ -207,14 +207,16 @@ static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, 
     gf_set_print(task->cpus, &cpus);
     gf_set_print(task->numa_nodes, &numa_nodes);
 
-    const char *argv[] = {
-        program, gf_buffer_text(&cpus), gf_buffer_text(&numa_nodes), command.data, task->dir, NULL};
+    const char *argv[] = {program, gf_buffer_text(&cpus), gf_buffer_text(&numa_nodes),
+                          library, command.data,          task->dir,
+                          NULL};
     pid_t pid = gf_start_program(argv, (char *const *)pool->line.envp.items,
                                  (int[]){-1, -1, -1, socket}, GF_CONTROL_FD + 1, &pool->reason);
 
     gf_buffer_free(&command);
     gf_buffer_free(&cpus);
     gf_buffer_free(&numa_nodes);
+    free(library);
     free(program);
     return pid;
 }

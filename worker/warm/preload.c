@@ -1,4 +1,4 @@
-/* gf-preload CPUS NUMA_NODES COMMAND [DIR] - becomes a warm-start server.
+/* gf-preload CPUS NUMA_NODES LIBRARY COMMAND [DIR] - becomes a warm-start server.
  * Does for the agent what could block, and starts Python just as a worker would start a task. */
 #include <elf.h>
 #include <errno.h>
@@ -43,19 +43,17 @@ static void open_memory_file(int target)
         refuse(strerror(errno));
 }
 
-static void watch_getenv(struct gf_env *env)
+static void interpose(struct gf_env *env, const char *library)
 {
     const char *others = gf_env_get(env, "LD_PRELOAD");
-    char *library = gf_helper_path("gf-interpose.so");
     char *all = gf_format("%s%s%s", library, others ? ":" : "", others ? others : "");
 
     if (!strpbrk(library, " :") && access(library, R_OK) == 0)
         gf_env_set(env, "LD_PRELOAD", all);
     free(all);
-    free(library);
 }
 
-static _Noreturn void run_python(const struct gf_direct *direct)
+static _Noreturn void run_python(const struct gf_direct *direct, const char *library)
 {
     struct gf_env env;
 
@@ -69,7 +67,7 @@ static _Noreturn void run_python(const struct gf_direct *direct)
     for (const char *const *entry = direct->envp; *entry; entry++)
         gf_write_all(GF_ENVIRONMENT_FD, *entry, strlen(*entry) + 1);
     gf_env_init(&env, (char *const *)direct->envp);
-    watch_getenv(&env);
+    interpose(&env, library);
     execve(direct->path, (char *const *)direct->argv, env.entries.items);
     refuse("its python cannot be run");
 }
@@ -81,11 +79,12 @@ int main(int argc, char **argv)
     struct gf_error err;
     struct gf_env env;
 
-    if (argc < 4) {
+    if (argc < 5) {
         gf_say("this program is for gpufarm's own use");
         return EXIT_FAILURE;
     }
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    prctl(PR_SET_PDEATHSIG,
+          SIGPWR); /* which ends an import; a ready server sees its socket close */
     gf_set_parse(argv[1], &cpus);
     gf_set_parse(argv[2], &numa_nodes);
     if (gf_bind(&cpus, &numa_nodes, &err) < 0)
@@ -95,10 +94,10 @@ int main(int argc, char **argv)
     /* The server is no task. Each fork of it writes its own id over this one. */
     gf_env_export(&env, "GPUFARM_TASK_ID", "0000000000");
 
-    struct gf_spawn spawn = {argv[3], argv[4], &env, STDOUT_FILENO};
+    struct gf_spawn spawn = {argv[4], argv[5], &env, STDOUT_FILENO};
     const char *reason = gf_spawner_open(gf_spawner_create(), &spawn, &direct);
 
     if (reason)
         refuse(reason);
-    run_python(&direct);
+    run_python(&direct, argv[3]);
 }

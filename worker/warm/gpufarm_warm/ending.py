@@ -32,9 +32,16 @@ def _needs_finalising() -> bool:
         return True
 
 
+def _silence_leak_reports() -> bool:
+    """Some binding libraries, such as Triton's, would list all that is spared here as leaked."""
+    ctypes = sys.modules.get("ctypes")
+    silence = ctypes and getattr(ctypes.pythonapi, "gf_silence_until_exit", None)
+    return bool(ctypes and silence and ctypes.pythonapi.Py_AtExit(silence) == 0)
+
+
 def shorten(preload: Preload) -> None:
     """The last atexit handler. Python goes on to clear every module in sys.modules."""
-    if preload.own_files or _needs_finalising():
+    if preload.own_files or _needs_finalising() or not _silence_leak_reports():
         gc.unfreeze()
     else:
         for name in preload.module_names:

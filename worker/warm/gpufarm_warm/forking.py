@@ -43,13 +43,14 @@ def _check_gpu(descriptors: dict[int, str]) -> None:
         raise Cold("the preloaded modules initialise the GPU, which does not survive a fork")
 
 
-def _check_children() -> None:
+def reap_children() -> bool:
+    """Returns whether any is still running."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     except ChildProcessError:
-        return
-    raise Cold("the preloaded modules leave a child process running")
+        return False
+    return True
 
 
 def _check_threads() -> None:
@@ -84,7 +85,8 @@ def check(before: dict[int, str]) -> list[int]:
     """Raises Cold, or returns the open files for which each task needs a position of its own."""
     descriptors = {fd: path for fd, path in open_descriptors().items() if before.get(fd) != path}
     _check_gpu(descriptors)
-    _check_children()
+    if reap_children():
+        raise Cold("the preloaded modules leave a child process running")
     _check_threads()
     _check_shared_memory()
     if signal.getitimer(signal.ITIMER_REAL)[0]:

@@ -87,7 +87,8 @@ class Preload:
         gc.freeze()  # so that no task's collector walks, and thereby copies, these objects
 
     def _import_all(self, watch: Watch) -> None:
-        gc.disable()
+        thresholds = gc.get_threshold()
+        gc.set_threshold(0)  # one collection at the end is much quicker than hundreds
         for name in self.names:
             try:
                 importlib.import_module(name)
@@ -97,7 +98,9 @@ class Preload:
                 if watch.arguments.read_rest:
                     problem = "it reads sys.argv"
                 raise Cold(f"{name} could not be preloaded ({problem})") from None
-        gc.enable()
+        if not gc.get_threshold()[0]:
+            gc.set_threshold(*thresholds)
+        gc.collect()
 
     @staticmethod
     def _take_output(fd: int) -> bytes:

@@ -13,13 +13,14 @@ import socket
 import sys
 from typing import NoReturn
 
-from . import Cold, Outdated, ending, task
+from . import Cold, Outdated, ending, forking, task
 from .order import receive_order
 from .preload import Preload
 from .script import Reading, Target
 
 CONTROL_FD = 3
 WORKER_SOCKET = 3  # and the link to the task follows it
+AGENT_DIED = signal.SIGPWR
 MESSAGE_BYTES = 65536
 
 
@@ -66,10 +67,7 @@ class _Server:
         if reason:
             _stop()
         ending.prepare()
-        self.handlers = {
-            signal.SIGCHLD: signal.signal(signal.SIGCHLD, signal.SIG_IGN),
-            signal.SIGTERM: signal.signal(signal.SIGTERM, lambda *_: _stop()),
-        }
+        self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [AGENT_DIED])
 
     def serve(self) -> Target:
         while True:
@@ -85,6 +83,7 @@ class _Server:
                     os._exit(1)
                 return target
             os.close(fds[0])
+            forking.reap_children()
 
     def _exec_worker(self, role: str, child: int, *fds: int) -> NoReturn:
         for target, fd in enumerate(fds, WORKER_SOCKET):
@@ -95,8 +94,7 @@ class _Server:
     def _fork_worker(self, agent_fd: int) -> socket.socket:
         """Returns in the task, with its link to the worker."""
         os.setsid()
-        for number, handler in self.handlers.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self.mask)
         if worker := os.fork():
             self._exec_worker("--warm-guard", worker, agent_fd)
         workers_end, tasks_end = socket.socketpair()

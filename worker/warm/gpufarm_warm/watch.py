@@ -19,12 +19,14 @@ GETENV_LOG = "GPUFARM_GETENV_LOG"  # read by interpose.c
 
 
 def _called_by_own_code() -> bool:
-    frame: Any = sys._getframe(1)
-    while frame.f_code.co_filename == __file__ or files.is_standard(frame.f_code.co_filename):
+    """Looks past the standard library for the code on whose behalf this is running."""
+    frame = sys._getframe().f_back
+    while frame:
+        path = frame.f_code.co_filename
+        if os.path.dirname(path) != os.path.dirname(__file__) and not files.is_standard(path):
+            return files.is_own(path)
         frame = frame.f_back
-    return (
-        files.is_own(frame.f_code.co_filename) and frame.f_globals.get("__package__") != __package__
-    )
+    return False
 
 
 class _Arguments(list[str]):
