@@ -92,8 +92,8 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
 {
     const char *cold_reason =
         worker->forked ? message->texts[GF_ENDED_COLD_REASON] : worker->cold_reason;
-    struct gf_message next;
-    struct gf_order order;
+    struct gf_message next = {0};
+    struct gf_order order = {0};
 
     if (worker->watch)
         ended->flags |=

@@ -221,21 +221,32 @@ static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, 
     return pid;
 }
 
+/* Never one that is still importing. */
+static struct server *least_used(struct gf_warm_pool *pool, bool running)
+{
+    struct server *found = NULL;
+    uint64_t last_use = UINT64_MAX;
+
+    for (size_t i = 0; i < pool->servers.count; i++) {
+        struct server *server = &pool->servers.items[i];
+
+        if (server->ready && (server->socket >= 0) == running && server->last_use < last_use) {
+            found = server;
+            last_use = server->last_use;
+        }
+    }
+    return found;
+}
+
 /* A full pool gives up a server only for settings that it meets a second time, or else a sweep in
  * which every task has settings of its own would push out the servers that do get reused. */
 static bool make_room(struct gf_warm_pool *pool)
 {
-    struct server *oldest = NULL, *oldest_running = NULL;
+    struct server *oldest = least_used(pool, false), *oldest_running = least_used(pool, true);
     int running = 0;
 
-    for (size_t i = 0; i < pool->servers.count; i++) {
-        struct server *server = &pool->servers.items[i];
-        struct server **slot = server->socket < 0 ? &oldest : &oldest_running;
-
-        running += server->socket >= 0;
-        if (server->ready && (!*slot || server->last_use < (*slot)->last_use))
-            *slot = server;
-    }
+    for (size_t i = 0; i < pool->servers.count; i++)
+        running += pool->servers.items[i].socket >= 0;
     if (running < pool->limit) {
         if (pool->servers.count - running >= MAX_REMEMBERED && oldest)
             forget(pool, oldest);
