@@ -81,9 +81,12 @@ def shell_word(text: str) -> str:
 
 def argument_line(arguments: Iterable[object]) -> str:
     """A line on which bash starts a program with exactly these arguments."""
-    words = [word if type(word) is str else as_text(word) for word in arguments]
+    given = list(arguments)
+    words = [word if type(word) is str else as_text(word) for word in given]
     if not words or not words[0]:
         raise ValueError("a command needs a program")
+    if "/" not in words[0] and isinstance(given[0], os.PathLike):
+        words[0] = "./" + words[0]  # Path("./train") drops its dot, but is no name to look up
     program = words[0]
     line = " ".join(words)
     if not (_PLAIN_WORDS(line) and line.count(" ") == len(words) - 1 and all(words)):

@@ -159,15 +159,15 @@ static void add_barrier(struct reader *reader)
 static void add_task(struct reader *reader, const struct gf_line *line)
 {
     struct gf_taskfile *file = reader->file;
-    const struct gf_setting *settings = reader->settings.list.items;
     const struct gf_choices *choices = &reader->defaults;
     struct gf_task task;
 
     if (reader->settings.list.count) {
         gf_choices_copy(&reader->own, &reader->defaults);
-        gf_choices_apply(&reader->own, settings, reader->settings.list.count, &reader->problems);
+        gf_choices_apply(&reader->own, reader->settings.list.items, reader->settings.list.count,
+                         &reader->problems);
         choices = &reader->own;
-        task = task_from(reader, choices, settings->line);
+        task = task_from(reader, choices, line->number);
     } else {
         if (!reader->usual.options)
             reader->usual = task_from(reader, choices, line->number);

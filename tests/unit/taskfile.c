@@ -247,7 +247,7 @@ START_TEST(the_caller_judges_each_set_of_options_once)
     settings.check_context = &calls;
     accepted("a\n#GPUFARM task gpus=2 dir=d\nb\n#GPUFARM task name=c dir=d gpus=2\nc\nd\n");
     ck_assert_int_eq(calls, 2);
-    refused("a\n#GPUFARM task gpus=3\nb\n", "t:2:", "no node has 3 cards");
+    refused("a\n#GPUFARM task gpus=3\nb\n", "t:3:", "no node has 3 cards");
     refused("#GPUFARM defaults gpus=3\na\nb\n", "t:2:", "no node has 3 cards");
 }
 
