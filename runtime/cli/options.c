@@ -12,6 +12,7 @@
 #include "gpufarm/taskfile.h"
 #include "gpufarm/text.h"
 #include "gpufarm/units.h"
+#include "gpufarm/warm.h"
 
 /* Each worker takes one of the 1,024 descriptors that a process usually has. */
 #define MAX_CPU_SLOTS 900
@@ -156,18 +157,6 @@ static int set_per_gpu(struct gf_config *config, const char *value, struct gf_er
     return 0;
 }
 
-static int set_preload(struct gf_config *config, const char *value, struct gf_error *err)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.,";
-
-    config->terms.preload = value;
-    if (!*value || value[strspn(value, allowed)])
-        return gf_fail(err, "'%s' is not a list of Python modules, such as torch,torchvision",
-                       value);
-    return 0;
-}
-
 static int set_value(struct gf_config *config, size_t row, const char *value, struct gf_error *err)
 {
     switch (table[row].key) {
@@ -199,7 +188,8 @@ static int set_value(struct gf_config *config, size_t row, const char *value, st
     case PER_GPU:
         return set_per_gpu(config, value, err);
     case PRELOAD:
-        return set_preload(config, value, err);
+        config->terms.preload = value;
+        return gf_warm_check_modules(value, err);
     default:
         return set_choice(config, table[row].key, value, table[row].argument, err);
     }

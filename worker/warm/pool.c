@@ -20,8 +20,14 @@
 /* A server that refused its tasks is remembered, so that the imports are not tried again. */
 #define MAX_REMEMBERED 256
 
+#define REUSE_BONUS 8
+
 /* Room in the server's arguments for a task to write its own command. */
 #define TITLE_BYTES 2048
+
+/* After a script, unlike a module, Python flushes its streams. With -c that is up to the server. */
+static const char run_first_argument[] =
+    "import sys\nwith open(sys.argv[1]) as file: start = file.read()\nexec(start)";
 
 static const char died[] = "the preloaded interpreter died";
 
@@ -29,6 +35,7 @@ struct server {
     int socket; /* -1 once it has stopped */
     pid_t pid;
     bool ready;
+    bool used;
     char *refusal;
     bool refuses_once; /* it died in service, and the next task may start another */
     uint64_t last_use;
@@ -43,7 +50,6 @@ struct gf_warm_pool {
     uint64_t uses;
     GF_ARRAY(struct server) servers;
     GF_ARRAY(pid_t) unreaped;
-    struct gf_map turned_away; /* digests of the tasks that found the pool full */
     struct gf_error reason;
 
     /* The task in hand. */
@@ -107,7 +113,6 @@ void gf_warm_pool_destroy(struct gf_warm_pool *pool)
         forget(pool, &pool->servers.items[pool->servers.count - 1]);
     close(pool->news_fd);
     gf_line_free(&pool->line);
-    gf_map_free(&pool->turned_away);
     gf_buffer_free(&pool->target);
     free(pool->key.traits.items);
     free(pool->servers.items);
@@ -199,6 +204,8 @@ static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, 
     for (size_t i = 0; i < pool->python.flags_end; i++)
         add_word(&command, pool->line.argv.items[i]);
     gf_buffer_add_text(&command, pool->python.unbuffered ? "-u " : "");
+    add_word(&command, "-c");
+    add_word(&command, run_first_argument);
     add_helper(&command, "gpufarm_warm/start.py");
     add_helper(&command, "gf-worker");
     add_word(&command, pool->modules);
@@ -238,30 +245,19 @@ static struct server *least_used(struct gf_warm_pool *pool, bool running)
     return found;
 }
 
-/* A full pool gives up a server only for settings that it meets a second time, or else a sweep in
- * which every task has settings of its own would push out the servers that do get reused. */
 static bool make_room(struct gf_warm_pool *pool)
 {
-    struct server *oldest = least_used(pool, false), *oldest_running = least_used(pool, true);
     int running = 0;
 
     for (size_t i = 0; i < pool->servers.count; i++)
         running += pool->servers.items[i].socket >= 0;
-    if (running < pool->limit) {
-        if (pool->servers.count - running >= MAX_REMEMBERED && oldest)
-            forget(pool, oldest);
-        return true;
-    }
-    if (!oldest_running)
-        return false;
 
-    uint64_t digest = gf_key_digest(&pool->key, &oldest_running->depends_on);
-    bool met_before = gf_map_get(&pool->turned_away, digest);
+    bool full = running >= pool->limit;
+    struct server *victim = least_used(pool, full);
 
-    gf_map_put(&pool->turned_away, digest, 1);
-    if (met_before)
-        forget(pool, oldest_running);
-    return met_before;
+    if (victim && (full || pool->servers.count - running >= MAX_REMEMBERED))
+        forget(pool, victim);
+    return victim || !full;
 }
 
 /* Returns NULL, or why it could not. */
@@ -270,8 +266,7 @@ static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *t
     int ends[2];
 
     if (!make_room(pool))
-        return "its start-up settings match none of the preloaded interpreters, and there is no "
-               "room for another";
+        return "too many interpreters with other settings are being preloaded";
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return strerror(errno);
 
@@ -296,7 +291,9 @@ static struct gf_warm_answer use(struct gf_warm_pool *pool, struct server *serve
     struct gf_warm_answer answer = {.socket = -1};
     int ends[2];
 
-    server->last_use = ++pool->uses;
+    /* Tasks that each have settings of their own must not push out a server that gets reused. */
+    server->last_use = ++pool->uses + (server->used ? REUSE_BONUS * pool->limit : 0);
+    server->used = true;
     if (server->refusal) {
         answer.cold_reason = server->refuses_once ? died : server->refusal;
         if (server->refuses_once)

@@ -56,8 +56,11 @@ static void interpose(struct gf_env *env, const char *library)
 static _Noreturn void run_python(const struct gf_direct *direct, const char *library)
 {
     struct gf_env env;
+    int home = open(".", O_PATH | O_CLOEXEC);
 
     if (direct->dir_fd != AT_FDCWD && fchdir(direct->dir_fd) < 0)
+        refuse(strerror(errno));
+    if (dup2(home, GF_HOME_FD) < 0 || fcntl(GF_HOME_FD, F_SETFD, 0) < 0)
         refuse(strerror(errno));
     if (is_wrapper(direct->path))
         refuse("its python is a wrapper script");

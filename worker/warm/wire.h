@@ -18,6 +18,7 @@ struct gf_buffer;
 
 #define GF_CONTROL_FD 3
 #define GF_ENVIRONMENT_FD 4 /* a file with the environment that the server was given */
+#define GF_HOME_FD 5        /* the farm's directory, which workers start in */
 
 /* Facts, which are compared as variables are. */
 #define GF_FACT_ALL "*" /* every variable but the farm's own for each task */

@@ -32,6 +32,10 @@ def file_of(module: object) -> str:
     return path if isinstance(path, str) else ""
 
 
+def shown(path: str) -> str:
+    return path.removeprefix(os.getcwd() + os.sep)
+
+
 def contents(fd: int) -> bytes:
     return os.pread(fd, os.fstat(fd).st_size, 0)
 

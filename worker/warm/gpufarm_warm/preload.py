@@ -171,12 +171,12 @@ class Preload:
         if order.program != self.program or not os.path.samestat(order.directory, self.directory):
             raise Outdated("its interpreter or directory has been replaced since the preload")
         if path := self._versions.changed():
-            raise Outdated(f"{path} has changed since it was preloaded")
+            raise Outdated(f"{files.shown(path)} has changed since it was preloaded")
         for name in map(os.fsencode, self.depends_on):
             if order.environment.get(name) != self.given_environment.get(name):
                 raise Cold(f"the preloaded modules read {os.fsdecode(name)}, which differs")
         if path := files.shadowing_file(self._origins):
-            raise Cold(f"{path} has the name of a preloaded module")
+            raise Cold(f"{files.shown(path)} has the name of a preloaded module")
         if reading.objection:
             raise Cold(reading.objection)
         if self.output[0] and reading.may_import and reading.imported != self.names:

@@ -145,7 +145,7 @@ class Reading:
                 warnings.simplefilter("ignore")
                 return ast.parse(file.read())
         except (OSError, SyntaxError, ValueError):
-            raise Cold(f"{path} cannot be read as Python source") from None
+            raise Cold(f"{files.shown(path)} cannot be read as Python source") from None
 
     def _read_file(self, place: _Place) -> None:
         if place.path not in self._paths:
@@ -187,7 +187,7 @@ class Reading:
             self._visit_children(definition, place)
 
     def _note(self, change: str, node: ast.expr | ast.stmt, place: _Place) -> None:
-        self._change = self._change or f"{os.path.basename(place.path)}:{node.lineno} {change}"
+        self._change = self._change or f"{files.shown(place.path)}:{node.lineno} {change}"
 
     def _reach(self, name: str) -> None:
         """The program imports what is preloaded, or something that might do so."""

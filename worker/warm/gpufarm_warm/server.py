@@ -19,6 +19,7 @@ from .preload import Preload
 from .script import Reading, Target
 
 CONTROL_FD = 3
+HOME_FD = 5
 WORKER_SOCKET = 3  # and the link to the task follows it
 AGENT_DIED = signal.SIGPWR
 MESSAGE_BYTES = 65536
@@ -46,9 +47,10 @@ def _stop() -> NoReturn:
 
 class _Server:
     def __init__(self, started_with: set[str]) -> None:
-        self.worker_program, names, self.first_target = sys.argv[1:4]
+        self.worker_program, names, self.first_target = sys.argv[2:5]
         self.control = socket.socket(fileno=CONTROL_FD)
-        self.control.set_inheritable(False)
+        for fd in CONTROL_FD, HOME_FD:
+            os.set_inheritable(fd, False)
         self.preload = Preload(names.split(","), started_with)
         self.is_task = False
         atexit.register(self._at_exit)  # before any module does, so that it runs last
@@ -86,6 +88,7 @@ class _Server:
             forking.reap_children()
 
     def _exec_worker(self, role: str, child: int, *fds: int) -> NoReturn:
+        os.fchdir(HOME_FD)
         for target, fd in enumerate(fds, WORKER_SOCKET):
             os.set_inheritable(os.dup2(fd, target), True)
         argv = [self.worker_program, role, str(child)]
@@ -101,6 +104,7 @@ class _Server:
         if child := os.fork():
             self._exec_worker("--warm-worker", child, agent_fd, workers_end.fileno())
         os.close(agent_fd)
+        os.close(HOME_FD)
         workers_end.close()
         os.setpgid(0, 0)
         return tasks_end

@@ -12,7 +12,7 @@ search_path, no_bytecode = sys.path[:], sys.dont_write_bytecode
 sys.dont_write_bytecode = True
 if not (getattr(sys.flags, "safe_path", False) or sys.flags.isolated):
     del sys.path[0]
-sys.path.append(os.path.dirname(os.path.dirname(__file__)))
+sys.path.append(os.path.dirname(os.path.dirname(sys.argv[1])))
 
 from gpufarm_warm import server, task  # noqa: E402
 

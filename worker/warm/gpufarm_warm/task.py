@@ -107,10 +107,9 @@ def _hide_own_frames() -> None:
     def report(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
     ) -> None:
-        while trace and os.path.dirname(trace.tb_frame.f_code.co_filename) == os.path.dirname(
-            __file__
-        ):
+        while trace and trace.tb_frame.f_code is not run.__code__:
             trace = trace.tb_next
+        trace = trace and trace.tb_next
         sys.excepthook, sys.last_traceback = hook, trace
         hook(kind, error.with_traceback(trace), trace)
 
@@ -127,7 +126,12 @@ def run(target: Target) -> None:
         path = os.path.join(os.getcwd(), target.name)
         space = vars(sys.modules["__main__"])
         space.update(__file__=path, __cached__=None, __loader__=SourceFileLoader("__main__", path))
-        exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), space)
+        try:
+            exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), space)
+        finally:
+            for stream in sys.stderr, sys.stdout:
+                with contextlib.suppress(Exception):
+                    stream.flush()
         for name in "__file__", "__cached__":
             space.pop(name, None)
     except SystemExit:

@@ -23,7 +23,8 @@ def _called_by_own_code() -> bool:
     frame = sys._getframe().f_back
     while frame:
         path = frame.f_code.co_filename
-        if os.path.dirname(path) != os.path.dirname(__file__) and not files.is_standard(path):
+        is_helper = os.path.dirname(path) == os.path.dirname(__file__) or files.is_standard(path)
+        if not is_helper or frame.f_code.co_name == "<module>":
             return files.is_own(path)
         frame = frame.f_back
     return False
@@ -68,7 +69,7 @@ class Watch(ExitStack):
         self.entropy: set[int] = set()
         self.seeded: dict[random.Random, bool] = {}
         self.made_unique_value = False
-        self._listed_name: object = None
+        self._listed_names: dict[int, object] = {}  # by identity, which a literal lacks
         self._listed_ports: list[object] = []
 
     def __enter__(self) -> Watch:
@@ -130,7 +131,7 @@ class Watch(ExitStack):
         get, iterate = mapping.__getitem__, mapping.__iter__
 
         def watched_get(environ: object, name: Any) -> object:
-            if name is not self._listed_name:
+            if id(name) not in self._listed_names:
                 self.variables.add(os.fsdecode(name))
                 return get(environ, name)
             value = get(environ, name)
@@ -140,8 +141,9 @@ class Watch(ExitStack):
 
         def watched_iterate(environ: object) -> Iterator[object]:
             self.listed_variables = True
-            for self._listed_name in iterate(environ):
-                yield self._listed_name
+            for name in iterate(environ):
+                self._listed_names[id(name)] = name
+                yield name
 
         self._replace(mapping, "__getitem__", watched_get)
         self._replace(mapping, "__iter__", watched_iterate)
