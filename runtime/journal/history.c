@@ -84,7 +84,8 @@ static bool apply(struct gf_history *history, const struct gf_record *record)
     case GF_RECORD_SESSION:
         return apply_session(history, record);
     case GF_RECORD_ADDITION:
-        if (!record->addition.source || !record->addition.text)
+        if (!record->addition.name || !record->addition.text || !record->addition.source ||
+            record->addition.source > history->ledger.highest_credible_id)
             return false;
         GF_PUSH(history->additions, kept(history, *record).addition);
         return true;

@@ -211,8 +211,9 @@ START_TEST(an_absurd_id_is_damage)
     start(1);
     ATTEMPT(4000000000, DONE);
     mark(0, GF_MARK_REDO);
+    add((struct gf_record){GF_RECORD_ADDITION, .addition = {4000000000, "more", "true"}});
     ck_assert_str_eq(states(), "p");
-    ASSERT_MENTIONS(gf_history_damage(history), "2 places, first at run/journal/000001.jsonl:3;");
+    ASSERT_MENTIONS(gf_history_damage(history), "3 places, first at run/journal/000001.jsonl:3;");
 }
 END_TEST
 
