@@ -78,10 +78,8 @@ static void describe_session(struct facts *facts, const struct gf_run_session *s
         add_fact(facts, "modules", facts->scratch.data);
         rest += facts->scratch.length;
     }
-    /* The batch system's own differ between any two jobs. */
     for (const char *lines = context->variables; gf_next_pair(&lines, '=', &facts->scratch, &pair);)
-        if (!gf_starts_with(pair.key, "SLURM_") && !gf_starts_with(pair.key, "PBS_"))
-            add_fact(facts, pair.key, pair.value);
+        add_fact(facts, pair.key, pair.value);
 }
 
 /* Returns the run's wall time. */

@@ -15,7 +15,7 @@
 #define PLAIN_COLUMNS 100
 #define PLAIN_ROWS 30
 #define LABEL_WIDTH 9
-#define NARROWEST_TEXT 16
+#define NARROWEST_TEXT 12
 
 static const struct gf_label unknown = {"-"};
 
@@ -91,18 +91,36 @@ void gf_add_figure(struct gf_buffer *out, const char *text, int width)
     add_spaces(out, 2);
 }
 
+/* Cuts in the middle, since the commands of a sweep often differ only at the end. */
+static void add_fitted(struct gf_buffer *out, const char *text, size_t width)
+{
+    size_t start = out->length, size = strlen(text), tail_width = width * 2 / 5;
+
+    gf_add_excerpt(out, text, width);
+    if (size <= width || strcmp(out->data + out->length - strlen("..."), "...") != 0)
+        return;
+
+    const char *tail = text + size - tail_width;
+
+    while ((*tail & 0xc0) == 0x80)
+        tail++;
+    out->length = start;
+    gf_add_excerpt(out, text, width - tail_width);
+    gf_add_excerpt(out, tail, tail_width);
+}
+
 void gf_end_line(struct gf_output *out, const char *text, bool fit)
 {
     struct gf_buffer *line = &out->text;
-    size_t width = SIZE_MAX / 2;
 
     if (fit) {
         const char *newline = memrchr(gf_buffer_text(line), '\n', line->length);
         int used = characters_since(line, newline ? newline + 1 - line->data : 0);
 
-        width = GF_MAX(out->columns - used, NARROWEST_TEXT);
+        add_fitted(line, text, GF_MAX(out->columns - used, NARROWEST_TEXT));
+    } else {
+        gf_add_excerpt(line, text, SIZE_MAX);
     }
-    gf_add_excerpt(line, text, width);
     while (line->length && line->data[line->length - 1] == ' ')
         line->length--;
     gf_buffer_add_char(line, '\n');

@@ -16,7 +16,6 @@
 
 #define PLAIN_FRAME_SECONDS 10
 #define HEADING_ROWS 5
-#define BAR_WIDTH 30
 #define QUEUE_SHOWN 3
 
 /* Brief attempts are journalled only when they end, so a slot full of them would seem idle. */
@@ -125,13 +124,13 @@ static void show_progress(struct frame *frame)
     gf_end_line(frame->out, run->name, true);
     gf_add_states(out, run);
     gf_buffer_add_text(out, "\n[");
-    for (int i = 0; i < BAR_WIDTH; i++)
-        gf_buffer_add_char(out, i < (int)(share * BAR_WIDTH) ? '#' : '.');
+    for (int i = 0, width = frame->out->columns / 3; i < width; i++)
+        gf_buffer_add_char(out, i < (int)(share * width) ? '#' : '.');
     gf_buffer_printf(out, "] %.0f%%, ", floor(100 * share));
     if (!open)
         gf_buffer_add_text(out, "the queue is empty\n\n");
     else if (left_us > 0)
-        gf_buffer_printf(out, "about %s left\n\n", gf_show_seconds(ceil(left_us / GF_SECOND)).text);
+        gf_buffer_printf(out, "about %s left\n\n", gf_show_seconds(left_us / GF_SECOND).text);
     else
         gf_buffer_add_text(out, "time left unknown\n\n");
 }

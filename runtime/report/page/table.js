@@ -19,8 +19,8 @@ const COLUMNS = [
   numberColumn("Id", `${String(tasks.length).length * 9 + 34}px`, (task) => task.id),
   { title: "State", width: "96px", value: (task) => task.state,
     render: (state) => dot(TONES[state], state) },
-  { title: "Command", width: "minmax(0, 4fr)", value: titleOf, render: commandCell },
-  { title: "Tags", width: "minmax(0, 1fr)", value: (task) => task.tags },
+  { title: "Command", width: "minmax(240px, 4fr)", value: titleOf, render: commandCell },
+  { title: "Tags", width: "minmax(108px, 1fr)", value: (task) => task.tags },
   numberColumn("Time", "70px", (task) => task.seconds, show.seconds),
   numberColumn("Spread", "70px", (task) => task.spread, show.seconds),
   numberColumn("CPU", "70px", (task) => task.latest.cpuSeconds, show.seconds),
@@ -28,7 +28,7 @@ const COLUMNS = [
   numberColumn("GPU", "54px", (task) => task.latest.gpuPercent, show.percent),
   numberColumn("GPU mem", "86px", (task) => task.latest.gpuBytes, show.bytes),
   { title: "Where", width: "104px", value: (task) => task.latest.place?.label },
-  { title: "Notes", width: "minmax(0, 1fr)", className: "quiet",
+  { title: "Notes", width: "minmax(108px, 1fr)", className: "quiet",
     value: ({ latest }) => [latest.cause, latest.flags].filter(Boolean).join(", ") || null },
 ].filter((column) => tasks.some((task) => column.value(task) != null));
 
