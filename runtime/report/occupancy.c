@@ -25,8 +25,14 @@ struct phases {
     size_t slots;
 };
 
+struct booking {
+    struct span span;
+    bool dependent;
+    bool prompt; /* nothing but the farm's own start could have held it back */
+};
+
 struct schedule {
-    GF_ARRAY(struct span) spans;
+    GF_ARRAY(struct booking) bookings;
 };
 
 struct survey {
@@ -131,7 +137,10 @@ static void survey_task(struct survey *survey, const struct gf_run_task *task)
                 phases->last_free_start_us = GF_MAX(phases->last_free_start_us, span.from_us);
         }
         for (size_t i = 0; i < place->held_count; i++)
-            GF_PUSH(survey->schedules[place->held[i]].spans, span);
+            GF_PUSH(survey->schedules[place->held[i]].bookings,
+                    (struct booking){span, task->dependent,
+                                     !task->dependent && !task->source && !follows &&
+                                         place->held_count == 1});
         before = attempt;
     }
     if (run->is_live && task->command && task->dependent && task->state == GF_TASK_PENDING)
@@ -151,12 +160,13 @@ static void add_to_bins(double *bins, struct span span, int64_t wall_us)
 }
 
 /* Each cause holds until its limit, and then gives way to the next. */
-static void add_idle(struct gf_load *load, struct span idle, const int64_t *limits_us)
+static void add_idle(struct gf_load *load, struct span idle, const int64_t *limits_us,
+                     bool before_dependent)
 {
     for (int cause = 0; cause < GF_IDLE_CAUSES; cause++) {
         int64_t until_us = GF_MIN(idle.to_us, limits_us[cause]);
 
-        if (until_us > idle.from_us) {
+        if (until_us > idle.from_us && !(cause == GF_IDLE_GAPS && before_dependent)) {
             load->idle_us[cause] += (double)(until_us - idle.from_us);
             idle.from_us = until_us;
         }
@@ -168,13 +178,13 @@ static void find_idle_limits(const struct survey *survey, size_t index, int64_t 
     const struct gf_run_slot *slot = &survey->run->slots.items[index];
     const struct schedule *schedule = &survey->schedules[index];
     const struct phases *phases = &survey->phases[slot->session];
-    int64_t own_start_us = schedule->spans.count ? schedule->spans.items[0].from_us : 0;
+    bool is_prompt = schedule->bookings.count && schedule->bookings.items[0].prompt;
     int64_t usable_us = slot->retired_reason ? gf_pass_time_us(survey->occupancy, survey->run,
                                                                slot->session, slot->retired_unix_us)
                                              : GF_NEVER;
 
     limits_us[GF_IDLE_STARTUP] =
-        GF_MAX(phases->first_start_us, GF_MIN(own_start_us, phases->last_free_start_us));
+        is_prompt ? schedule->bookings.items[0].span.from_us : phases->first_start_us;
     limits_us[GF_IDLE_GAPS] = phases->last_free_start_us;
     limits_us[GF_IDLE_DEPENDENCIES] = phases->last_start_us;
     limits_us[GF_IDLE_TAIL] = limits_us[GF_IDLE_RETIRED] = GF_NEVER;
@@ -184,7 +194,8 @@ static void find_idle_limits(const struct survey *survey, size_t index, int64_t 
 
 static int by_start(const void *left, const void *right)
 {
-    const struct span *a = left, *b = right;
+    const struct span *a = &((const struct booking *)left)->span;
+    const struct span *b = &((const struct booking *)right)->span;
 
     return (a->from_us > b->from_us) - (a->from_us < b->from_us);
 }
@@ -195,27 +206,28 @@ static void add_schedule(struct survey *survey, size_t index, struct gf_load *lo
     struct phases *phases = &survey->phases[survey->run->slots.items[index].session];
     int64_t limits_us[GF_IDLE_CAUSES], now_us = phases->whole.from_us;
 
-    if (schedule->spans.count)
-        qsort(schedule->spans.items, schedule->spans.count, sizeof(struct span), by_start);
+    if (schedule->bookings.count)
+        qsort(schedule->bookings.items, schedule->bookings.count, sizeof(struct booking), by_start);
     find_idle_limits(survey, index, limits_us);
-    for (size_t i = 0; i < schedule->spans.count; i++) {
-        struct span busy = schedule->spans.items[i];
+    for (size_t i = 0; i < schedule->bookings.count; i++) {
+        struct span busy = schedule->bookings.items[i].span;
 
         busy.from_us = GF_MAX(busy.from_us, now_us); /* attempts overlap on a shared card */
         busy.to_us = GF_MAX(busy.to_us, now_us);
         if (i && busy.from_us - now_us < HAND_OVER_US)
             load->idle_us[GF_IDLE_GAPS] += (double)(busy.from_us - now_us);
         else
-            add_idle(load, (struct span){now_us, busy.from_us}, limits_us);
+            add_idle(load, (struct span){now_us, busy.from_us}, limits_us,
+                     schedule->bookings.items[i].dependent);
         load->busy_us += (double)(busy.to_us - busy.from_us);
         phases->busy_us += (double)(busy.to_us - busy.from_us);
         add_to_bins(load->bin_busy_us, busy, survey->occupancy->wall_us);
         now_us = busy.to_us;
     }
-    add_idle(load, (struct span){now_us, phases->whole.to_us}, limits_us);
+    add_idle(load, (struct span){now_us, phases->whole.to_us}, limits_us, false);
     add_to_bins(load->bin_held_us, phases->whole, survey->occupancy->wall_us);
     load->held_us += (double)(phases->whole.to_us - phases->whole.from_us);
-    load->attempts += schedule->spans.count;
+    load->attempts += schedule->bookings.count;
     phases->slots++;
 }
 
@@ -275,7 +287,7 @@ void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_run *r
             add_schedule(&survey, i, load);
             add_samples(run, slot, load);
         }
-        free(survey.schedules[i].spans.items);
+        free(survey.schedules[i].bookings.items);
     }
     add_up(&survey);
     free(survey.phases);

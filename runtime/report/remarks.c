@@ -160,12 +160,13 @@ static void advise_on_idle_time(struct gf_analysis *analysis)
                          "needs in after=, or ask for fewer %ss",
                          noun, 100 * waiting, noun));
     else if (tail > LARGE_IDLE_SHARE && avoidable_us > occupancy->wall_us * LARGE_IDLE_SHARE &&
-             analysis->run->order.count > occupancy->lanes.count)
+             avoidable_us > WORTH_SAVING_US && analysis->run->order.count > occupancy->lanes.count)
         remark(&analysis->advice,
                gf_format("long tasks started late, which cost up to %s: give them estimate= so "
                          "that they start first",
                          gf_show_duration(avoidable_us).text));
-    else if (tail > LARGE_IDLE_SHARE && enough > 0 && enough < (int64_t)occupancy->lanes.count)
+    else if (tail > LARGE_IDLE_SHARE && avoidable_us < occupancy->wall_us * LARGE_IDLE_SHARE &&
+             enough > 0 && enough < (int64_t)occupancy->lanes.count)
         remark(&analysis->advice,
                gf_format("the longest task sets the wall time: about %lld %s%s would be as quick",
                          (long long)enough, noun, gf_plural(enough)));

@@ -121,14 +121,18 @@ static void show_idle_time(struct screen *screen)
 static void show_cost(struct screen *screen)
 {
     const struct gf_analysis *analysis = &screen->analysis;
-    double hours = gf_gpu_hours(analysis, analysis->occupancy.cards.held_us);
-    double card_joules = gf_load_joules(&analysis->occupancy.cards);
+    const struct gf_load *cards = &analysis->occupancy.cards;
+    double hours = gf_gpu_hours(analysis, cards->held_us);
+    double card_joules = gf_load_joules(cards), sampled = cards->power_mw.weight / cards->held_us;
     struct gf_buffer *line = &screen->line;
 
     if (!analysis->occupancy.has_cards)
         return;
-    gf_buffer_printf(line, hours < 10 ? "%.2g GPU-hours" : "%.0f GPU-hours", hours);
-    if (card_joules >= 0)
+    gf_buffer_printf(line, "%.*f GPU-hours", hours < 0.1 ? 4 : hours < 100 ? 2 : 0, hours);
+    if (card_joules >= 0 && sampled < 0.9)
+        gf_buffer_printf(line, "; energy %s in the %.0f%% of the time that was sampled",
+                         gf_show_energy(card_joules).text, 100 * sampled);
+    else if (card_joules >= 0)
         gf_buffer_printf(line, "; energy %s", gf_show_energy(card_joules).text);
     else if (analysis->energy_mj.weight > 0)
         gf_buffer_printf(line, "; energy %s, measured for %.0f of %zu attempts",

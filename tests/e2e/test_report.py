@@ -113,6 +113,17 @@ def test_idle_time_is_attributed_to_its_causes(farm):
     assert "n1:2 (failed its check)" in view(farm)
 
 
+def test_a_slot_that_waits_for_its_first_task_is_not_starting_up(farm):
+    journal = begin(farm)
+    journal.slots(2)
+    journal.ran(1, "parent", 5, start=1)
+    journal.ran(2, "child", 2, start=6, slot=1, task={"dependent": True})
+    journal.ran(3, "unrelated", 2, start=6)
+    journal.close(8)
+    idle = farm.report()["slots"][1]["idle_seconds_by_cause"]
+    assert (idle["startup"], idle["dependencies"]) == (1, 5)
+
+
 def test_cpu_slots_claim_nothing_about_gpus(farm):
     journal = begin(farm)
     journal.slots(2)

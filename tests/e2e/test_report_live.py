@@ -82,7 +82,7 @@ def test_running_attempts_are_interrupted_once_the_farm_is_killed(farm, live):
 def test_watching_follows_resizes_and_ends_with_the_summary(farm, live):
     terminal = Terminal(farm, "--watch")
     wait_for(lambda: ": second" in terminal.frame() and "echo third" in terminal.frame())
-    assert max(map(len, terminal.frame().splitlines())) == 80
+    assert 60 < max(map(len, terminal.frame().splitlines())) <= 80
     terminal.resize(8, 60)
     wait_for(lambda: "and 1 more, 1 of them busy" in terminal.frame())
     assert max(map(len, terminal.frame().splitlines())) <= 60

@@ -37,7 +37,8 @@ function addFigure(label, value, ...detail) {
 function showFigures() {
   const { wall_seconds: wall, lower_bound_seconds: bound, gpu_hours: hours } = summary;
   const others = statesPresent.filter((state) => state !== "done");
-  const showHours = unlessUnknown((value) => (value < 10 ? value.toPrecision(2) : value.toFixed()));
+  const showHours =
+    unlessUnknown((value) => value.toFixed(value < 0.1 ? 4 : value < 100 ? 2 : 0));
 
   addFigure("Tasks done",
     element("span", "", show.count(summary.done),
@@ -53,7 +54,7 @@ function showFigures() {
   }
   addFigure("GPU-hours", showHours(hours), `${showHours(summary.busy_gpu_hours)} in tasks`);
   addFigure("Energy", show.joules(summary.card_energy_joules ?? summary.energy_joules),
-    summary.card_energy_joules == null ? "in the tasks measured" : "drawn by the cards");
+    summary.card_energy_joules == null ? "in the tasks measured" : "of the cards, while sampled");
 }
 
 function showRemarks() {

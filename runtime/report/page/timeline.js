@@ -183,7 +183,8 @@ class Timeline {
     pen.rect(LABEL_WIDTH, y, this.plotWidth, lane.height + 1);
     pen.clip();
     pen.fillStyle = paper.colour("sunken");
-    pen.fillRect(LABEL_WIDTH, y, this.plotWidth, lane.barsHeight);
+    pen.fillRect(LABEL_WIDTH, y, this.plotWidth,
+      lane.samples.length ? lane.height : lane.barsHeight);
     lane.tracks.forEach((track, index) => this.drawTrack(paper, track, y + index * lane.trackHeight,
       lane.trackHeight - (lane.tracks.length > 1 && lane.trackHeight > 3)));
     this.drawCurves(paper, lane, y + lane.height);
