@@ -8,6 +8,9 @@
  * place among them is unknown, the fewest that it can be. */
 int gf_allocation_cpu_count(void);
 
+/* The GPUs that it holds here, or 0 if that is not known. */
+int gf_allocation_gpu_count(void);
+
 /* The tightest limit that Slurm or a control group sets, or INT64_MAX. */
 int64_t gf_allocation_memory_bytes(void);
 

@@ -65,6 +65,8 @@ START_TEST(sruns_own_binding_is_widened_to_what_the_job_holds)
     expect(confined, "0-3,8-11");
     expect(facts_of(SRUN("0x0101") JOB(16, 2), "0,8", ""), "0-15");
     expect(facts_of(SRUN("0x0101,0x0202") JOB(4, 4), "1,9", ""), "0-1,8-9");
+    expect(facts_of(SRUN("0x0101") JOB(16, 2) "SLURM_JOB_GPUS=0,1 SLURM_GPUS_ON_NODE=1", "0,8", ""),
+           "0,8");
     expect(facts_of(SRUN("0x0001") JOB(16, 16) "SLURM_HINT=nomultithread", "0", ""), "0-15");
 }
 END_TEST
@@ -84,8 +86,14 @@ START_TEST(mpiruns_own_binding_is_widened_to_mpiruns)
     expect(facts_of(MPIRUN, "1,9", "0-15"), "0-15");
     expect(facts_of(MPIRUN, "4-7,12-15", "0-15"), "0-15");
     expect(facts_of(MPIRUN, "1,9", "4-5"), "4-5");
-    expect(facts_of(MPIRUN JOB(16, 16), "1,9", "0-15"), "0-15");
-    expect(facts_of(MPIRUN JOB(4, 4), "1,9", "0-15"), "1,9");
+
+    struct gf_mask_facts remote = facts_of(MPIRUN JOB(16, 4), "1,9", "0-1,8-9");
+
+    expect(remote, "0-1,8-9");
+    remote.launcher_is_daemon = true;
+    expect(remote, "0-15");
+    set_variables(MPIRUN JOB(4, 4));
+    expect(remote, "0-1,8-9");
 }
 END_TEST
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpufarm/allocation.h"
 #include "gpufarm/buffer.h"
 #include "gpufarm/env.h"
 #include "gpufarm/error.h"
@@ -43,18 +44,6 @@ static void insert(struct gf_devices *devices, const struct gf_device *device)
     for (; at > 0 && gf_device_compare(&devices->items[at - 1], device) > 0; at--)
         devices->items[at] = devices->items[at - 1];
     devices->items[at] = *device;
-}
-
-/* Only the first host's list is passed on, and with --gpus the other hosts may hold fewer. */
-static int count_job_cards(void)
-{
-    const char *list = getenv("SLURM_JOB_GPUS");
-    struct gf_set cards;
-
-    if (!list || !gf_set_parse(list, &cards) ||
-        (getenv("SLURM_GPUS") && gf_getenv_int("SLURM_NODEID", 0) != 0))
-        return 0;
-    return gf_set_count(&cards);
 }
 
 static const char *why_unreachable(const struct gf_survey *nvidia, const struct gf_survey *amd)
@@ -112,7 +101,7 @@ void gf_devices_discover(struct gf_devices *devices)
         for (int i = 0; i < survey->count && devices->count < GF_MAX_DEVICES; i++)
             insert(devices, &survey->items[i]);
     }
-    devices->job_count = count_job_cards();
+    devices->job_count = gf_allocation_gpu_count();
     explain(devices, nvidia, amd);
     free(surveys);
 }

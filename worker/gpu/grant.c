@@ -91,7 +91,7 @@ static void blame_variable(struct gf_survey *survey, const char *name)
 {
     const char *list = getenv(name);
 
-    if (*list)
+    if (list && *list)
         snprintf(survey->why_none, sizeof survey->why_none,
                  "%s=%.200s names no usable GPU; correct or unset it", name, list);
     else
@@ -171,13 +171,14 @@ static bool grant_gpu_file(struct gf_survey *survey)
     *strchrnul(host, '.') = '\0';
     for (char *rest = text.data, *line; found && (line = strsep(&rest, " \r\n"));) {
         char *dash = strrchr(line, '-');
+        int number = dash && gf_starts_with(dash, "-gpu") ? index_in(dash + strlen("-gpu")) : -1;
 
-        if (!dash || !gf_starts_with(dash, "-gpu") || index_in(dash + strlen("-gpu")) < 0)
+        if (number < 0)
             continue;
         *dash = '\0';
         *strchrnul(line, '.') = '\0';
         if (strcasecmp(line, host) == 0)
-            gf_set_add(&numbers, index_in(dash + strlen("-gpu")));
+            gf_set_add(&numbers, number);
     }
     gf_buffer_free(&text);
     if (!found)

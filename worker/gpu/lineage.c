@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
 #include "gpufarm/buffer.h"
 #include "gpufarm/process.h"
 
@@ -32,19 +30,7 @@ static bool has_gpu_runtime(pid_t pid)
     return found;
 }
 
-static bool has_token(pid_t pid, const char *token)
-{
-    char *entry = gf_format("GPUFARM_SESSION=%s", token);
-    struct gf_buffer variables = {0};
-    bool found = gf_process_read(pid, "environ", &variables) &&
-                 memmem(variables.data, variables.length, entry, strlen(entry) + 1);
-
-    gf_buffer_free(&variables);
-    free(entry);
-    return found;
-}
-
-struct gf_lineage gf_lineage_trace(pid_t pid, const char *token)
+struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark)
 {
     struct gf_lineage lineage = {GF_KIN_UNKNOWN, 1, {pid}};
     struct gf_process process;
@@ -53,7 +39,7 @@ struct gf_lineage gf_lineage_trace(pid_t pid, const char *token)
     if (pid <= 0 || (!pids_are_the_hosts() && !has_gpu_runtime(pid)))
         return lineage;
     for (; pid > 1 && lineage.count < GF_MAX_ANCESTORS; pid = process.parent) {
-        if (pid == getpid() || has_token(pid, token))
+        if (pid == getpid() || gf_process_has_variable(pid, farm_mark))
             lineage.kinship = GF_KIN_FARM;
 
         /* A process that has just ended says nothing; one that /proc hides is another user's. */

@@ -15,8 +15,8 @@ struct gf_lineage {
     pid_t pids[GF_MAX_ANCESTORS]; /* the process, then its ancestors */
 };
 
-/* 'pid' comes from a driver. See gf_telemetry_start for 'token'. */
-struct gf_lineage gf_lineage_trace(pid_t pid, const char *token);
+/* 'pid' comes from a driver. 'farm_mark' is a "NAME=value" in the farm's processes. */
+struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark);
 
 bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid);
 

@@ -42,7 +42,7 @@ struct gf_telemetry {
     bool sampling;
     bool has_read;
     bool stopping;
-    char *token;
+    char *farm_mark;
     struct gf_nvml nvml;
     void *events;
     int host_card_count;
@@ -86,7 +86,7 @@ static void leave(struct gf_telemetry *telemetry)
     }
     pthread_cond_destroy(&telemetry->changed);
     pthread_mutex_destroy(&telemetry->lock);
-    free(telemetry->token);
+    free(telemetry->farm_mark);
     free(telemetry);
 }
 
@@ -156,7 +156,8 @@ static void open_sensors(struct gf_telemetry *telemetry)
 }
 
 /* A process that was on the card last time is not traced again, unless that failed. */
-static void trace_processes(struct card *card, const struct gf_reading *reading, const char *token)
+static void trace_processes(struct card *card, const struct gf_reading *reading,
+                            const char *farm_mark)
 {
     struct gf_lineage traced[GF_MAX_GPU_PROCESSES];
     int count = GF_MAX(reading->process_count, 0);
@@ -167,7 +168,7 @@ static void trace_processes(struct card *card, const struct gf_reading *reading,
             if (card->lineages.items[old].pids[0] == reading->processes[i].pid)
                 traced[i] = card->lineages.items[old];
         if (traced[i].kinship == GF_KIN_UNKNOWN)
-            traced[i] = gf_lineage_trace(reading->processes[i].pid, token);
+            traced[i] = gf_lineage_trace(reading->processes[i].pid, farm_mark);
     }
     card->lineages.count = 0;
     for (int i = 0; i < count; i++)
@@ -208,7 +209,7 @@ static bool read_card(struct gf_telemetry *telemetry, int device)
 
     pthread_mutex_unlock(&telemetry->lock);
     card->sensor->read(card->sensor, &reading);
-    trace_processes(card, &reading, telemetry->token);
+    trace_processes(card, &reading, telemetry->farm_mark);
     pthread_mutex_lock(&telemetry->lock);
     record(telemetry, device, &reading);
     return true;
@@ -266,7 +267,7 @@ static struct gf_telemetry *create(const struct gf_devices *devices, const struc
     pthread_cond_init(&telemetry->changed, &monotonic);
     pthread_condattr_destroy(&monotonic);
     telemetry->users = 1;
-    telemetry->token = gf_strdup(token);
+    telemetry->farm_mark = gf_format("GPUFARM_SESSION=%s", token);
     telemetry->host_card_count = GF_MAX(devices->count, devices->job_count);
     telemetry->card_count = devices->count;
     for (int i = 0; i < devices->count; i++) {

@@ -8,6 +8,7 @@
 #include "gpufarm/alloc.h"
 #include "gpufarm/buffer.h"
 #include "gpufarm/env.h"
+#include "gpufarm/set.h"
 #include "gpufarm/system.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
@@ -40,6 +41,18 @@ int gf_allocation_cpu_count(void)
         list = strchrnul(list, ',');
     } while (*list++);
     return (int)GF_MAX(fewest, gf_getenv_int("SLURM_CPUS_ON_NODE", 0));
+}
+
+/* Only the first host's list is passed on, and with --gpus the other hosts may hold fewer. */
+int gf_allocation_gpu_count(void)
+{
+    const char *list = getenv("SLURM_JOB_GPUS");
+    struct gf_set cards;
+
+    if (!list || !gf_set_parse(list, &cards) ||
+        (getenv("SLURM_GPUS") && gf_getenv_int("SLURM_NODEID", 0) != 0))
+        return 0;
+    return gf_set_count(&cards);
 }
 
 /* Any ancestor of a control group may set the limit. Shortens 'group'. */

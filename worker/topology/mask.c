@@ -83,6 +83,7 @@ void gf_mask_observe(struct gf_mask_facts *facts)
     for (pid_t pid; under_mpirun() && gf_process_describe(pid = process.parent, &process);) {
         if (matches(process.name, "^(mpirun|mpiexec|orterun|orted|prte)")) {
             facts->launcher = binding_of(pid);
+            facts->launcher_is_daemon = matches(process.name, "^(orted|prted)$");
             facts->launcher_asked = has_binding_option(pid);
             return;
         }
@@ -156,15 +157,18 @@ static bool user_bound_mpirun(const struct gf_mask_facts *facts)
            !looks_like_mpirun_default(facts);
 }
 
-/* Slurm starts mpirun's daemons unbound, even on a host that other jobs share. */
+/* Slurm says how many CPUs the job holds, but not which, unless it is all that can be reached. */
+static bool job_holds_cpuset(const struct gf_mask_facts *facts)
+{
+    return gf_set_count(&facts->cpuset) <= gf_allocation_cpu_count();
+}
+
+/* On other hosts mpirun's daemon is a step of the job, which may have been given only a part. */
 static struct gf_set widen_mpirun(const struct gf_mask_facts *facts)
 {
-    int job_cpus = gf_allocation_cpu_count();
-    bool unbound = gf_set_count(&facts->launcher) >= facts->core_count * facts->cores->cpu_count;
-
-    if (gf_set_is_empty(&facts->launcher) || (unbound && job_cpus && job_cpus < facts->core_count))
-        return facts->own;
-    return facts->launcher;
+    if (facts->launcher_is_daemon && job_holds_cpuset(facts))
+        return facts->cpuset;
+    return gf_set_is_empty(&facts->launcher) ? facts->own : facts->launcher;
 }
 
 /* Unites the masks of the step's ranks on this host, and says whether the rank still has one. */
@@ -215,13 +219,18 @@ static bool user_bound_srun(const struct gf_mask_facts *facts)
            !slurm_binds_narrowly();
 }
 
-/* Slurm says how many CPUs the job holds, but not which, unless it is all that can be reached. */
+/* A step with only some of the job's cards may be one of several that run side by side. */
+static bool step_holds_every_gpu(void)
+{
+    return gf_getenv_int("SLURM_GPUS_ON_NODE", GF_MAX_DEVICES) >= gf_allocation_gpu_count();
+}
+
 static struct gf_set widen_srun(const struct gf_mask_facts *facts)
 {
     struct gf_set step;
 
     read_step_masks(facts, &step);
-    return gf_set_count(&facts->cpuset) <= gf_allocation_cpu_count() ? facts->cpuset : step;
+    return job_holds_cpuset(facts) && step_holds_every_gpu() ? facts->cpuset : step;
 }
 
 bool gf_mask_is_users(const struct gf_mask_facts *facts)
@@ -254,10 +263,17 @@ void gf_mask_pass_on(const struct gf_mask_facts *facts, struct gf_env *env)
     struct gf_set step;
     bool unbound = matches(type, "^(none)?$");
     bool under_taskset = unbound ? !gf_set_equals(&facts->own, &facts->cpuset)
-                                 : matches(type, "^mask_cpu") && !read_step_masks(facts, &step);
+                                 : matches(type, "mask_cpu") && !read_step_masks(facts, &step);
 
     if (under_taskset)
         bind_step_to(&facts->own, env);
-    else if (!gf_mask_is_users(facts))
-        gf_env_unset_matching(env, "SLURM_CPU_BIND*");
+    if (under_taskset || gf_mask_is_users(facts))
+        return;
+    gf_env_unset_matching(env, "SLURM_CPU_BIND*");
+
+    /* With a count of CPUs per task, the new step too would get only those. */
+    if (step_holds_every_gpu()) {
+        gf_env_unset_matching(env, "S*_CPUS_PER_TASK");
+        gf_env_unset(env, "SLURM_TRES_PER_TASK");
+    }
 }

@@ -12,7 +12,8 @@ struct gf_mask_facts {
     struct gf_set own;      /* this rank's binding */
     struct gf_set cpuset;   /* the widest that the kernel allows it */
     struct gf_set launcher; /* the binding of mpirun or its daemon; empty without one */
-    bool launcher_asked;    /* that process has a binding option on its command line */
+    bool launcher_is_daemon;
+    bool launcher_asked; /* that process has a binding option on its command line */
 };
 
 /* Fills the members after 'core_count'. Call it from the main thread. */

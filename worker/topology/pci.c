@@ -104,7 +104,7 @@ static void measure_links(hwloc_topology_t topology, const char *name, const hwl
 {
     const int steps = GF_DISTANCE_PCI - GF_DISTANCE_LINK - 1;
     struct hwloc_distances_s *links;
-    int rows[GF_MAX_DEVICES];
+    int rows[GF_MAX_DEVICES] = {0};
     unsigned found = 1;
     uint64_t best = 0;
 

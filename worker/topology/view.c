@@ -147,18 +147,47 @@ static struct gf_view_header make_header(const struct machine *machine,
     return header;
 }
 
-/* A card that the topology lacks counts as local to every core. */
-static struct gf_set cores_near(const struct machine *machine, hwloc_obj_t card)
+static struct gf_set cpus_in(hwloc_const_cpuset_t bitmap)
 {
-    hwloc_obj_t place = card ? hwloc_get_non_io_ancestor_obj(machine->topology, card)
-                             : hwloc_get_root_obj(machine->topology);
-    struct gf_set cores = {0};
+    struct gf_set cpus = {0};
+
+    for (int cpu = hwloc_bitmap_first(bitmap); cpu >= 0 && cpu < GF_SET_SIZE;
+         cpu = hwloc_bitmap_next(bitmap, cpu))
+        gf_set_add(&cpus, cpu);
+    return cpus;
+}
+
+static struct gf_set cpus_near(hwloc_topology_t topology, hwloc_obj_t card)
+{
+    hwloc_obj_t place = hwloc_get_non_io_ancestor_obj(topology, card);
 
     while (place->parent && hwloc_bitmap_iszero(place->cpuset))
         place = place->parent;
+    return cpus_in(place->cpuset);
+}
+
+/* For an hwloc that was built without PCI. A card that the kernel lacks too is near every CPU. */
+static struct gf_set kernels_cpus_near(hwloc_topology_t topology, const struct gf_device *device)
+{
+    char *path = gf_format("/sys/bus/pci/devices/%s/local_cpulist", device->pci);
+    struct gf_buffer list = {0};
+    struct gf_set cpus = {0};
+
+    if (gf_read_file(path, 1 << 16, &list) == 0 && list.length)
+        gf_set_parse(strsep(&(char *){list.data}, "\n"), &cpus);
+    gf_buffer_free(&list);
+    free(path);
+    return gf_set_is_empty(&cpus) ? cpus_in(hwloc_get_root_obj(topology)->cpuset) : cpus;
+}
+
+static struct gf_set cores_near(const struct machine *machine, hwloc_obj_t card,
+                                const struct gf_device *device)
+{
+    struct gf_set cores = {0}, cpus = card ? cpus_near(machine->topology, card)
+                                           : kernels_cpus_near(machine->topology, device);
+
     for (int i = 0; i < machine->core_count; i++)
-        if (machine->cores[i].cpu_count &&
-            hwloc_bitmap_isset(place->cpuset, machine->cores[i].cpus[0]))
+        if (machine->cores[i].cpu_count && gf_set_has(&cpus, machine->cores[i].cpus[0]))
             gf_set_add(&cores, i);
     return cores;
 }
@@ -185,7 +214,8 @@ static int add_view(const struct machine *machine, const struct gf_view_header *
     for (int i = 0; i < devices->count; i++) {
         cards[i] = gf_pci_find(machine->topology, &devices->items[i]);
 
-        struct gf_view_device device = {devices->items[i], cores_near(machine, cards[i])};
+        struct gf_view_device device = {devices->items[i],
+                                        cores_near(machine, cards[i], &devices->items[i])};
 
         gf_buffer_add(view, &device, sizeof device);
     }
@@ -252,13 +282,9 @@ void gf_view_pass_on(struct gf_env *env)
 static int describe_export(const struct machine *machine, const char *path, struct gf_buffer *view,
                            struct gf_error *err)
 {
-    hwloc_const_cpuset_t allowed = hwloc_topology_get_allowed_cpuset(machine->topology);
+    struct gf_set usable = cpus_in(hwloc_topology_get_allowed_cpuset(machine->topology));
     struct gf_devices *devices = gf_alloc(1, sizeof *devices);
-    struct gf_set usable = {0};
 
-    for (int cpu = 0; cpu < GF_SET_SIZE; cpu++)
-        if (hwloc_bitmap_isset(allowed, cpu))
-            gf_set_add(&usable, cpu);
     gf_pci_list(machine->topology, devices);
     snprintf(devices->why_none, sizeof devices->why_none,
              "%s shows no NVIDIA or AMD GPU; export it with 'lstopo --whole-io FILE.xml'", path);
