@@ -5,7 +5,9 @@ from __future__ import annotations
 import gc
 import os
 import random
+import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from . import Cold
@@ -22,39 +24,39 @@ def _unseeded_numpy_generators(entropy: set[int]) -> list[Any]:
     if "numpy.random" not in sys.modules:
         return []
     base = sys.modules["numpy.random"].BitGenerator
-    found = []
-    for item in gc.get_objects():
-        if base in type(item).__mro__:
-            source = getattr(item._seed_seq, "entropy", None)
-            if isinstance(source, int) and source in entropy:
-                if type(item)(item._seed_seq).random_raw() != item.random_raw():
-                    raise Cold(DREW)
-                found.append(item)
-    return found
+    generators = [item for item in gc.get_objects() if base in type(item).__mro__]
+    sources = [getattr(bits._seed_seq, "entropy", None) for bits in generators]
+    return [bits for bits, s in zip(generators, sources) if isinstance(s, int) and s in entropy]
 
 
-def _unseeded_torch_generator() -> Any:
-    torch = sys.modules.get("torch")
-    generator = getattr(torch, "default_generator", None)
-    if not torch or not generator or generator.initial_seed() <= LARGEST_CHOSEN_SEED:
-        return None
-    unused = torch.Generator().manual_seed(generator.initial_seed())
-    if unused.get_state().tolist() != generator.get_state().tolist():
-        raise Cold(DREW)
-    return generator
+def _numpy_was_drawn_from(bits: Any) -> bool:
+    return bool(type(bits)(bits._seed_seq).random_raw() != bits.random_raw())
+
+
+def _torch_was_drawn_from(generator: Any) -> bool:
+    unused = type(generator)().manual_seed(generator.initial_seed())
+    return bool(unused.get_state().tolist() != generator.get_state().tolist())
 
 
 class Generators:
-    def __init__(self, watch: Watch, state_before: object) -> None:
+    def __init__(self, watch: Watch, state_before: object, own_files: list[str]) -> None:
         shared = random.seed.__self__  # type: ignore[attr-defined]
-        self.shared_was_used = random.getstate() != state_before
-        chosen = watch.seeded.get(shared, False)
-        if watch.made_unique_value or (self.shared_was_used and not chosen):
-            raise Cold(DREW)
-        self._shared_state = random.getstate() if chosen else None
+        torch = getattr(sys.modules.get("torch"), "default_generator", None)
+        self._shared_state = random.getstate() if watch.seeded.get(shared) else None
         self._python = [generator for generator, seeded in watch.seeded.items() if not seeded]
         self._numpy = _unseeded_numpy_generators(watch.entropy)
-        self._torch = _unseeded_torch_generator()
+        self._torch = torch if torch and torch.initial_seed() > LARGEST_CHOSEN_SEED else None
+        drew = (
+            (not self._shared_state and random.getstate() != state_before)
+            or any(map(_numpy_was_drawn_from, self._numpy))
+            or (self._torch and _torch_was_drawn_from(self._torch))
+        )
+
+        # Several installed packages draw a number to label something. A user's module means it.
+        sources = b"".join(Path(path).read_bytes() for path in own_files if path.endswith(".py"))
+        if watch.made_unique_value or (drew and re.search(b"rand|torch", sources)):
+            raise Cold(DREW)
+        self.were_used = bool(drew or self._shared_state or b"seed(" in sources)
 
     def renew(self) -> None:
         for generator in self._python:

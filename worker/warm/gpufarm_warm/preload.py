@@ -79,7 +79,7 @@ class Preload:
         self.own_cpus = os.sched_getaffinity(0) if os.sched_getaffinity(0) != cpus else None
         self._survey_modules(watch, start_ns)
         self._note_dependencies(watch, target)
-        self.generators = Generators(watch, chance)
+        self.generators = Generators(watch, chance, self.own_files)
         self.open_files = forking.check(descriptors)
         self._summary = Preloaded(
             self.names, self._packages, watch.variables, self._calls(settings)
@@ -156,7 +156,9 @@ class Preload:
     def _calls(self, settings_before: dict[str, object]) -> dict[str, str]:
         """The calls whose order with these particular imports matters."""
         names = [name for name, now in _process_settings().items() if now != settings_before[name]]
-        names += ["seed"] * self.generators.shared_was_used + ["print"] * bool(self.output[0])
+        names += ["seed", "manual_seed"] * self.generators.were_used + ["print"] * bool(
+            self.output[0]
+        )
         return {name: f"calls {name}" for name in names}
 
     def read(self, target: Target) -> Reading:
