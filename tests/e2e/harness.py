@@ -38,11 +38,26 @@ def wait_for(condition, patience=PATIENCE):
     return result
 
 
+def _stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
+
+
 def is_alive(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return _stat(pid)[0] != "Z"
     except (FileNotFoundError, ProcessLookupError):
         return False
+
+
+def parent_of(pid):
+    return int(_stat(pid)[1])
+
+
+def overlap(tasks):
+    """The most attempts that ran at once."""
+    attempts = [attempt for task in tasks for attempt in task["attempts"]]
+    spans = [(attempt["start"], attempt["start"] + attempt["seconds"]) for attempt in attempts]
+    return max(sum(start <= moment < end for start, end in spans) for moment, _ in spans)
 
 
 class Farm:

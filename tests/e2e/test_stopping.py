@@ -1,0 +1,207 @@
+"""Signals, deadlines and timeouts, and that no process is left behind by any of them."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import is_alive, parent_of, wait_for
+
+CHECKPOINTS = "trap 'echo term >> got; sleep 0.3; touch saved; exit 0' TERM; echo $$ >> pids; test -e again || { sleep 100 & wait; }"
+STUBBORN = "trap '' TERM; echo $$ >> pids; sleep 100"
+DAEMON = "setsid env -i sh -c 'trap \"\" TERM; echo $$ >> pids; exec sleep 100' &"
+
+
+def pids(farm, count=1):
+    wait_for(lambda: len(farm.lines("pids")) >= count)
+    return [int(pid) for pid in farm.lines("pids")]
+
+
+def outcomes(farm):
+    return [[attempt["outcome"] for attempt in task["attempts"]] for task in farm.tasks()]
+
+
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP", "SIGUSR1", "SIGUSR2"])
+def test_a_checkpointing_task_is_interrupted_and_runs_again(farm, name):
+    farm.write(CHECKPOINTS, "touch second")
+    process = farm.start("--fresh", slots=1)
+    pids(farm)
+    process.send_signal(getattr(signal, name))
+    assert process.wait() == 3
+    assert (farm / "saved").exists()
+    assert not (farm / "second").exists()
+    assert "to continue: gpufarm --cpu-slots 1 tasks.txt" in farm.output()
+    (farm / "again").touch()
+    farm.run()
+    assert outcomes(farm) == [["interrupted", "done"], ["done"]]
+
+
+def test_a_repeated_term_counts_once(farm):
+    farm.write(CHECKPOINTS)
+    process = farm.start()
+    pids(farm)
+    process.terminate()
+    wait_for(lambda: farm.lines("got"))
+    process.terminate()
+    assert process.wait() == 3
+    assert farm.lines("got") == ["term"]
+    assert (farm / "saved").exists()
+
+
+def test_the_grace_covers_a_checkpoint_below_a_shell_that_dies_at_once(farm):
+    (farm / "job.sh").write_text(CHECKPOINTS)
+    farm.write("bash job.sh; echo after")
+    process = farm.start()
+    pids(farm)
+    process.terminate()
+    assert process.wait() == 3
+    assert (farm / "saved").exists()
+
+
+def test_a_task_that_was_signalled_before_the_farm_is_not_done(farm):
+    farm.write("trap 'exit 0' TERM; sleep 0.1; echo $$ >> pids; while :; do sleep 0.01; done", "echo $$ >> pids; exec sleep 100")
+    process = farm.start()
+    tasks = pids(farm, 2)
+    for pid in tasks:
+        os.kill(pid, signal.SIGTERM)
+    wait_for(lambda: not any(map(is_alive, tasks)))
+    process.terminate()
+    assert process.wait() == 3
+    assert outcomes(farm) == [["interrupted"], ["interrupted"]]
+
+
+def test_a_task_that_ignores_term_is_killed_after_the_grace(farm):
+    farm.write(STUBBORN)
+    process = farm.start("--grace", "0.2s")
+    (pid,) = pids(farm)
+    process.terminate()
+    assert process.wait() == 3
+    assert not is_alive(pid)
+
+
+def test_a_second_interrupt_kills_at_once(farm):
+    farm.write(STUBBORN)
+    process = farm.start("--grace", "1h")
+    pids(farm)
+    process.send_signal(signal.SIGINT)
+    wait_for(lambda: "stopping" in farm.output())
+    process.send_signal(signal.SIGINT)
+    assert process.wait(60) == 3
+
+
+@pytest.mark.parametrize("options, env", [(["--time-limit", "1s"], {}), ([], {"PBS_WALLTIME": "1"})])
+def test_the_farm_stops_for_its_deadline(farm, options, env):
+    farm.write("sleep 100")
+    assert "time limit" in farm.run(*options, env=env, status=3).stderr
+    assert farm.states() == ["pending"]
+
+
+def test_timeouts_and_retries(farm):
+    farm.write("sleep 100", "#GPUFARM task timeout=1m retries=2", "test $GPUFARM_ATTEMPT = 3")
+    farm.run("--timeout", "0.2s", "--retries", 1, status=1)
+    assert outcomes(farm) == [["timeout", "timeout"], ["failed", "failed", "done"]]
+
+
+def test_fail_fast(farm):
+    farm.write("false", "touch second")
+    farm.run("--fail-fast", slots=1, status=3)
+    assert farm.states() == ["failed", "pending"]
+
+
+def test_leftovers_are_gone_before_the_card_is_reused(farm):
+    farm.write(f"{DAEMON} until test -s pids; do sleep 0.01; done", "! test -e /proc/$(cat pids)")
+    farm.run(slots=1)
+    assert "leftovers_killed" in farm.tasks()[0]["attempts"][0]["flags"]
+
+
+def test_a_straggler_may_finish(farm):
+    farm.write("echo result > >(sleep 0.2; cat > out)", "grep result out")
+    farm.run(slots=1)
+    assert farm.tasks()[0]["attempts"][0]["flags"] == []
+
+
+def test_no_process_outlives_a_killed_farm(farm):
+    farm.write(f"{DAEMON} {STUBBORN}")
+    process = farm.start()
+    tasks = pids(farm, 2)
+    os.killpg(process.pid, signal.SIGKILL)
+    wait_for(lambda: not any(map(is_alive, tasks)))
+
+
+def supervisors(task):
+    worker = parent_of(task)
+    return {"worker": [worker], "guard": [parent_of(worker)], "both": [parent_of(worker), worker]}
+
+
+def kill_together(victims):
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in victims:
+            os.kill(pid, number)
+
+
+# Takes a lock that its child keeps, and fails if an earlier attempt still has it.
+EXCLUSIVE = "exec 9> lock; flock -n 9 || exit 1; test -e pids || { sleep 100 & echo $$ > pids; wait; }"
+
+
+@pytest.mark.parametrize("victims", ["worker", "guard", "both"])
+def test_a_killed_worker_costs_only_an_attempt(farm, victims):
+    farm.write(EXCLUSIVE)
+    process = farm.start()
+    kill_together(supervisors(pids(farm)[0])[victims])
+    assert process.wait() == 0
+    assert outcomes(farm) == [["interrupted", "done"]]
+
+
+def test_a_resume_first_ends_what_a_wholly_killed_farm_left(farm):
+    farm.write(EXCLUSIVE)
+    process = farm.start()
+    (task,) = pids(farm)
+    wait_for(lambda: farm.states() == ["running"])
+    kill_together([process.pid, *supervisors(task)["both"]])
+    process.wait()
+    farm.run()
+    assert outcomes(farm) == [["interrupted", "done"]]
+
+
+def test_a_task_that_kills_its_worker_does_not_loop_for_ever(farm):
+    farm.write("kill -KILL $PPID; sleep 100")
+    farm.run(status=1)
+    assert farm.states() == ["failed"]
+
+
+@pytest.fixture
+def cgroup():
+    made = []
+
+    def make(controller):
+        parent = Path("/sys/fs/cgroup") / controller
+        if not os.access(parent / "tasks", os.W_OK):
+            pytest.skip(f"needs a writable version 1 {controller} control group")
+        made.append(parent / f"gpufarm-test-{os.getpid()}")
+        made[-1].mkdir()
+        return made[-1]
+
+    yield make
+    for path in made:
+        wait_for(lambda path=path: not (path / "tasks").read_text())
+        path.rmdir()
+
+
+def test_an_out_of_memory_kill_is_named(farm, cgroup):
+    group = cgroup("memory")
+    (group / "memory.limit_in_bytes").write_text("30M")
+    (group / "memory.swappiness").write_text("0")
+    farm.write(f"echo $$ > {group}/tasks; exec tail /dev/zero")
+    assert "out of memory" in farm.run(status=1).stderr
+
+
+@pytest.mark.slow
+def test_an_unkillable_process_takes_its_card_out_of_use(farm, cgroup):
+    group = cgroup("freezer")
+    (group / "freezer.state").write_text("FROZEN")
+    farm.write(f"sleep 100 & echo $! > {group}/tasks", "touch other")
+    try:
+        assert "cannot be killed" in farm.run().stderr
+    finally:
+        (group / "freezer.state").write_text("THAWED")
+    assert farm.states() == ["done", "done"]
