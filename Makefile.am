@@ -39,6 +39,7 @@ include worker/launch/module.am
 include worker/warm/module.am
 include worker/supervisor/module.am
 include worker/agent/module.am
+include tests/tools/module.am
 
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS = $(UNIT_TESTS)

@@ -15,6 +15,7 @@
 #define MAX_MISFITS_SHOWN 20
 #define MAX_DEAD_SESSIONS 8
 
+/* Also reads what the previous holder wrote last. */
 static int take_lock(struct gf_master *master)
 {
     const struct gf_terms *terms = &master->config->terms;
@@ -22,12 +23,14 @@ static int take_lock(struct gf_master *master)
                                        .spans_hosts = master->hosts.count > 1};
     struct gf_error err;
 
-    if (!master->lock &&
-        !(master->lock = gf_lock_acquire(master->config->run_dir, &lock_terms, &err))) {
+    master->lock = gf_lock_acquire(master->config->run_dir, &lock_terms, &err);
+    if (master->lock)
+        master->housekeeper = gf_housekeeper_start(master->config->run_dir, master->lock, master->wake_fd, &err);
+    if (!master->housekeeper) {
         gf_say("%s", err.text);
         return -1;
     }
-    return 0;
+    return gf_plan_load_history(&master->plan);
 }
 
 /* Tasks that are already done need not fit this job, so only later additions are checked as they
@@ -122,9 +125,6 @@ static int open_session(struct gf_master *master, struct gf_error *err)
     if (!(master->run_dir = realpath(master->config->run_dir, NULL)))
         return gf_fail_errno(err, "cannot use %s", master->config->run_dir);
     master->session = gf_history_last_session(master->plan.history) + 1;
-    master->housekeeper = gf_housekeeper_start(master->run_dir, master->lock, master->wake_fd, err);
-    if (!master->housekeeper)
-        return -1;
     master->journal = gf_journal_create(master->run_dir, master->session, master->wake_fd, err);
     if (!master->journal)
         return -1;
@@ -161,9 +161,19 @@ static int make_plan(struct gf_master *master)
     if (gf_plan_load_history(plan) < 0)
         return -1;
     if (gf_history_last_session(plan->history) &&
-        (take_lock(master) < 0 || gf_plan_load_history(plan) < 0))
+        take_lock(master) < 0)
         return -1;
     return gf_plan_make(plan, check_addition, master);
+}
+
+static int lock_new_run(struct gf_master *master)
+{
+    if (take_lock(master) < 0)
+        return -1;
+    if (!gf_history_last_session(master->plan.history))
+        return 0;
+    gf_say("another farm has just used %s; start again to continue from it", master->config->run_dir);
+    return -1;
 }
 
 static int nothing_to_run(const struct plan *plan)
@@ -191,7 +201,7 @@ int gf_master_begin(struct gf_master *master)
     }
     gf_stopping_set_deadline(master);
     create_scheduler(master);
-    if (check_fit(master) < 0 || take_lock(master) < 0)
+    if (check_fit(master) < 0 || (!master->lock && lock_new_run(master) < 0))
         return GF_EXIT_USAGE;
     gf_plan_explain(plan, master->config->quiet);
     if (!plan->runs && !master->keep_alive && gf_listing_is_current(master))

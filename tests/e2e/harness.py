@@ -1,5 +1,6 @@
 """Runs the built programs as a user would, in a folder of the test's own."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUFARM_BUILD", ROOT / "build")).resolve()
+MPI_HELLO = BUILD / "tests/tools/mpi-hello"
 PATIENCE = 90
 
 # What a surrounding job, launcher or farm would otherwise leak into the tests.
@@ -51,6 +53,13 @@ def is_alive(pid):
 
 def parent_of(pid):
     return int(_stat(pid)[1])
+
+
+def rank_of(pid):
+    """The gpufarm process above a task's."""
+    while Path(f"/proc/{pid}/comm").read_text() != "gpufarm\n":
+        pid = parent_of(pid)
+    return pid
 
 
 def overlap(tasks):
@@ -137,5 +146,8 @@ class Farm:
 
     def close(self):
         for process in self.started:
+            process.terminate()  # unlike KILL, mpirun passes it on
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(2)
             process.kill()
             process.wait()

@@ -143,7 +143,7 @@ def test_a_terminal_shows_progress_and_the_time_left(farm):
     command = ["gpufarm", "--cpu-slots", "1", "tasks.txt"]
     subprocess.run(command, cwd=farm.folder, env=farm.env, stderr=terminal, check=True)
     shown = os.read(controller, 1 << 16).decode()
-    assert "of 5 done, 1 running" in shown
+    assert "pending, 1 running" in shown
     assert "left\x1b[K\r" in shown
 
 

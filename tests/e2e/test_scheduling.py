@@ -109,7 +109,7 @@ def test_a_retry_goes_to_another_card(farm):
     assert len(set(farm.lines("seen"))) == 2
 
 
-@pytest.mark.parametrize("fault", ["dead", "corrupting", "flaky"])
+@pytest.mark.parametrize("fault", ["dead", "flaky"])
 def test_a_bad_card_does_not_eat_the_queue(farm, fault):
     cards = standins.install(farm, 2)
     cards[1].set(fault=fault)

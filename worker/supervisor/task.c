@@ -29,8 +29,11 @@ static void report(struct worker *worker)
 
     if (gf_output_collect(&worker->output, false, &err) < 0)
         gf_worker_complain(worker, &err);
-    gf_worker_tell(worker, GF_MESSAGE(GF_WORKER_ENDED, &worker->task.result, scripts,
-                                      worker->cold_reason.data));
+
+    /* The agent would send a leaving worker another task. It learns of this one from the exit. */
+    if (!worker->leaving || worker->task.result.outcome != GF_OUTCOME_INTERRUPTED)
+        gf_worker_tell(worker, GF_MESSAGE(GF_WORKER_ENDED, &worker->task.result, scripts,
+                                          worker->cold_reason.data));
     worker->task.leader = 0;
 }
 

@@ -1,0 +1,123 @@
+"""Several ranks under mpirun."""
+
+import os
+import signal
+import time
+
+import pytest
+import standins
+from harness import BUILD, MPI_HELLO, is_alive, rank_of, wait_for
+
+pytestmark = pytest.mark.mpi
+SLOW_DISK = BUILD / "tests/tools/slow-disk.so"
+
+
+def mpirun(ranks, *options):
+    return ["mpirun", "--oversubscribe", *options, "-n", ranks]
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_any_number_of_ranks_runs_each_task_once_on_every_card(farm, ranks):
+    cards = standins.install(farm, 2)
+    farm.launcher = mpirun(ranks)
+    farm.write(*(f"echo {i} >> ran; gpu-task >> seen" for i in range(40)))
+    farm.run(slots=None)
+    assert sorted(map(int, farm.lines("ran"))) == list(range(40))
+    assert set(farm.lines("seen")) == {card.uuid for card in cards}
+
+
+@pytest.mark.parametrize("position", [0, 1])
+def test_tasks_are_stolen_from_behind_a_long_one(farm, position):
+    lines = ["echo >> ran"] * 10
+    lines.insert(position, "until [ $(cat ran | wc -l) = 10 ]; do sleep 0.01; done")
+    farm.launcher = mpirun(2)
+    farm.write(*lines)
+    farm.run()
+    assert farm.states() == ["done"] * 11
+
+
+def test_the_list_may_come_from_stdin_with_a_long_command(farm):
+    word = "x" * 200_000
+    farm.launcher = mpirun(2)
+    farm.run(file="-", stdin="".join(f"echo {word} > out{i}\n" for i in range(2)))
+    assert farm.lines("out0") == farm.lines("out1") == [word]
+
+
+def test_a_mistake_is_reported_once_with_its_status(farm):
+    farm.launcher = mpirun(2)
+    farm.write('touch "a')
+    assert farm.run(status=2).stderr.count("tasks.txt:1") == 1
+
+
+def test_a_task_may_itself_be_an_mpi_program(farm):
+    standins.install(farm, 4)
+    farm.launcher = mpirun(2, "--map-by", "core:oversubscribe")
+    farm.write(
+        f"{MPI_HELLO} > alone",
+        "#GPUFARM task gpus=4",
+        f"mpirun -n 4 {MPI_HELLO} > together",
+        "#GPUFARM barrier",
+        f"taskset -cp $$ | cut -d: -f2 > cores; mpirun -n 2 {MPI_HELLO} > nested",
+    )
+    farm.run(slots=None)
+    assert [line.split()[0] for line in farm.lines("alone")] == ["1"]
+    assert [line.split()[0] for line in farm.lines("together")] == ["4"] * 4
+    assert [line.split()[1] for line in farm.lines("nested")] == [farm.lines("cores")[0].strip()] * 2
+
+
+def test_a_checkpoint_outlasts_mpiruns_short_patience(farm):
+    farm.launcher = mpirun(2)
+    farm.write(*["trap 'sleep 3; echo >> saved; exit' TERM; echo >> up; sleep 100 & wait"] * 2)
+    process = farm.start()
+    wait_for(lambda: len(farm.lines("up")) == 2)
+    process.terminate()
+    wait_for(lambda: len(farm.lines("saved")) == 2)
+    process.wait()
+    assert farm.states() == ["pending"] * 2
+
+
+def test_a_silent_rank_ends_its_task_before_that_runs_elsewhere(farm):
+    farm.launcher = mpirun(2)
+    hold = "flock -n lock sh -c 'test -e pid || { echo $$ > pid; exec sleep 100; }'"
+    farm.write("until test -s pid; do sleep 0.01; done", hold, "true")
+    process = farm.start("--heartbeat-timeout", "2s")
+    task = int(wait_for(lambda: farm.lines("pid"))[0])
+    rank = rank_of(task)
+    os.kill(rank, signal.SIGSTOP)
+    try:
+        wait_for(lambda: farm.states() == ["done"] * 3)
+    finally:
+        if is_alive(rank):
+            os.kill(rank, signal.SIGKILL)
+    process.wait()
+    assert "lost rank 1" in farm.output()
+    assert [attempt["outcome"] for attempt in farm.tasks()[1]["attempts"]] == ["interrupted", "done"]
+
+
+def test_timelines_agree_when_clocks_do_not(farm):
+    skew = ["unshare", "--time", "--monotonic", "86400", "--fork"]
+    if farm.call(*skew, "true", status=None).returncode:
+        pytest.skip("needs time namespaces")
+    farm.write(*["date +%s.%N > at$GPUFARM_TASK_ID; sleep 0.1"] * 2)
+    command = ["gpufarm", "--cpu-slots", "2", "tasks.txt"]
+    farm.call(*mpirun(1), *command, ":", "-n", 1, *skew, *command)
+    for task in farm.tasks():
+        (attempt,) = task["attempts"]
+        moment = float(farm.lines(f"at{task['id']}")[0])
+        assert attempt["start"] - 0.05 < moment < attempt["start"] + attempt["seconds"]
+    assert {task["attempts"][0]["slot"] for task in farm.tasks()} == {0, 1}
+
+
+@pytest.mark.slow
+def test_a_stalled_file_system_kills_no_task(farm):
+    farm.launcher = mpirun(2, "-x", f"LD_PRELOAD={SLOW_DISK}")
+    farm.env.update(SLOW_DISK_PATH="tasks.txt.run", SLOW_DISK_STALL=str(farm / "stall"))
+    farm.write(*["echo >> up; until test -e go; do echo working; sleep 0.1; done"] * 2)
+    process = farm.start("--heartbeat-timeout", "2s")
+    wait_for(lambda: len(farm.lines("up")) == 2)
+    (farm / "stall").touch()
+    time.sleep(5)
+    (farm / "stall").unlink()
+    (farm / "go").touch()
+    assert process.wait() == 0
+    assert len(farm.lines("up")) == 2

@@ -1,0 +1,173 @@
+"""Launches, stops and lost nodes on a real Slurm."""
+
+import sys
+
+import pytest
+from cluster import Job, cluster, join, kill_node
+from harness import MPI_HELLO, ROOT, wait_for
+
+pytestmark = pytest.mark.slurm
+
+TRACKERS = {
+    "linuxproc": {},
+    "cgroup": {"conf": "ProctrackType=proctrack/cgroup", "cgroup_conf": "CgroupPlugin=cgroup/v1"},
+}
+CHECKPOINTS = f"{sys.executable} {ROOT / 'tests/e2e/checkpointer.py'}"
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    with cluster() as folder:
+        yield folder
+
+
+@pytest.fixture
+def cards(farm, shared_cluster):
+    yield join(farm, shared_cluster)
+    farm.call("scancel", "--signal=KILL", "--full", "--me")
+
+
+@pytest.fixture(params=TRACKERS)
+def own_cluster(farm, request):
+    with cluster(**TRACKERS[request.param]) as folder:
+        join(farm, folder)
+        yield folder
+
+
+def sweep(farm, slots):
+    """Tasks that can only finish if that many run at once."""
+    meet = f"until [ $(wc -l < ran) -ge {slots} ]; do sleep 0.01; done"
+    farm.write(*(f"echo {i} >> ran; gpu-task >> seen; {meet}" for i in range(12)))
+
+
+def assert_swept(farm, cards):
+    assert sorted(map(int, farm.lines("ran"))) == list(range(12))
+    assert set(farm.lines("seen")) == {card.uuid for card in cards}
+
+
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "srun",
+        "srun --ntasks-per-node=2",
+        "srun --mpi=pmi2",
+        "srun --mpi=pmix",
+        "srun --mpi=pmix --ntasks-per-node=2",
+        "srun --mpi=pmix --ntasks-per-node=2 --gpus-per-task=1",
+        "mpirun",
+    ],
+)
+def test_each_task_runs_once_and_every_card_is_used(farm, cards, launcher):
+    sweep(farm, 4)
+    Job(farm, f"{launcher} gpufarm tasks.txt").succeeds()
+    assert_swept(farm, cards)
+
+
+@pytest.mark.parametrize("launcher", ["srun", ""])
+def test_an_exclusive_job_without_gres_gets_every_card_and_core(farm, cards, launcher):
+    sweep(farm, 2)
+    Job(farm, f"{launcher} gpufarm tasks.txt", "--exclusive -c 1 -n 1 -w node1").succeeds()
+    assert_swept(farm, cards[:2])
+    assert len({slot["cpus"] for slot in farm.report()["slots"]}) == 2
+
+
+def test_the_example_script(farm, cards):
+    sweep(farm, 2)
+    farm.call("sbatch", "--wait", "-w", "node1", ROOT / "examples/job.sbatch", "tasks.txt")
+    assert_swept(farm, cards[:2])
+
+
+def test_cards_out_of_reach_are_mentioned(farm, cards):
+    farm.write("true")
+    job = Job(farm, "srun --mpi=pmix --gpus-per-task=1 gpufarm tasks.txt")
+    job.succeeds()
+    assert "--gpus-per-task" in job.output()
+
+
+def test_a_relaunch_passes_on_stdin_and_the_exit_status(farm, cards):
+    assert Job(farm, "echo false | srun gpufarm -").status() == 1
+    assert farm.report("stdin.run")["summary"]["failed"] == 1
+
+
+def test_a_relaunch_survives_waittime(farm):
+    with cluster(conf="WaitTime=1") as folder:
+        join(farm, folder)
+        farm.write("sleep 3")
+        Job(farm, "srun gpufarm tasks.txt").succeeds()
+
+
+def test_a_slurm_without_pmix_is_told_what_to_use(farm, cards):
+    (farm / "srun").write_text("#!/bin/sh\necho none pmi2\n")
+    (farm / "srun").chmod(0o755)
+    farm.write("touch ran")
+    job = Job(farm, 'srun env PATH="$PWD:$PATH" gpufarm tasks.txt')
+    assert job.status() == 2
+    assert "mpirun --map-by ppr:1:node gpufarm tasks.txt" in job.output()
+    assert not (farm / "ran").exists()
+
+
+@pytest.mark.parametrize("ranks", ["", "--mpi=pmix --ntasks-per-node=2"])
+def test_a_four_rank_mpi_task(farm, ranks):
+    with cluster(gpus=4) as folder:
+        join(farm, folder, gpus=4)
+        farm.write("#GPUFARM task gpus=4", f"gpu-task > seen; mpirun -n 4 {MPI_HELLO} > hello", f"{MPI_HELLO} > alone", "echo $SLURM_PROCID $SLURM_NTASKS $SLURM_NNODES > view")
+        Job(farm, f"srun {ranks} gpufarm tasks.txt", "--exclusive -N2 --gres=gpu:4").succeeds()
+    assert farm.lines("seen")[0].count("GPU-") == 4
+    assert [line.split()[0] for line in farm.lines("hello") + farm.lines("alone")] == list("44441")
+    assert farm.lines("view")[0].split() == ["0", "1", "1"]
+
+
+def start_checkpointers(farm, command, header="--exclusive -N2 --gres=gpu:2"):
+    farm.write("echo >> finished", "#GPUFARM barrier", *[CHECKPOINTS] * 4)
+    job = Job(farm, command, header)
+    wait_for(lambda: len(farm.lines("up")) == 4)
+    return job
+
+
+def assert_nothing_was_lost(farm):
+    assert len(farm.lines("saved")) == 4
+    assert all(senders == "farm" or "farm" not in senders for senders in farm.lines("saved"))
+    assert len(farm.lines("finished")) == 1
+    outcomes = [[attempt["outcome"] for attempt in task["attempts"]] for task in farm.tasks()]
+    assert outcomes == [["done"]] + [["interrupted", "done"]] * 4
+
+
+@pytest.mark.parametrize("launcher", ["srun", "srun --mpi=pmix"])
+@pytest.mark.parametrize("stop", ["scancel {}", "scontrol update JobId={} EndTime=now"])
+def test_slurm_ends_the_job(farm, own_cluster, launcher, stop):
+    job = start_checkpointers(farm, f"{launcher} gpufarm tasks.txt")
+    farm.call(*stop.format(job.id).split())
+    wait_for(job.is_over)
+    (farm / "again").touch()
+    Job(farm, "srun gpufarm tasks.txt", "-N1 --gres=gpu:1").succeeds()
+    assert_nothing_was_lost(farm)
+
+
+def test_the_farm_stops_before_the_jobs_limit(farm, cards):
+    farm.write("sleep 300")
+    job = Job(farm, "srun gpufarm --grace 1m tasks.txt", "-N1 --gres=gpu:1 --time=1")
+    assert job.status() == 3
+    assert "time limit is near" in job.output()
+
+
+def test_a_requeued_job_continues_its_pass_and_its_retries(farm, own_cluster):
+    farm.write("echo >> failed; false", "echo >> finished", "test -n \"$SLURM_RESTART_COUNT\" || sleep 300")
+    job = Job(farm, "srun gpufarm --fresh --retries 1 --time-limit 6s --requeue 1 tasks.txt")
+
+    wait_for(job.is_over)
+    assert farm.states() == ["failed", "done", "done"]
+    assert (len(farm.lines("failed")), len(farm.lines("finished"))) == (2, 1)
+
+
+@pytest.mark.parametrize("launcher", ["srun --no-kill --mpi=pmix", "srun --no-kill"])
+def test_the_survivors_finish_when_a_node_dies(farm, own_cluster, launcher):
+    wait = "echo >> up; until test -e go; do sleep 0.05; done"
+    farm.write(*[wait] * 6)
+    job = Job(farm, f"{launcher} gpufarm --heartbeat-timeout 2s tasks.txt", "--no-kill --exclusive -N2 --gres=gpu:2")
+    wait_for(lambda: len(farm.lines("up")) == 4)
+    kill_node(own_cluster, "node2")
+    farm.call("scontrol", "update", "NodeName=node2", "State=DOWN", "Reason=test")
+    (farm / "go").touch()
+    job.succeeds()
+    assert farm.states() == ["done"] * 6
+    assert "lost rank 1 on node2" in job.output()
