@@ -15,14 +15,18 @@ struct gf_process {
     pid_t parent;
     pid_t group;
     char name[16];
-    bool is_zombie;
-    uint64_t start_ticks;    /* tells it from a later process with its pid */
+    bool is_ending;          /* it will run none of its own code again */
+    int64_t start_ticks;     /* tells it from a later process with its pid */
     uint64_t caught_signals; /* bit N-1 for signal N */
 };
 
 struct gf_processes {
     GF_ARRAY(struct gf_process) all;
 };
+
+/* False in a container that has kept the /proc of another pid namespace, where the numbers would
+ * name the wrong processes. */
+bool gf_proc_is_ours(void);
 
 /* Returns false if there is no such process. */
 bool gf_process_describe(pid_t pid, struct gf_process *process);
@@ -33,8 +37,7 @@ bool gf_process_read(pid_t pid, const char *name, struct gf_buffer *out);
 /* Whether it was started with this "NAME=value" in its environment. */
 bool gf_process_has_variable(pid_t pid, const char *entry);
 
-/* Replaces the contents with every process, in order of pid. Finds none if /proc belongs to another
- * pid namespace, where its numbers would name the wrong processes. */
+/* Replaces the contents with every process, in order of pid. Finds none unless /proc is ours. */
 void gf_processes_read(struct gf_processes *processes);
 
 bool gf_processes_descends(const struct gf_processes *processes, const struct gf_process *process,

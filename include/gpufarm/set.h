@@ -14,7 +14,8 @@ struct gf_set {
 };
 
 #define GF_EACH(member, set)                                                                       \
-    for (int member = gf_set_next(set, 0); (member) >= 0; (member) = gf_set_next(set, (member) + 1))
+    for (int(member) = gf_set_next(set, 0); (member) >= 0;                                         \
+         (member) = gf_set_next(set, (member) + 1))
 
 static inline bool gf_set_has(const struct gf_set *set, int member)
 {

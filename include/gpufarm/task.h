@@ -41,7 +41,8 @@ struct gf_task {
     uint64_t key;        /* the task's identity, unique in its list */
     int64_t estimate_us; /* 0 when not given */
     uint32_t line;
-    uint32_t source; /* 0 for the task file, N for the Nth addition */
+    uint32_t source : 31;  /* 0 for the task file, N for the Nth addition */
+    uint32_t orphaned : 1; /* it waits for a name that no task has any more */
 };
 
 /* 'child' waits for 'parent'; both index the list. */

@@ -44,6 +44,11 @@ int gf_taskfile_read(struct gf_taskfile *file, const char *path, struct gf_buffe
 int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
                     size_t size, struct gf_buffer *problems);
 
+/* Adds a source that was accepted earlier. The task file may have changed since, so a task that
+ * waits for a name that has gone is marked as orphaned instead of being refused. */
+int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *name,
+                        const char *text, struct gf_buffer *problems);
+
 /* Lasts as long as 'file'. Appending moves the arrays, but no string or options. */
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
 

@@ -1,6 +1,7 @@
 #include "gpufarm/process.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,9 +11,18 @@
 #include "gpufarm/system.h"
 
 #define MAX_FILE_BYTES (16 << 20)
+#define FLAG_EXITING 4
 
 /* The fields of /proc/PID/stat, numbered as in proc(5). */
-enum { STATE = 3, PARENT = 4, GROUP = 5, START_TIME = 22, CAUGHT_SIGNALS = 34 };
+enum {
+    STATE = 3,
+    PARENT = 4,
+    GROUP = 5,
+    FLAGS = 9,
+    START_TIME = 22,
+    PENDING_SIGNALS = 31,
+    CAUGHT_SIGNALS = 34
+};
 
 bool gf_process_read(pid_t pid, const char *name, struct gf_buffer *out)
 {
@@ -30,13 +40,15 @@ static bool parse_stat(char *text, struct gf_process *process)
     if (!name || !rest || strlen(rest) < 4)
         return false;
     snprintf(process->name, sizeof process->name, "%.*s", (int)(rest - name - 1), name + 1);
-    process->is_zombie = rest[2] == 'Z';
+    process->is_ending = rest[2] == 'Z';
     rest += 3;
     for (int field = STATE + 1; field <= CAUGHT_SIGNALS; field++)
         fields[field] = strtoull(rest, &rest, 10);
     process->parent = (pid_t)fields[PARENT];
     process->group = (pid_t)fields[GROUP];
-    process->start_ticks = fields[START_TIME];
+    process->start_ticks = (int64_t)fields[START_TIME];
+    process->is_ending |=
+        fields[FLAGS] & FLAG_EXITING || fields[PENDING_SIGNALS] >> (SIGKILL - 1) & 1;
     process->caught_signals = fields[CAUGHT_SIGNALS];
     return true;
 }
@@ -68,14 +80,19 @@ static int compare_pids(const void *a, const void *b)
     return ((const struct gf_process *)a)->pid - ((const struct gf_process *)b)->pid;
 }
 
-void gf_processes_read(struct gf_processes *processes)
+bool gf_proc_is_ours(void)
 {
     char self[16] = "";
-    DIR *folder;
+
+    return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
+}
+
+void gf_processes_read(struct gf_processes *processes)
+{
+    DIR *folder = gf_proc_is_ours() ? opendir("/proc") : NULL;
 
     processes->all.count = 0;
-    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid() ||
-        !(folder = opendir("/proc")))
+    if (!folder)
         return;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         struct gf_process process;

@@ -36,6 +36,9 @@ void gf_plan_explain(const struct plan *plan, bool quiet)
         gf_say("%zu done task%s stale: %s changed since. Add --stale redo to run %s again, or "
                "--stale keep to accept the results",
                count, count == 1 ? " is" : "s are", changed, count == 1 ? "it" : "them");
+    if ((count = counts[VERDICT_ORPHANED]))
+        gf_say("%zu added task%s blocked, waiting for a name that is no longer in the task file",
+               count, count == 1 ? " is" : "s are");
     if (!quiet && done)
         gf_say(
             "skipping %zu of %zu task%s, already done. --fresh runs everything again; changes to "
@@ -64,6 +67,7 @@ static void list_tasks(const struct plan *plan)
                                                  [VERDICT_KEEP] = "skip (kept)",
                                                  [VERDICT_STALE] = "skip (stale)",
                                                  [VERDICT_CANCELLED] = "skip (cancelled)",
+                                                 [VERDICT_ORPHANED] = "skip (blocked)",
                                                  [VERDICT_EXHAUSTED] = "skip (failed)"};
     struct gf_buffer line = {0};
 

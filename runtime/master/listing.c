@@ -32,10 +32,11 @@ static void mark_all(struct pen *pen, enum verdict verdict, enum gf_mark mark)
         if (plan->verdicts[index] != verdict)
             continue;
 
-        const struct gf_history_task *known = gf_plan_known(plan, index);
+        bool about_scripts = mark == GF_MARK_KEPT || mark == GF_MARK_STALE;
 
         write_mark(pen, plan->ids.items[index], mark,
-                   mark == GF_MARK_REDO ? NULL : plan->current_scripts.items[known->scripts]);
+                   about_scripts ? plan->current_scripts.items[gf_plan_known(plan, index)->scripts]
+                                 : NULL);
     }
 }
 
@@ -93,6 +94,7 @@ static void write_differences(struct pen *pen)
     mark_all(pen, VERDICT_STALE, GF_MARK_STALE);
     drop_missing(pen);
     list_tasks(pen, 0, 0);
+    mark_all(pen, VERDICT_ORPHANED, GF_MARK_BLOCKED);
 }
 
 bool gf_listing_is_current(const struct gf_master *master)

@@ -112,8 +112,8 @@ static int read_tasks(struct plan *plan, gf_task_check *check, void *check_conte
 
         while (plan->sources.count <= added->source)
             GF_PUSH(plan->sources, gf_strdup(added->name));
-        result = gf_taskfile_add(plan->file, added->source, added->name, added->text,
-                                 strlen(added->text), &problems);
+        result =
+            gf_taskfile_restore(plan->file, added->source, added->name, added->text, &problems);
     }
     gf_write_all(STDERR_FILENO, problems.data, problems.length);
     gf_buffer_free(&problems);
@@ -170,14 +170,17 @@ static enum verdict judge(struct plan *plan, struct gf_script_cache *cache, uint
                                              [GF_STALE_KEEP] = VERDICT_KEEP,
                                              [GF_STALE_REDO] = VERDICT_REDO};
     const struct gf_history_task *known = gf_plan_known(plan, index);
+    bool orphaned = plan->list->tasks.items[index].orphaned;
 
     if (!known || is_new_pass(plan))
-        return VERDICT_NEW;
+        return orphaned ? VERDICT_ORPHANED : VERDICT_NEW;
     if (known->repeats_done >= plan->config->policy.repeats)
         return is_stale(plan, cache, known->scripts) ? by_choice[plan->config->stale]
                                                      : VERDICT_DONE;
     if (known->is_cancelled)
         return VERDICT_CANCELLED;
+    if (orphaned)
+        return VERDICT_ORPHANED;
     if (failures_in_this_job(plan, index) >
         (uint32_t)plan->list->tasks.items[index].options->retries)
         return VERDICT_EXHAUSTED;
@@ -190,7 +193,8 @@ static void pass_renewal_on(void *context, const struct gf_edge *edge)
     struct plan *plan = context;
     uint8_t parent = plan->verdicts[edge->parent], *child = &plan->verdicts[edge->child];
 
-    if (!gf_verdict_runs(parent) || parent == VERDICT_RUN)
+    if (!gf_verdict_runs(parent) || parent == VERDICT_RUN ||
+        plan->list->tasks.items[edge->child].orphaned)
         return;
     if (*child == VERDICT_DONE || *child == VERDICT_KEEP || *child == VERDICT_STALE)
         *child = VERDICT_FOLLOW;
@@ -249,11 +253,10 @@ int gf_plan_make(struct plan *plan, gf_task_check *check, void *check_context)
 
 struct gf_task_past gf_plan_past(const struct plan *plan, uint32_t index)
 {
-    static const enum gf_task_state states[VERDICTS] = {[VERDICT_DONE] = GF_TASK_DONE,
-                                                        [VERDICT_KEEP] = GF_TASK_DONE,
-                                                        [VERDICT_STALE] = GF_TASK_STALE,
-                                                        [VERDICT_CANCELLED] = GF_TASK_CANCELLED,
-                                                        [VERDICT_EXHAUSTED] = GF_TASK_FAILED};
+    static const enum gf_task_state states[VERDICTS] = {
+        [VERDICT_DONE] = GF_TASK_DONE,        [VERDICT_KEEP] = GF_TASK_DONE,
+        [VERDICT_STALE] = GF_TASK_STALE,      [VERDICT_CANCELLED] = GF_TASK_CANCELLED,
+        [VERDICT_ORPHANED] = GF_TASK_BLOCKED, [VERDICT_EXHAUSTED] = GF_TASK_FAILED};
     const struct gf_history_task *known = gf_plan_known(plan, index);
     enum verdict verdict = plan->verdicts[index];
     struct gf_task_past past = GF_NO_PAST;

@@ -17,6 +17,7 @@ enum verdict {
     VERDICT_KEEP, /* done, but stale, with --stale keep */
     VERDICT_STALE,
     VERDICT_CANCELLED,
+    VERDICT_ORPHANED,
     VERDICT_EXHAUSTED, /* it used up its retries before this job was requeued */
     VERDICTS
 };

@@ -17,6 +17,7 @@
 #include "gpufarm/env.h"
 #include "gpufarm/error.h"
 #include "gpufarm/json.h"
+#include "gpufarm/process.h"
 #include "gpufarm/system.h"
 #include "gpufarm/text.h"
 
@@ -25,13 +26,6 @@
 
 #define FIELD(member, how)                                                                         \
     .name = #member, .kind = GF_FIELD_##how, .offset = offsetof(struct gf_holder, member)
-
-struct process {
-    int pid;
-    char name[16];
-    bool is_ending; /* it will run none of its own code again */
-    int64_t start_ticks;
-};
 
 static const char *holding_name(int state)
 {
@@ -75,37 +69,6 @@ bool gf_holder_decode(const struct gf_buffer *line, struct gf_arena *arena,
     return false;
 }
 
-/* 'at' is the end of the name, which is field 2 in the numbering of proc(5). */
-static int64_t stat_field(const char *at, int number)
-{
-    for (int field = 2; field < number && at; field++)
-        at = strchr(at + 1, ' ');
-    return at ? strtoll(at, NULL, 10) : 0;
-}
-
-/* Pid 0 stands for this process. */
-static bool read_process(int pid, struct process *process)
-{
-    enum { FLAGS = 9, START_TIME = 22, PENDING_SIGNALS = 31, FLAG_EXITING = 4 };
-    struct gf_buffer stat = {0};
-    char *path = pid ? gf_format("/proc/%d/stat", pid) : gf_strdup("/proc/self/stat");
-    const char *at =
-        gf_read_file(path, PROC_FILE_BYTES, &stat) < 0 ? NULL : strrchr(stat.data, ')');
-
-    if (at) {
-        const char *name = strchr(stat.data, '(') + 1;
-
-        process->pid = (int)strtol(stat.data, NULL, 10);
-        snprintf(process->name, sizeof process->name, "%.*s", (int)(at - name), name);
-        process->start_ticks = stat_field(at, START_TIME);
-        process->is_ending = at[2] == 'Z' || stat_field(at, FLAGS) & FLAG_EXITING ||
-                             stat_field(at, PENDING_SIGNALS) & 1 << (SIGKILL - 1);
-    }
-    gf_buffer_free(&stat);
-    free(path);
-    return at;
-}
-
 static const char *own_pid_space(struct gf_arena *arena)
 {
     struct gf_buffer text = {0};
@@ -125,7 +88,7 @@ static const char *own_pid_space(struct gf_arena *arena)
 struct gf_holder gf_holder_self(struct gf_arena *arena)
 {
     char host[HOST_NAME_MAX + 1] = "";
-    struct process own, parent;
+    struct gf_process own, parent;
 
     gethostname(host, sizeof host - 1);
 
@@ -143,11 +106,10 @@ struct gf_holder gf_holder_self(struct gf_arena *arena)
     /* The interactive step and its like have numbers near 2^32, which squeue shows as names. */
     if (self.step > INT32_MAX)
         self.step = GF_UNKNOWN;
-    /* A container may have kept the /proc of another namespace. */
-    if (read_process(0, &own) && own.pid == self.pid) {
+    if (gf_proc_is_ours() && gf_process_describe(self.pid, &own)) {
         self.pid_space = own_pid_space(arena);
         self.start_ticks = own.start_ticks;
-        self.owns_step = self.step >= 0 && read_process(getppid(), &parent) &&
+        self.owns_step = self.step >= 0 && gf_process_describe(getppid(), &parent) &&
                          strcmp(parent.name, "slurmstepd") == 0;
     }
     return self;
@@ -160,12 +122,12 @@ static bool same_text(const char *a, const char *b)
 
 enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_holder *self)
 {
-    struct process process;
+    struct gf_process process;
 
     if (!same_text(holder->pid_space, self->pid_space) || holder->pid <= 0)
         return GF_LIFE_UNKNOWN;
     /* /proc may hide other users' processes. */
-    if (!read_process(holder->pid, &process))
+    if (!gf_process_describe(holder->pid, &process))
         return kill(holder->pid, 0) < 0 && errno == ESRCH ? GF_LIFE_GONE : GF_LIFE_UNKNOWN;
     if (process.start_ticks != holder->start_ticks || process.is_ending)
         return GF_LIFE_GONE;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "gpufarm/buffer.h"
+#include "gpufarm/toposort.h"
 #include "problems.h"
 
 #define MAX_NAME_BYTES 255
@@ -135,43 +136,10 @@ static void unknown_name(const struct gf_graph *graph, const struct gf_wait *wai
 
 /* A task of the source being read, during the search for cycles. Links are indices plus one. */
 struct node {
-    uint32_t parents_left;
-    uint32_t first_edge;
+    bool can_start;
     uint32_t stuck_on; /* a parent that can never start */
     uint32_t walk;
 };
-
-/* Releases tasks as a run would. Those with parents left can never start. */
-static void release_all(struct node *nodes, size_t count, const struct gf_edge *edges,
-                        size_t edge_count, size_t base)
-{
-    uint32_t *next_edge = gf_alloc(edge_count, sizeof *next_edge);
-    uint32_t *ready = gf_alloc(count, sizeof *ready);
-    size_t ready_count = 0;
-
-    for (size_t i = 0; i < edge_count; i++) {
-        if (edges[i].parent < base)
-            continue;
-        nodes[edges[i].child - base].parents_left++;
-        next_edge[i] = nodes[edges[i].parent - base].first_edge;
-        nodes[edges[i].parent - base].first_edge = i + 1;
-    }
-    for (size_t i = 0; i < count; i++) {
-        if (!nodes[i].parents_left)
-            ready[ready_count++] = i;
-    }
-    while (ready_count) {
-        for (uint32_t link = nodes[ready[--ready_count]].first_edge; link;
-             link = next_edge[link - 1]) {
-            size_t child = edges[link - 1].child - base;
-
-            if (!--nodes[child].parents_left)
-                ready[ready_count++] = child;
-        }
-    }
-    free(next_edge);
-    free(ready);
-}
 
 static void describe(struct gf_buffer *out, const struct gf_task *task)
 {
@@ -207,10 +175,13 @@ static void find_cycles(const struct gf_graph *graph, struct gf_problems *proble
     size_t edge_count = graph->list.edges.count - graph->first_edge;
     const struct gf_edge *edges = graph->list.edges.items + graph->first_edge;
     struct node *nodes = gf_alloc(count, sizeof *nodes);
+    uint32_t *order = gf_alloc(count, sizeof *order);
 
-    release_all(nodes, count, edges, edge_count, base);
+    for (size_t i = gf_toposort(&graph->list, base, graph->first_edge, order, NULL, NULL); i-- > 0;)
+        nodes[order[i] - base].can_start = true;
+    free(order);
     for (size_t i = 0; i < edge_count; i++) {
-        if (edges[i].parent >= base && nodes[edges[i].parent - base].parents_left)
+        if (edges[i].parent >= base && !nodes[edges[i].parent - base].can_start)
             nodes[edges[i].child - base].stuck_on = edges[i].parent - base + 1;
     }
 
@@ -226,7 +197,7 @@ static void find_cycles(const struct gf_graph *graph, struct gf_problems *proble
     free(nodes);
 }
 
-void gf_graph_link(struct gf_graph *graph, struct gf_problems *problems)
+void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems)
 {
     struct gf_map reported = {0}; /* a default repeats its waits for every task */
     bool looks_ahead = false;
@@ -238,6 +209,8 @@ void gf_graph_link(struct gf_graph *graph, struct gf_problems *problems)
         if (parent >= 0) {
             add_edge(graph, parent, wait->child, wait->any);
             looks_ahead |= parent >= wait->child;
+        } else if (orphans_allowed) {
+            graph->list.tasks.items[wait->child].orphaned = true;
         } else if (gf_map_get(&reported, wait->name) != wait->line) {
             gf_map_put(&reported, wait->name, wait->line);
             unknown_name(graph, wait, problems);

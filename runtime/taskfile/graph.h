@@ -44,7 +44,7 @@ void gf_graph_name(struct gf_graph *graph, const char *name, uint32_t line,
 void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait);
 
 /* Turns the source's waits into edges, and reports unknown names and cycles. */
-void gf_graph_link(struct gf_graph *graph, struct gf_problems *problems);
+void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems);
 
 /* Takes back everything since gf_graph_begin. */
 void gf_graph_undo(struct gf_graph *graph);

@@ -25,6 +25,7 @@ struct known_options {
 };
 
 struct gf_taskfile {
+    bool restoring;
     struct gf_taskfile_settings settings;
     struct gf_identity identity;
     struct gf_graph graph;
@@ -278,7 +279,7 @@ static int read_source(struct reader *reader, const char *name, struct gf_buffer
     if (read_lines(reader)) {
         expect_no_settings(reader);
         gf_syntax_check(&reader->syntax, &graph->list, &reader->problems);
-        gf_graph_link(graph, &reader->problems);
+        gf_graph_link(graph, file->restoring, &reader->problems);
     }
     free_reader(reader);
     if (reader->problems.shown.count) {
@@ -316,6 +317,17 @@ int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name,
     if (size)
         gf_buffer_add(&reader.lines.bytes, text, size);
     return read_source(&reader, name, problems);
+}
+
+int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *name,
+                        const char *text, struct gf_buffer *problems)
+{
+    file->restoring = true;
+
+    int result = gf_taskfile_add(file, source, name, text, strlen(text), problems);
+
+    file->restoring = false;
+    return result;
 }
 
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file)

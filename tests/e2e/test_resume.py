@@ -154,3 +154,12 @@ def test_a_done_task_need_not_fit_a_smaller_job(farm):
     farm.write("#GPUFARM task gpus=4", *note("wide", "narrow"))
     farm.run(slots=1)
     assert ran(farm) == ["wide", "narrow"]
+
+
+def test_an_added_task_is_blocked_when_its_parent_leaves_the_file(farm):
+    add = "printf '#GPUFARM task after=a\\ntrue\\n' | gpufarm-ctl $GPUFARM_RUN_DIR add -"
+    farm.write("#GPUFARM task name=a", f"{add}; false")
+    farm.run(status=1)
+    farm.write(*note("b"))
+    assert "no longer in the task file" in farm.run(status=1).stderr
+    assert farm.states() == ["done", "blocked"]
