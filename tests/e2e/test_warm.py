@@ -6,6 +6,7 @@ import signal
 from textwrap import dedent
 
 import pytest
+import standins
 from harness import Farm, is_alive, require, wait_for
 from warm import HEAVY, assert_equal_and_warm, cold_and_warm, create, results
 
@@ -176,6 +177,20 @@ def test_what_the_import_prints_reaches_the_tasks_that_import(farm):
     create(farm, {"noisy.py": noisy, "a.py": "import noisy; print(1)", "b.py": "print(2)"})
     for pair in cold_and_warm(farm, "noisy", "python a.py", "python a.py", "python b.py"):
         assert_equal_and_warm(*pair)
+
+
+@pytest.mark.parametrize("launcher", [[], ["mpirun", "--oversubscribe", "-n", "2"]])
+def test_the_tasks_of_a_card_share_an_import_that_saw_that_card(farm, launcher):
+    cards = standins.install(farm, 2)
+    farm.launcher = launcher
+    heavy = HEAVY + "CARD = os.environ['CUDA_VISIBLE_DEVICES']"
+    script = "import heavy, os; print(heavy.PID, heavy.CARD, os.environ['CUDA_VISIBLE_DEVICES'])"
+    create(farm, {"heavy.py": heavy, "a.py": script})
+    farm.write(*["python a.py"] * 12)
+    found = results(farm, "--preload", "heavy", "--per-gpu", "2", slots=None)
+    assert all(result.warm for result in found)
+    servers = {tuple(result.output.split()) for result in found}
+    assert len(servers) == len(cards) and all(seen == own for _, seen, own in servers)
 
 
 def test_binding_is_the_tasks_own(farm):

@@ -1,6 +1,7 @@
 """When a warm start could differ, the task starts cold and the report says why."""
 
 import pytest
+import standins
 from harness import Farm
 from warm import (
     HEAVY,
@@ -98,6 +99,20 @@ def test_modules(farm, reason):
     create(farm, {"heavy.py": MODULES[reason], "a.py": "import heavy; print('ran')"})
     (pair,) = cold_and_warm(farm, "heavy", "python a.py x")
     assert_equal_and_cold(*pair, reason)
+
+
+def test_the_driver_may_be_loaded_but_not_initialised(farm):
+    standins.install(farm, 1)
+    heavy = """
+        import ctypes, os
+        driver = ctypes.CDLL("libcuda.so.1")
+        if os.getenv("EAGER"):
+            driver.cuInit(0)
+    """
+    create(farm, {"heavy.py": heavy, "a.py": "import heavy; print(heavy.driver.cuInit(0))"})
+    lazy, eager = cold_and_warm(farm, "heavy", "python a.py", "EAGER=1 python a.py", slots=None)
+    assert_equal_and_warm(*lazy)
+    assert_equal_and_cold(*eager, "initialise the GPU")
 
 
 def test_a_changed_module_is_imported_again(farm):

@@ -10,7 +10,7 @@ from typing import Optional
 HEAVY = "import os\nPID = os.getpid()\n"
 
 # Such variables as PYTHONUNBUFFERED would hide differences.
-NEEDED = ("PATH", "HOME", "SLURM_CONF", "SAN_OPTIONS")
+NEEDED = ("PATH", "HOME", "SLURM_CONF", "SAN_OPTIONS", "STANDIN_GPUS", "RUN_AS_ROOT", "_CONFIRM")
 
 
 @dataclass
