@@ -258,16 +258,21 @@ def assemble_sandbox(farm, folder):
         shutil.copy(file, copy)
     for name in "dev", "etc", "proc", "sys", "tmp", "gpus", ".singularity.d/env":
         (folder / name).mkdir(parents=True, exist_ok=True)
+    (folder / ".singularity.d/env/90-environment.sh").write_text("export CUDA_VISIBLE_DEVICES=7\n")
+    (folder / ".singularity.d/env/99-base.sh").touch()  # apptainer adds its variables at this file
 
 
 @pytest.mark.external
-@pytest.mark.parametrize("vendor", ["nvidia", "amd"])
-def test_a_task_in_a_clean_container_sees_only_its_card(farm, vendor):
+@pytest.mark.parametrize(("vendor", "option"), [("nvidia", "--nv"), ("amd", "--rocm")])
+def test_a_task_in_a_clean_container_sees_only_its_card(farm, vendor, option):
     if not shutil.which("apptainer"):
         pytest.skip("apptainer is not installed")
     cards = standins.install(farm, 2, vendor)
     assemble_sandbox(farm, farm / "image")
-    enter = "apptainer -s exec --cleanenv --no-home -B gpus:/gpus --env STANDIN_GPUS=/gpus image"
+    enter = (
+        f"apptainer -s exec {option} --cleanenv --no-privs --no-home "
+        "-B gpus:/gpus --env STANDIN_GPUS=/gpus image"
+    )
     if farm.call("sh", "-c", f"{enter} /bin/sh -c :", status=None).returncode:
         pytest.skip("apptainer cannot start a container here")
     farm.env["APPTAINERENV_CUDA_VISIBLE_DEVICES"] = "0,1"

@@ -36,16 +36,17 @@ static enum gf_vendor gpu_vendor(const struct hwloc_pcidev_attr_s *pci)
     return pci->vendor_id == 0x1002 && !console ? GF_VENDOR_AMD : GF_VENDOR_NONE;
 }
 
-/* What one of hwloc's vendor back ends said about a card, under either name; else "". */
+/* What hwloc says about a card, under either name, or "". Its vendor back ends know best. */
 static const char *fact(hwloc_obj_t card, const char *name, const char *other_name)
 {
-    for (hwloc_obj_t child = card->io_first_child; child; child = child->next_sibling) {
-        const char *value = hwloc_obj_get_info_by_name(child, name);
+    const char *value = NULL;
 
-        if (value || (value = hwloc_obj_get_info_by_name(child, other_name)))
-            return value;
-    }
-    return "";
+    for (hwloc_obj_t child = card->io_first_child; child && !value; child = child->next_sibling)
+        if (!(value = hwloc_obj_get_info_by_name(child, name)))
+            value = hwloc_obj_get_info_by_name(child, other_name);
+    if (!value)
+        value = hwloc_obj_get_info_by_name(card, other_name);
+    return value ? value : "";
 }
 
 static int by_pci_id(const void *a, const void *b)

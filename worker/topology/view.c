@@ -314,7 +314,8 @@ int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error
              load(machine, true, true) < 0)
         result = gf_fail(err,
                          "%s is not a topology that hwloc " HWLOC_VERSION " can read; "
-                         "export one with 'lstopo --whole-io FILE.xml'",
+                         "export one with 'lstopo --whole-io FILE.xml', adding "
+                         "'--export-xml-flags v2' under hwloc 3",
                          xml_path);
     else
         result = describe_export(machine, xml_path, view, err);
