@@ -212,15 +212,15 @@ START_TEST(amd_cards_are_read_from_the_kernels_files)
                           "for n in 0 1; do put $kfd/topology/nodes/$n/gpu_id 5$n\n"
                           "put $kfd/topology/nodes/$n/properties "
                           "\"simd_count 4\\nlocation_id 49408\\ndomain $n\"; done\n"
-                          "put $kfd/proc/77/vram_51 8000\n"
-                          "put $kfd/proc/78/vram_51 0; put $kfd/proc/78/vram_50 500");
+                          "put $kfd/proc/77/vram_51 8000000\n"
+                          "put $kfd/proc/78/vram_51 4096; put $kfd/proc/78/vram_50 5000000");
     ck_assert(read_amdgpu(sysfs));
     ck_assert_int_eq(card.busy_percent, 37);
     ck_assert_int_eq(card.memory_bytes, 9000);
     ck_assert_int_eq(card.power_mw, 250000);
     ck_assert_int_eq(card.process_count, 1);
     ck_assert_int_eq(card.processes[0].pid, 77);
-    ck_assert_int_eq(card.processes[0].bytes, 8000);
+    ck_assert_int_eq(card.processes[0].bytes, 8000000);
 
     shell(sysfs, "echo CPX >bus/pci/devices/0001:c1:00.0/current_compute_partition");
     read_amdgpu(sysfs);

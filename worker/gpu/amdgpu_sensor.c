@@ -14,6 +14,9 @@
 #include "gpufarm/text.h"
 #include "sensor.h"
 
+/* Every ROCm process has a file for every card, including those that it does not use. */
+#define MIN_PROCESS_BYTES (1 << 20)
+
 struct amdgpu_sensor {
     struct gf_sensor sensor;
     char card[PATH_MAX];      /* empty for a partition, whose counters are the whole card's */
@@ -45,7 +48,6 @@ static int64_t read_number(const char *folder, const char *name, const char *key
     return number;
 }
 
-/* Every ROCm process has a file for every card, so only those that hold memory count. */
 static void read_processes(const struct amdgpu_sensor *amdgpu, struct gf_reading *reading)
 {
     DIR *folder = amdgpu->gpu_id > 0 ? opendir(amdgpu->processes) : NULL;
@@ -62,7 +64,7 @@ static void read_processes(const struct amdgpu_sensor *amdgpu, struct gf_reading
 
         int64_t bytes = pid > 0 ? read_number(amdgpu->processes, name, "") : 0;
 
-        if (bytes > 0)
+        if (bytes >= MIN_PROCESS_BYTES)
             reading->processes[reading->process_count++] = (struct gf_gpu_process){pid, bytes};
     }
     closedir(folder);

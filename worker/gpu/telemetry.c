@@ -15,7 +15,7 @@
 #include "nvml_api.h"
 
 /* The share of one core that reading all of a host's cards may take. */
-#define CPU_BUDGET 0.003
+#define CPU_BUDGET 0.0025
 #define MIN_INTERVAL_US (100 * GF_MILLISECOND)
 #define MAX_INTERVAL_US (10 * GF_SECOND)
 #define START_PATIENCE_US (10 * GF_SECOND)
