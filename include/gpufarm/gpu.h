@@ -41,6 +41,12 @@ void gf_devices_discover(struct gf_devices *devices);
 /* Orders devices by PCI id, then UUID. Ranks know a card as the same by both. */
 int gf_device_compare(const struct gf_device *a, const struct gf_device *b);
 
+/* Whether one task can be shown both. */
+static inline bool gf_devices_combine(const struct gf_device *a, const struct gf_device *b)
+{
+    return a->vendor == b->vendor && !a->partition && !b->partition;
+}
+
 /* "nvidia", "amd" or NULL. */
 const char *gf_vendor_name(enum gf_vendor vendor);
 

@@ -173,7 +173,7 @@ static int gather(const struct search *search, int seed, const struct gf_set *ca
             int distance = search->node->cards[card].occupied ? OCCUPIED_PENALTY : 0;
 
             if (gf_set_has(chosen, card) || reach[card] < 0 ||
-                layout->cards[card].device.vendor != layout->cards[seed].device.vendor)
+                !gf_devices_combine(&layout->cards[card].device, &layout->cards[seed].device))
                 continue;
             GF_EACH (other, chosen)
                 distance += layout->cards[card].distances[other];

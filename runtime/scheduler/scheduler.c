@@ -123,8 +123,9 @@ int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_op
                        gf_plural(most_cards));
     return gf_fail(
         err,
-        "gpus=%d can never fit: no single rank reaches that many cards of one vendor, with "
-        "the cores asked for; start one rank per node, without --gpus-per-task: "
+        "gpus=%d can never fit: no single rank reaches that many cards of one vendor, MIG "
+        "instances apart, with the cores asked for; start one rank per node, without "
+        "--gpus-per-task: "
         "srun --ntasks-per-node=1 gpufarm ...",
         need.gpus);
 }

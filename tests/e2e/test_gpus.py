@@ -89,6 +89,8 @@ def test_every_mig_instance_is_a_slot(farm, listed):
     expected = [card.uuid for card in (cards[:2] if listed else cards)]
     env = {"CUDA_VISIBLE_DEVICES": ",".join(expected)} if listed else {}
     assert seen_by_slot(farm, len(expected), **env) == expected
+    farm.write("#GPUFARM task gpus=2", "gpu-task")
+    assert "MIG" in farm.run(slots=None, env=env, status=2).stderr
 
 
 def test_slurms_identical_amd_lists_count_once(farm):
