@@ -24,6 +24,9 @@ int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error
 
 const char *gf_view_host(const struct gf_buffer *view);
 
+/* Whether a cgroup keeps this rank's step from CPUs of the job that a restart would get. */
+bool gf_view_is_cramped(void);
+
 /* Prepares 'env' for an srun that restarts this rank's step, so that the new ranks may use the
  * CPUs that this one may. Otherwise srun would pass on its default binding as the user's own. */
 void gf_view_pass_on(struct gf_env *env);

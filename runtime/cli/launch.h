@@ -15,6 +15,9 @@ struct gf_launch {
 
 struct gf_launch gf_launch_detect(void);
 
+/* Whether a lone rank would reach more of its job's CPUs in a new step. */
+bool gf_launch_is_cramped(const struct gf_launch *launch);
+
 /* Runs the same command as a new step with PMIx, or says how to launch it instead.
  * Returns the exit status for this rank. */
 int gf_launch_repair(const struct gf_launch *launch, char **argv);

@@ -49,7 +49,7 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL); /* a parent that ignores it would take away every exit status */
     if (parsed != GF_PARSED_RUN || (config.dry_run && !config.show_slots))
         status = launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
-    else if (launch.unusable)
+    else if (launch.unusable || (!config.cpu_slots && gf_launch_is_cramped(&launch)))
         status = gf_launch_repair(&launch, argv);
     else
         status = gf_rank_run(&config, &launch);

@@ -216,6 +216,13 @@ static int relaunch(char **argv)
     return status;
 }
 
+/* Several ranks would have to agree on it first. */
+bool gf_launch_is_cramped(const struct gf_launch *launch)
+{
+    return launch->by_srun && launch->ranks == 1 && !getenv(MARKER) && gf_view_is_cramped() &&
+           slurm_has_pmix();
+}
+
 int gf_launch_repair(const struct gf_launch *launch, char **argv)
 {
     int status = GF_EXIT_USAGE;

@@ -282,7 +282,7 @@ static void warn_of_waste(const struct merger *merger, int cpu_slots)
         !cpu_slots)
         warn(layout,
              "the job holds %d GPUs, but this step was given only %d; to use them all, start one "
-             "rank per GPU or leave out --gpus-per-task",
+             "rank per GPU, or give srun neither --gpus-per-task nor --gres",
              first->job_device_count, layout->card_count);
 
     /* One thread a core is a choice; fewer cores than that is a loss. */

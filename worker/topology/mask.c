@@ -245,6 +245,12 @@ struct gf_set gf_mask_choose(const struct gf_mask_facts *facts)
     return under_mpirun() ? widen_mpirun(facts) : widen_srun(facts);
 }
 
+bool gf_mask_is_cramped(const struct gf_mask_facts *facts)
+{
+    return under_srun() && !user_bound_srun(facts) && step_holds_every_gpu() &&
+           whole_core_cpu_count(facts, &facts->cpuset) < gf_allocation_cpu_count();
+}
+
 static void bind_step_to(const struct gf_set *cpus, struct gf_env *env)
 {
     struct gf_buffer option = {0};

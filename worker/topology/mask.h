@@ -23,7 +23,8 @@ void gf_mask_observe(struct gf_mask_facts *facts);
 bool gf_mask_is_users(const struct gf_mask_facts *facts);
 struct gf_set gf_mask_choose(const struct gf_mask_facts *facts);
 
-/* See gf_view_pass_on. */
+/* See gf_view_is_cramped and gf_view_pass_on. */
+bool gf_mask_is_cramped(const struct gf_mask_facts *facts);
 void gf_mask_pass_on(const struct gf_mask_facts *facts, struct gf_env *env);
 
 #endif

@@ -267,6 +267,20 @@ int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view, s
     return result;
 }
 
+bool gf_view_is_cramped(void)
+{
+    struct machine *machine = gf_alloc(1, sizeof *machine);
+    bool cramped = false;
+
+    if (load_this_host(machine, 0, true) == 0) {
+        struct gf_mask_facts facts = observe(machine);
+
+        cramped = gf_mask_is_cramped(&facts);
+    }
+    free_machine(machine);
+    return cramped;
+}
+
 void gf_view_pass_on(struct gf_env *env)
 {
     struct machine *machine = gf_alloc(1, sizeof *machine);
