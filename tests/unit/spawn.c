@@ -115,7 +115,7 @@ static void enter_folder(void)
     ck_assert(mkdtemp(folder) && chdir(folder) == 0 && mkdir("bin", 0700) == 0 &&
               symlink(self, "bin/show") == 0);
 
-    char *path = gf_format("%s/bin:/usr/bin:/bin", folder);
+    char *path = gf_format(".:%s/bin::/usr/bin:/bin", folder);
 
     spawner = gf_spawner_create();
     gf_env_init(&env, (char *[]){"SHLVL=1", "PWD=/", "PS1=x", "HOME=/home/me", "V=value", "W=a  *",

@@ -12,7 +12,7 @@
 #include "spawner.h"
 
 /* Nothing is cached: an earlier task may have installed the program or another of its name. */
-bool gf_find_program(const char *name, const struct gf_env *env, struct gf_buffer *path)
+bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd, struct gf_buffer *path)
 {
     size_t start = path->length;
     struct stat file;
@@ -21,15 +21,15 @@ bool gf_find_program(const char *name, const struct gf_env *env, struct gf_buffe
         gf_buffer_add_text(path, name);
         return true;
     }
-    for (const char *folder = gf_env_get(env, "PATH"); folder && *folder == '/';) {
+    for (const char *folder = gf_env_get(env, "PATH"); folder && *folder != '~';) {
         const char *end = strchrnul(folder, ':');
 
         path->length = start;
         gf_buffer_add(path, folder, end - folder);
-        gf_buffer_add_text(path, end[-1] == '/' ? "" : "/");
+        gf_buffer_add_text(path, end == folder || end[-1] == '/' ? "" : "/");
         gf_buffer_add_text(path, name);
-        if (stat(path->data + start, &file) == 0)
-            return true;
+        if (fstatat(dir_fd, path->data + start, &file, 0) == 0)
+            return *folder == '/';
         folder = *end ? end + 1 : NULL;
     }
     return false;
@@ -127,8 +127,8 @@ const char *gf_spawner_open(struct gf_spawner *spawner, const struct gf_spawn *s
         return "BASH_ENV names a file that bash must read first";
     gf_buffer_clear(&spawner->program);
     gf_buffer_add_text(&spawner->program, "_=");
-    if (!gf_find_program(line->argv.items[0], spawn->env, &spawner->program))
-        return "its program is not in PATH, or comes after a relative folder there";
+    if (!gf_find_program(line->argv.items[0], spawn->env, spawner->dir_fd, &spawner->program))
+        return "its program is not in one of PATH's absolute folders";
     set_pwd(spawner, spawn);
     GF_PUSH(line->envp, spawner->pwd.data);
     GF_PUSH(line->envp, spawner->program.data);

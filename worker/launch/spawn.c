@@ -58,7 +58,8 @@ static void look_around(struct gf_spawner *spawner, const struct gf_env *env)
     struct gf_buffer path = {0};
     struct sigaction action;
 
-    spawner->bash = gf_strdup(gf_find_program("bash", env, &path) ? path.data : "/bin/bash");
+    spawner->bash =
+        gf_strdup(gf_find_program("bash", env, AT_FDCWD, &path) ? path.data : "/bin/bash");
     gf_buffer_free(&path);
     sigemptyset(&spawner->changed_signals);
     for (int number = 1; number < NSIG; number++) {

@@ -37,6 +37,7 @@ struct gf_spawner {
 bool gf_bash_env_allows(struct gf_bash_env *known, const struct gf_env *env, const char *program);
 
 /* Appends the first 'name' in the environment's PATH. False when only bash can tell. */
-bool gf_find_program(const char *name, const struct gf_env *env, struct gf_buffer *path);
+bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd,
+                     struct gf_buffer *path);
 
 #endif
