@@ -135,12 +135,13 @@ CASES = {
 
 FILES = {
     "heavy.py": """
-        import ctypes, multiprocessing, os, random
+        import ctypes, multiprocessing, os, random, sys
         MODE, THREADS = os.environ.get("MODE"), os.getenv("OMP_NUM_THREADS")
         NATIVE = bool(ctypes.CDLL(None).getenv(b"NATIVE"))
         os.environ["SET"] = "by heavy"
         source = open(__file__, "rb", buffering=0)
         random.seed(3)
+        sys.path.insert(0, "/added")
     """,
     "package/__init__.py": "import heavy, sys; print(sys.argv)",
     "package/__main__.py": WHO,

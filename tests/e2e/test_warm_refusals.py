@@ -115,6 +115,14 @@ def test_the_driver_may_be_loaded_but_not_initialised(farm):
     assert_equal_and_cold(*eager, "initialise the GPU")
 
 
+def test_a_modules_handlers_reach_only_the_tasks_that_import_it(farm):
+    heavy = "import atexit; atexit.register(print, 'bye')"
+    create(farm, {"heavy.py": heavy, "a.py": "import heavy", "b.py": "print(1)"})
+    importing, other = cold_and_warm(farm, "heavy", "python a.py", "python b.py")
+    assert_equal_and_warm(*importing)
+    assert_equal_and_cold(*other, "install handlers")
+
+
 def test_a_changed_module_is_imported_again(farm):
     create(farm, {"heavy.py": "V = 1", "a.py": "import heavy; print(heavy.V)"})
     farm.write("python a.py", "echo V = 22 > heavy.py", "python a.py", "python a.py")

@@ -81,6 +81,7 @@ static void start_in_place(struct gf_agent *agent, const struct place *place,
     order->slot = place->slot;
     order->cores = place->cores;
     order->threads = place->threads;
+    message->body = order;
     message->texts[GF_ORDER_SLOTS] = place->slots;
     message->texts[GF_ORDER_CPUS] = place->cpus;
     message->texts[GF_ORDER_NUMA_NODES] = place->numa_nodes;

@@ -174,10 +174,12 @@ static struct server *find(struct gf_warm_pool *pool)
     for (size_t i = 0; i < pool->servers.count; i++) {
         struct server *server = &pool->servers.items[i];
 
-        if ((!found || (server->ready && !found->ready)) &&
-            gf_key_digest(&pool->key, &server->depends_on) ==
-                gf_key_digest(&server->key, &server->depends_on))
-            found = server;
+        if (gf_key_digest(&pool->key, &server->depends_on) !=
+            gf_key_digest(&server->key, &server->depends_on))
+            continue;
+        if (server->ready)
+            return server;
+        found = server;
     }
     return found;
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
@@ -56,6 +57,8 @@ class Preload:
         self.depends_on: set[str] = set()  # variables, and the other facts that wire.h lists
         self._started_with = started_with
         self._readings: dict[Target, Reading] = {}
+        safe_path = getattr(sys.flags, "safe_path", False) or sys.flags.isolated
+        self._folder = None if safe_path else sys.path[0]
 
         # A wrapper script or start-up hook has read variables where nobody could see it.
         hooked = any(
@@ -67,17 +70,20 @@ class Preload:
 
     def load(self, target: Target) -> None:
         """Raises Cold when no task may be forked from the result."""
-        target.put_first_in_path()
+        self._put_in_path(target)
         self.environment_before = dict(os.environb)
         descriptors, chance = forking.open_descriptors(), random.getstate()
         settings, cpus = _process_settings(), os.sched_getaffinity(0)
         self.directory, start_ns = os.stat("."), time.time_ns()
+        exit_handlers = atexit._ncallbacks()
         with Watch("-m" if target.is_module else target.name, ENVIRONMENT_FD) as watch:
             self._import_all(watch)
         self.arguments = watch.arguments
+        hooked = atexit._ncallbacks() != exit_handlers or _process_settings() != settings
         self.output = [self._take_output(fd) for fd in (1, 2)]
         self.own_cpus = os.sched_getaffinity(0) if os.sched_getaffinity(0) != cpus else None
         self._survey_modules(watch, start_ns)
+        self._leaves_hooks = hooked and bool(self.own_files)
         self._note_dependencies(watch, target)
         self.generators = Generators(watch, chance, self.own_files)
         self.open_files = forking.check(descriptors)
@@ -85,6 +91,13 @@ class Preload:
             self.names, self._packages, watch.variables, self._calls(settings)
         )
         gc.freeze()  # so that no task's collector walks, and thereby copies, these objects
+
+    def _put_in_path(self, target: Target) -> None:
+        """The script's folder comes first, unless a module has put another before it."""
+        if self._folder is not None and self._folder in sys.path:
+            place = sys.path.index(self._folder)
+            sys.path[place] = self._folder = target.folder()
+        sys.path_importer_cache.clear()
 
     def _import_all(self, watch: Watch) -> None:
         thresholds = gc.get_threshold()
@@ -156,13 +169,14 @@ class Preload:
     def _calls(self, settings_before: dict[str, object]) -> dict[str, str]:
         """The calls whose order with these particular imports matters."""
         names = [name for name, now in _process_settings().items() if now != settings_before[name]]
-        names += ["seed", "manual_seed"] * self.generators.were_used + ["print"] * bool(
-            self.output[0]
-        )
+        if self.generators.were_used:
+            names += ["seed", "manual_seed"]
+        if self.output[0]:
+            names.append("print")
         return {name: f"calls {name}" for name in names}
 
     def read(self, target: Target) -> Reading:
-        target.put_first_in_path()
+        self._put_in_path(target)
         reading = self._readings.get(target)
         if not reading or reading.objection or reading.versions.changed():
             reading = self._readings[target] = Reading(target, self._summary)
@@ -181,5 +195,7 @@ class Preload:
             raise Cold(f"{files.shown(path)} has the name of a preloaded module")
         if reading.objection:
             raise Cold(reading.objection)
+        if self._leaves_hooks and not reading.may_import:
+            raise Cold("it does not import the preloaded modules, and they install handlers")
         if self.output[0] and reading.may_import and reading.imported != self.names:
             raise Cold("the preloaded modules print, and it does not import all of them in order")

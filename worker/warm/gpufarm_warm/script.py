@@ -44,11 +44,6 @@ class Target:
     def folder(self) -> str:
         return os.getcwd() if self.is_module else os.path.dirname(os.path.realpath(self.name))
 
-    def put_first_in_path(self) -> None:
-        if not (getattr(sys.flags, "safe_path", False) or sys.flags.isolated):
-            sys.path[0] = self.folder()
-        sys.path_importer_cache.clear()
-
 
 @dataclass
 class Preloaded:
