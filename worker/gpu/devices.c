@@ -46,17 +46,28 @@ static void insert(struct gf_devices *devices, const struct gf_device *device)
     devices->items[at] = *device;
 }
 
+static bool has_kernel_driver(const struct gf_survey *survey)
+{
+    return access(survey->vendor == GF_VENDOR_AMD ? "/dev/kfd" : "/dev/nvidiactl", F_OK) == 0;
+}
+
+/* One image often serves hosts of both makes, so the other make's library need not work. */
+static bool has_trouble(const struct gf_survey *survey, const struct gf_survey *other)
+{
+    return *survey->problem && (survey->count || !other->count || has_kernel_driver(survey));
+}
+
 static const char *why_unreachable(const struct gf_survey *nvidia, const struct gf_survey *amd)
 {
-    if (nvidia->status == GF_PROBE_NO_LIBRARY && access("/dev/nvidiactl", F_OK) == 0)
+    if (nvidia->status == GF_PROBE_NO_LIBRARY && has_kernel_driver(nvidia))
         return "the NVIDIA driver is running, but its libcuda.so.1 cannot be found; in a "
                "container, start it with --nv";
-    if (amd->status == GF_PROBE_NO_LIBRARY && access("/dev/kfd", F_OK) == 0)
+    if (amd->status == GF_PROBE_NO_LIBRARY && has_kernel_driver(amd))
         return "the AMD driver is running, but libamdhip64.so cannot be found; load the ROCm "
                "module or set ROCM_PATH";
     if (getenv("SLURMD_NODENAME") && !gf_getenv_int("SLURM_GPUS_ON_NODE", 0))
         return "the job step was given no GPU and can reach none; submit it with --gres=gpu:N";
-    if (access("/dev/kfd", F_OK) == 0 && access("/dev/kfd", R_OK | W_OK) < 0)
+    if (has_kernel_driver(amd) && access("/dev/kfd", R_OK | W_OK) < 0)
         return "/dev/kfd cannot be opened; AMD GPUs need membership of the group 'render'";
     if (nvidia->status == GF_PROBE_NO_DEVICE)
         return "the NVIDIA driver finds no GPU; on a login node, submit a job that requests GPUs";
@@ -67,7 +78,9 @@ static const char *why_unreachable(const struct gf_survey *nvidia, const struct 
 static void explain(struct gf_devices *devices, const struct gf_survey *nvidia,
                     const struct gf_survey *amd)
 {
-    const struct gf_survey *failed = *nvidia->problem ? nvidia : *amd->problem ? amd : NULL;
+    const struct gf_survey *failed = has_trouble(nvidia, amd)   ? nvidia
+                                     : has_trouble(amd, nvidia) ? amd
+                                                                : NULL;
     const char *why = *nvidia->why_none ? nvidia->why_none : amd->why_none;
     bool any_granted = false;
 
