@@ -67,7 +67,7 @@ START_TEST(sruns_own_binding_is_widened_to_what_the_job_holds)
     confined.cpuset = confined.own;
     ck_assert(gf_mask_is_cramped(&confined));
     expect(facts_of(SRUN("0x0101") JOB(16, 2), "0,8", ""), "0-15");
-    expect(facts_of(SRUN("0x0101,0x0202") JOB(4, 4), "1,9", ""), "0-1,8-9");
+    expect(facts_of(SRUN("0x0101,0x0202") JOB(4, 4) "SLURM_LOCALID=1", "1,9", ""), "0-1,8-9");
     expect(facts_of(SRUN("0x0101") JOB(16, 2) "SLURM_JOB_GPUS=0,1 SLURM_GPUS_ON_NODE=1", "0,8", ""),
            "0,8");
     expect(facts_of(SRUN("0x0001") JOB(16, 16) "SLURM_HINT=nomultithread", "0", ""), "0-15");

@@ -171,10 +171,12 @@ static struct gf_set widen_mpirun(const struct gf_mask_facts *facts)
     return gf_set_is_empty(&facts->launcher) ? facts->own : facts->launcher;
 }
 
-/* Unites the masks of the step's ranks on this host, and says whether the rank still has one. */
+/* Unites the masks of the step's ranks on this host, and says whether this rank still has its
+ * own. A single mask stands for every rank. */
 static bool read_step_masks(const struct gf_mask_facts *facts, struct gf_set *step)
 {
-    bool has_one = false;
+    long long rank = gf_getenv_int("SLURM_LOCALID", 0), place = 0;
+    bool has_own = false;
 
     *step = (struct gf_set){0};
     for (const char *list = getenv("SLURM_CPU_BIND_LIST"); list && *list; list += *list == ',') {
@@ -186,10 +188,11 @@ static bool read_step_masks(const struct gf_mask_facts *facts, struct gf_set *st
             if (strtol((char[]){list[-1 - cpu / 4], '\0'}, NULL, 16) >> cpu % 4 & 1)
                 gf_set_add(&mask, cpu);
         gf_set_intersect(&mask, &facts->cpuset);
-        has_one |= gf_set_equals(&mask, &facts->own);
+        if (place++ <= rank)
+            has_own = gf_set_equals(&mask, &facts->own);
         gf_set_unite(step, &mask);
     }
-    return has_one;
+    return has_own;
 }
 
 /* These settings act like --cpu-bind=cores or threads, although the user chose no CPUs. */
