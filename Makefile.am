@@ -40,6 +40,7 @@ include worker/warm/module.am
 include worker/supervisor/module.am
 include worker/agent/module.am
 include tests/tools/module.am
+include tests/bench/module.am
 
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS = $(UNIT_TESTS)

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gpufarm/clock.h"
 #include "gpufarm/protocol.h"
 #include "gpufarm/scheduler.h"
 #include "gpufarm/task.h"
@@ -35,5 +36,10 @@ struct gf_config {
     const char *command_line;
     const char *resume_command;
 };
+
+#define GF_CONFIG_DEFAULTS ((struct gf_config){\
+        .defaults = GF_TASK_DEFAULTS,\
+        .policy = {.longest_first = true, .per_gpu = 1, .repeats = 1, .deadline_us = GF_NEVER},\
+        .terms = {.grace_us = 20 * GF_SECOND, .silence_us = 120 * GF_SECOND}})
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "gpufarm/attempt.h"
+#include "gpufarm/clock.h"
 #include "gpufarm/logs.h"
 #include "gpufarm/set.h"
 
@@ -76,6 +77,9 @@ enum {
     GF_ORDER_NUMA_NODES,
 };
 
+/* While tasks are shorter than this, the master hears only of their ends, which halves the journal. */
+#define GF_BRISK_US (20 * GF_MILLISECOND)
+
 struct gf_started {
     uint64_t lease;
     int64_t start_us;
@@ -109,7 +113,7 @@ struct gf_ended {
 enum { GF_ENDED_SCRIPTS, GF_ENDED_COLD_REASON };
 
 /* A process that oversleeps by this much was suspended, and cannot blame others for the silence. */
-#define GF_FROZEN_US (3 * INT64_C(1000000))
+#define GF_FROZEN_US (3 * GF_SECOND)
 
 /* What every rank knows from the command line. */
 struct gf_terms {

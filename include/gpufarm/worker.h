@@ -17,7 +17,7 @@
 #define GF_SESSION_VARIABLE "GPUFARM_SESSION"
 
 /* A process that outlives SIGKILL by this long is taken to be unkillable. */
-#define GF_UNKILLABLE_US (30 * INT64_C(1000000))
+#define GF_UNKILLABLE_US (30 * GF_SECOND)
 
 enum gf_worker_message_type {
     /* To a worker. */

@@ -233,10 +233,7 @@ enum gf_parsed gf_options_parse(int argc, char **argv, struct gf_config *config,
     struct option options[GF_COUNT(table) + 1] = {0};
     int row = 0;
 
-    *config = (struct gf_config){
-        .defaults = GF_TASK_DEFAULTS,
-        .policy = {.longest_first = true, .per_gpu = 1, .repeats = 1, .deadline_us = GF_NEVER},
-        .terms = {.grace_us = 20 * GF_SECOND, .silence_us = 120 * GF_SECOND}};
+    *config = GF_CONFIG_DEFAULTS;
     for (size_t i = 0; i < GF_COUNT(table); i++)
         options[i] =
             (struct option){table[i].name, table[i].argument ? required_argument : no_argument,

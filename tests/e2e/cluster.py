@@ -51,10 +51,14 @@ class Job:
         assert self.status() == 0, self.output()
 
 
-def join(farm, folder, gpus=2):
-    """Points a farm's commands at the cluster, and returns the stand-in cards of both nodes."""
+def connect(farm, folder):
     farm.env["SLURM_CONF"] = str(folder / "slurm.conf")
     farm.env["PATH"] = f"{folder / 'bin'}:{farm.env['PATH']}"
+
+
+def join(farm, folder, gpus=2):
+    """Points a farm's commands at the cluster, and returns the stand-in cards of both nodes."""
+    connect(farm, folder)
     return [card for node in (1, 2) for card in standins.install(farm, gpus, host=f"node{node}")]
 
 

@@ -36,7 +36,11 @@ def test_failures_are_named_with_their_logs(farm):
     for words in ("tasks.txt:1: exit 3", "tasks.txt:2: command not found", "SIGSEGV"):
         assert words in result.stderr
     attempts = [task["attempts"][0] for task in farm.tasks()]
-    assert [(a["exit_code"], a["signal"]) for a in attempts[:3]] == [(3, None), (127, None), (None, 11)]
+    assert [(a["exit_code"], a["signal"]) for a in attempts[:3]] == [
+        (3, None),
+        (127, None),
+        (None, 11),
+    ]
     log = attempts[0]["log"]
     assert (farm / log).read_text() == "out\nerr\n"
     assert os.path.relpath(log, farm.folder) in result.stderr
@@ -67,7 +71,11 @@ def test_concurrent_tasks_have_their_own_cores_and_ports(farm):
 
 
 def test_a_task_inherits_no_descriptor_input_or_signal_state(farm):
-    farm.write("ls /proc/self/fd > fds", "cat > input", "grep -E 'Sig(Blk|Ign)' /proc/self/status > signals")
+    farm.write(
+        "ls /proc/self/fd > fds",
+        "cat > input",
+        "grep -E 'Sig(Blk|Ign)' /proc/self/status > signals",
+    )
     script = "trap '' INT PIPE CHLD; exec gpufarm --cpu-slots 1 tasks.txt 7< tasks.txt"
     farm.call("bash", "-c", script, stdin="not for tasks")
     assert farm.lines("fds") == ["0", "1", "2", "3"]  # the last is ls's own
@@ -98,7 +106,12 @@ def test_no_logs_are_kept_on_request(farm):
 
 def test_without_a_card_nothing_runs(farm):
     farm.write("touch ran")
-    assert "--cpu-slots" in farm.run(slots=None, status=2, env={"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}).stderr
+    assert (
+        "--cpu-slots"
+        in farm.run(
+            slots=None, status=2, env={"CUDA_VISIBLE_DEVICES": "", "ROCR_VISIBLE_DEVICES": ""}
+        ).stderr
+    )
     assert sorted(path.name for path in farm.folder.iterdir()) == ["tasks.txt"]
 
 
@@ -164,7 +177,9 @@ def test_provenance_has_the_commit_but_not_the_environment(farm):
 def test_a_card_that_a_stranger_uses_gets_work_last(farm):
     cards = standins.install(farm, 2)
     env = {**farm.env, "CUDA_VISIBLE_DEVICES": cards[0].uuid}
-    stranger = subprocess.Popen(["gpu-task", "--mib", "100", "--until", "never"], env=env, cwd=farm.folder)
+    stranger = subprocess.Popen(
+        ["gpu-task", "--mib", "100", "--until", "never"], env=env, cwd=farm.folder
+    )
     farm.started.append(stranger)
     wait_for(lambda: list((cards[0].folder / "users").iterdir()))
     farm.write("gpu-task > seen")

@@ -62,7 +62,9 @@ def test_a_task_may_itself_be_an_mpi_program(farm):
     farm.run(slots=None)
     assert [line.split()[0] for line in farm.lines("alone")] == ["1"]
     assert [line.split()[0] for line in farm.lines("together")] == ["4"] * 4
-    assert [line.split()[1] for line in farm.lines("nested")] == [farm.lines("cores")[0].strip()] * 2
+    assert [line.split()[1] for line in farm.lines("nested")] == [
+        farm.lines("cores")[0].strip()
+    ] * 2
 
 
 def test_a_checkpoint_outlasts_mpiruns_short_patience(farm):
@@ -91,7 +93,10 @@ def test_a_silent_rank_ends_its_task_before_that_runs_elsewhere(farm):
             os.kill(rank, signal.SIGKILL)
     process.wait()
     assert "lost rank 1" in farm.output()
-    assert [attempt["outcome"] for attempt in farm.tasks()[1]["attempts"]] == ["interrupted", "done"]
+    assert [attempt["outcome"] for attempt in farm.tasks()[1]["attempts"]] == [
+        "interrupted",
+        "done",
+    ]
 
 
 def test_timelines_agree_when_clocks_do_not(farm):

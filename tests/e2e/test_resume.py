@@ -106,7 +106,15 @@ def test_redoing_a_stale_task_redoes_its_dependents(farm):
 
 def test_an_edited_task_redoes_its_dependents_even_across_a_failure(farm):
     def write(first):
-        farm.write("#GPUFARM task name=a", first, "#GPUFARM task name=b after=a", *note("b"), "#GPUFARM task after=b", *note("c"), *note("d"))
+        farm.write(
+            "#GPUFARM task name=a",
+            first,
+            "#GPUFARM task name=b after=a",
+            *note("b"),
+            "#GPUFARM task after=b",
+            *note("c"),
+            *note("d"),
+        )
 
     write("true")
     farm.run()
@@ -125,7 +133,10 @@ def test_a_dry_run_lists_both_kinds_and_writes_nothing(farm):
     farm.write(*note("a", "b"))
     before = sorted(farm.folder.rglob("*"))
     listing = farm.run("--dry-run", slots=None).stdout.splitlines()
-    assert [line.split("\t")[:2] for line in listing] == [["skip (done)", "tasks.txt:1"], ["run", "tasks.txt:2"]]
+    assert [line.split("\t")[:2] for line in listing] == [
+        ["skip (done)", "tasks.txt:1"],
+        ["run", "tasks.txt:2"],
+    ]
     assert sorted(farm.folder.rglob("*")) == before
 
 
@@ -138,7 +149,10 @@ def test_a_kill_costs_only_the_task_in_flight(farm):
     (farm / "again").touch()
     farm.run(slots=1)
     assert ran(farm) == ["a", "b", "b", "c"]
-    assert [attempt["outcome"] for attempt in farm.tasks()[1]["attempts"]] == ["interrupted", "done"]
+    assert [attempt["outcome"] for attempt in farm.tasks()[1]["attempts"]] == [
+        "interrupted",
+        "done",
+    ]
 
 
 def test_each_array_index_has_its_own_run(farm):

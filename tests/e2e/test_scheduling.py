@@ -10,7 +10,14 @@ def started(farm):
 
 
 def test_one_slot_keeps_file_order(farm):
-    farm.write("#GPUFARM task name=a estimate=1s", "true", "#GPUFARM task after=a", "true", "#GPUFARM task estimate=1h", "true")
+    farm.write(
+        "#GPUFARM task name=a estimate=1s",
+        "true",
+        "#GPUFARM task after=a",
+        "true",
+        "#GPUFARM task estimate=1h",
+        "true",
+    )
     farm.run(slots=1)
     assert started(farm) == [2, 4, 6]
 
@@ -38,7 +45,9 @@ def test_barriers(farm):
 
 
 def test_a_dependent_finds_its_parent_in_the_journal(farm):
-    farm.write("true", "#GPUFARM barrier", "grep -q '\"outcome\":\"done\"' $GPUFARM_RUN_DIR/journal/*")
+    farm.write(
+        "true", "#GPUFARM barrier", 'grep -q \'"outcome":"done"\' $GPUFARM_RUN_DIR/journal/*'
+    )
     farm.run()
     assert farm.states() == ["done", "done"]
 
@@ -51,7 +60,12 @@ def test_repeats_of_a_task_never_overlap(farm):
 
 @pytest.mark.parametrize(
     "option, words",
-    [("gpus=3", "more than 2"), ("cores=1000", "cores=1000"), ("gpu-mem=17G", "16.0GiB"), ("gpu-model=h200", "A100")],
+    [
+        ("gpus=3", "more than 2"),
+        ("cores=1000", "cores=1000"),
+        ("gpu-mem=17G", "16.0GiB"),
+        ("gpu-model=h200", "A100"),
+    ],
 )
 def test_a_task_that_can_never_fit_is_refused(farm, option, words):
     standins.install(farm, 2)
@@ -65,16 +79,30 @@ def test_a_task_that_can_never_fit_is_refused(farm, option, words):
 def test_tasks_get_the_cards_that_they_ask_for(farm):
     cards = standins.install(farm, 2)
     cards[1].set(model="Stand-in H100")
-    farm.write("#GPUFARM task gpus=2", "gpu-task > wide", "#GPUFARM task gpu-model=h100", "gpu-task > picked", "#GPUFARM task gpus=0", "! gpu-task")
+    farm.write(
+        "#GPUFARM task gpus=2",
+        "gpu-task > wide",
+        "#GPUFARM task gpu-model=h100",
+        "gpu-task > picked",
+        "#GPUFARM task gpus=0",
+        "! gpu-task",
+    )
     farm.run(slots=None)
-    assert sorted(farm.lines("wide")[0].replace(",", " ").split()) == sorted(card.uuid for card in cards)
+    assert sorted(farm.lines("wide")[0].replace(",", " ").split()) == sorted(
+        card.uuid for card in cards
+    )
     assert farm.lines("picked") == [cards[1].uuid]
 
 
-@pytest.mark.parametrize("directive, options", [("gpus=0.3", []), ("gpu-mem=5G", []), ("retries=0", ["--per-gpu", 3])])
+@pytest.mark.parametrize(
+    "directive, options", [("gpus=0.3", []), ("gpu-mem=5G", []), ("retries=0", ["--per-gpu", 3])]
+)
 def test_a_card_is_shared_but_never_overbooked(farm, directive, options):
     standins.install(farm, 1)
-    farm.write(f"#GPUFARM defaults {directive}", *["echo >> in; until [ $(wc -l < in) -ge 3 ]; do sleep 0.01; done"] * 5)
+    farm.write(
+        f"#GPUFARM defaults {directive}",
+        *["echo >> in; until [ $(wc -l < in) -ge 3 ]; do sleep 0.01; done"] * 5,
+    )
     farm.run(*options, slots=None)
     assert overlap(farm.tasks()) == 3
     assert "shared_card" in farm.tasks()[0]["attempts"][0]["flags"]
@@ -98,7 +126,9 @@ def test_automatic_sharing_learns_from_an_earlier_pass(farm):
     farm.run("--per-gpu", "auto", slots=None)
     assert overlap(farm.tasks()) == 2
     farm.run("--per-gpu", "auto", "--fresh", slots=None)
-    first, second, _ = sorted((task["attempts"][-1] for task in farm.tasks()), key=lambda a: a["start"])
+    first, second, _ = sorted(
+        (task["attempts"][-1] for task in farm.tasks()), key=lambda a: a["start"]
+    )
     assert second["start"] < first["start"] + first["seconds"]
 
 

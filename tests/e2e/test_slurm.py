@@ -110,7 +110,12 @@ def test_a_slurm_without_pmix_is_told_what_to_use(farm, cards):
 def test_a_four_rank_mpi_task(farm, ranks):
     with cluster(gpus=4) as folder:
         join(farm, folder, gpus=4)
-        farm.write("#GPUFARM task gpus=4", f"gpu-task > seen; mpirun -n 4 {MPI_HELLO} > hello", f"{MPI_HELLO} > alone", "echo $SLURM_PROCID $SLURM_NTASKS $SLURM_NNODES > view")
+        farm.write(
+            "#GPUFARM task gpus=4",
+            f"gpu-task > seen; mpirun -n 4 {MPI_HELLO} > hello",
+            f"{MPI_HELLO} > alone",
+            "echo $SLURM_PROCID $SLURM_NTASKS $SLURM_NNODES > view",
+        )
         Job(farm, f"srun {ranks} gpufarm tasks.txt", "--exclusive -N2 --gres=gpu:4").succeeds()
     assert farm.lines("seen")[0].count("GPU-") == 4
     assert [line.split()[0] for line in farm.lines("hello") + farm.lines("alone")] == list("44441")
@@ -151,7 +156,9 @@ def test_the_farm_stops_before_the_jobs_limit(farm, cards):
 
 
 def test_a_requeued_job_continues_its_pass_and_its_retries(farm, own_cluster):
-    farm.write("echo >> failed; false", "echo >> finished", "test -n \"$SLURM_RESTART_COUNT\" || sleep 300")
+    farm.write(
+        "echo >> failed; false", "echo >> finished", 'test -n "$SLURM_RESTART_COUNT" || sleep 300'
+    )
     job = Job(farm, "srun gpufarm --fresh --retries 1 --time-limit 6s --requeue 1 tasks.txt")
 
     wait_for(job.is_over)
@@ -163,7 +170,11 @@ def test_a_requeued_job_continues_its_pass_and_its_retries(farm, own_cluster):
 def test_the_survivors_finish_when_a_node_dies(farm, own_cluster, launcher):
     wait = "echo >> up; until test -e go; do sleep 0.05; done"
     farm.write(*[wait] * 6)
-    job = Job(farm, f"{launcher} gpufarm --heartbeat-timeout 2s tasks.txt", "--no-kill --exclusive -N2 --gres=gpu:2")
+    job = Job(
+        farm,
+        f"{launcher} gpufarm --heartbeat-timeout 2s tasks.txt",
+        "--no-kill --exclusive -N2 --gres=gpu:2",
+    )
     wait_for(lambda: len(farm.lines("up")) == 4)
     kill_node(own_cluster, "node2")
     farm.call("scontrol", "update", "NodeName=node2", "State=DOWN", "Reason=test")

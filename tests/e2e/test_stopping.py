@@ -59,7 +59,10 @@ def test_the_grace_covers_a_checkpoint_below_a_shell_that_dies_at_once(farm):
 
 
 def test_a_task_that_was_signalled_before_the_farm_is_not_done(farm):
-    farm.write("trap 'exit 0' TERM; sleep 0.1; echo $$ >> pids; while :; do sleep 0.01; done", "echo $$ >> pids; exec sleep 100")
+    farm.write(
+        "trap 'exit 0' TERM; sleep 0.1; echo $$ >> pids; while :; do sleep 0.01; done",
+        "echo $$ >> pids; exec sleep 100",
+    )
     process = farm.start()
     tasks = pids(farm, 2)
     for pid in tasks:
@@ -89,7 +92,9 @@ def test_a_second_interrupt_kills_at_once(farm):
     assert process.wait(60) == 3
 
 
-@pytest.mark.parametrize("options, env", [(["--time-limit", "1s"], {}), ([], {"PBS_WALLTIME": "1"})])
+@pytest.mark.parametrize(
+    "options, env", [(["--time-limit", "1s"], {}), ([], {"PBS_WALLTIME": "1"})]
+)
 def test_the_farm_stops_for_its_deadline(farm, options, env):
     farm.write("sleep 100")
     assert "time limit" in farm.run(*options, env=env, status=3).stderr
@@ -140,7 +145,9 @@ def kill_together(victims):
 
 
 # Takes a lock that its child keeps, and fails if an earlier attempt still has it.
-EXCLUSIVE = "exec 9> lock; flock -n 9 || exit 1; test -e pids || { sleep 100 & echo $$ > pids; wait; }"
+EXCLUSIVE = (
+    "exec 9> lock; flock -n 9 || exit 1; test -e pids || { sleep 100 & echo $$ > pids; wait; }"
+)
 
 
 @pytest.mark.parametrize("victims", ["worker", "guard", "both"])

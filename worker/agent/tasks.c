@@ -6,10 +6,6 @@
 #include "gpufarm/telemetry.h"
 #include "state.h"
 
-/* While tasks are shorter than this, the master hears only of their ends, which halves the
- * journal. */
-#define BRISK_US (20 * GF_MILLISECOND)
-
 static bool may_start(const struct gf_agent *agent)
 {
     return !agent->stopping &&
@@ -30,7 +26,7 @@ static void run(struct gf_agent *agent, struct worker *worker, const struct gf_m
         worker->watch = gf_telemetry_watch(agent->telemetry, &worker->place.devices, worker->guard,
                                            worker->start_us);
     agent->announce_us =
-        GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? BRISK_US : 0));
+        GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? GF_BRISK_US : 0));
 }
 
 static void give_back(struct gf_agent *agent, const struct gf_message *message)
@@ -102,7 +98,7 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
     worker->watch = NULL;
     worker->order.lease = 0;
     worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
-    agent->brisk = ended->wall_us < BRISK_US;
+    agent->brisk = ended->wall_us < GF_BRISK_US;
 
     /* After anything but a success the master decides, since the card may be at fault. */
     if (ended->outcome == GF_OUTCOME_DONE && !worker->unkillable && may_start(agent) &&
@@ -143,7 +139,7 @@ void gf_agent_announce(struct gf_agent *agent, int64_t now_us)
     agent->announce_us = GF_NEVER;
     for (size_t i = 0; i < agent->workers.count; i++) {
         struct worker *worker = agent->workers.items[i];
-        int64_t due_us = worker->start_us + (agent->brisk ? BRISK_US : 0);
+        int64_t due_us = worker->start_us + (agent->brisk ? GF_BRISK_US : 0);
 
         if (!worker->order.lease || worker->announced)
             continue;
