@@ -13,7 +13,7 @@ struct gf_history;
 
 struct gf_history_task {
     uint64_t key;
-    uint64_t listing;          /* gf_history_listing of its record; 0 when dropped or lost */
+    uint32_t listing;          /* gf_history_listing of its record; 0 when dropped or lost */
     struct gf_profile profile; /* of its latest success in any pass */
     uint32_t attempts;         /* the highest attempt number so far */
     /* The rest belongs to the current pass. */
@@ -54,11 +54,14 @@ const struct gf_history_task *gf_history_task(const struct gf_history *history, 
 /* The id of the task with this key, or 0. */
 uint32_t gf_history_find(struct gf_history *history, uint64_t key);
 
+/* Frees the memory behind gf_history_find, until that is next called. */
+void gf_history_drop_index(struct gf_history *history);
+
 /* The text behind gf_history_task.scripts, or NULL. Equal numbers mean equal texts. */
 const char *gf_history_scripts(const struct gf_history *history, uint32_t scripts);
 
 /* Changes whenever the record does, and is never 0. */
-uint64_t gf_history_listing(const struct gf_task_record *task);
+uint32_t gf_history_listing(const struct gf_task_record *task);
 
 /* The number of the latest segment, even if nothing in it is readable; 0 for none. */
 uint32_t gf_history_last_session(const struct gf_history *history);

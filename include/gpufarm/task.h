@@ -31,15 +31,20 @@ struct gf_task_options {
 
 #define GF_TASK_DEFAULTS ((struct gf_task_options){.gpus = 1, .gpu_share = GF_WHOLE_CARD})
 
+/* What few tasks have is kept apart, since a list may hold millions. */
+struct gf_task_notes {
+    const char *name;    /* or NULL */
+    const char *tags;    /* as "key=value\n" lines, or NULL */
+    int64_t estimate_us; /* 0 when not given */
+};
+
 /* A barrier is an entry without a command. It needs the success of the previous barrier and of
  * every task since; the tasks up to the next barrier need its success or, for 'any', its end. */
 struct gf_task {
     const char *command;
     const struct gf_task_options *options;
-    const char *name;    /* or NULL */
-    const char *tags;    /* as "key=value\n" lines, or NULL */
-    uint64_t key;        /* the task's identity, unique in its list */
-    int64_t estimate_us; /* 0 when not given */
+    const struct gf_task_notes *notes;
+    uint64_t key; /* the task's identity, unique in its list */
     uint32_t line;
     uint32_t source : 31;  /* 0 for the task file, N for the Nth addition */
     uint32_t orphaned : 1; /* it waits for a name that no task has any more */

@@ -202,6 +202,12 @@ uint32_t gf_history_find(struct gf_history *history, uint64_t key)
     return gf_ledger_find(&history->ledger, key);
 }
 
+void gf_history_drop_index(struct gf_history *history)
+{
+    free(history->ledger.ids);
+    history->ledger.ids = NULL;
+}
+
 const char *gf_history_scripts(const struct gf_history *history, uint32_t scripts)
 {
     return gf_strings_get(&history->ledger.scripts, scripts);

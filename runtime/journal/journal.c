@@ -26,7 +26,7 @@
 #define BATCH_US (5 * GF_MILLISECOND)
 #define RETRY_US (200 * GF_MILLISECOND)
 #define SYNC_US (500 * GF_MILLISECOND)
-#define MOST_KEPT_BYTES ((size_t)8 << 20)
+#define MOST_KEPT_BYTES ((size_t)4 << 20)
 
 struct gf_journal {
     char *path;

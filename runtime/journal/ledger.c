@@ -244,7 +244,7 @@ uint32_t gf_ledger_find(struct gf_ledger *ledger, uint64_t key)
     return *place_of(ledger, key);
 }
 
-uint64_t gf_history_listing(const struct gf_task_record *task)
+uint32_t gf_history_listing(const struct gf_task_record *task)
 {
     const uint64_t numbers[] = {task->id, task->key, task->source, task->line, task->dependent};
     const char *const texts[] = {task->command, task->name, task->dir, task->tags};
@@ -252,5 +252,5 @@ uint64_t gf_history_listing(const struct gf_task_record *task)
 
     for (size_t i = 0; i < GF_COUNT(texts); i++)
         hash = texts[i] ? gf_hash_text(texts[i], hash) : hash + 1;
-    return hash ? hash : 1;
+    return (uint32_t)hash ? (uint32_t)hash : 1;
 }

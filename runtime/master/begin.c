@@ -25,7 +25,8 @@ static int take_lock(struct gf_master *master)
 
     master->lock = gf_lock_acquire(master->config->run_dir, &lock_terms, &err);
     if (master->lock)
-        master->housekeeper = gf_housekeeper_start(master->config->run_dir, master->lock, master->wake_fd, &err);
+        master->housekeeper =
+            gf_housekeeper_start(master->config->run_dir, master->lock, master->wake_fd, &err);
     if (!master->housekeeper) {
         gf_say("%s", err.text);
         return -1;
@@ -83,12 +84,12 @@ static void create_scheduler(struct gf_master *master)
 
 static void admit_tasks(struct gf_master *master)
 {
-    GF_RESERVE(master->tallies, master->plan.ids.count);
+    GF_RESERVE(master->attempts, master->plan.ids.count);
     for (uint32_t index = 0; index < master->plan.ids.count; index++) {
         const struct gf_history_task *known = gf_plan_known(&master->plan, index);
         struct gf_task_past past = gf_plan_past(&master->plan, index);
 
-        GF_PUSH(master->tallies, (struct tally){.attempts = known ? known->attempts : 0});
+        GF_PUSH(master->attempts, known ? known->attempts : 0);
         gf_scheduler_admit(master->sched, &past);
     }
 }
@@ -160,8 +161,7 @@ static int make_plan(struct gf_master *master)
 
     if (gf_plan_load_history(plan) < 0)
         return -1;
-    if (gf_history_last_session(plan->history) &&
-        take_lock(master) < 0)
+    if (gf_history_last_session(plan->history) && take_lock(master) < 0)
         return -1;
     return gf_plan_make(plan, check_addition, master);
 }
@@ -172,7 +172,8 @@ static int lock_new_run(struct gf_master *master)
         return -1;
     if (!gf_history_last_session(master->plan.history))
         return 0;
-    gf_say("another farm has just used %s; start again to continue from it", master->config->run_dir);
+    gf_say("another farm has just used %s; start again to continue from it",
+           master->config->run_dir);
     return -1;
 }
 

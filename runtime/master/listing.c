@@ -4,10 +4,14 @@
 #include "gpufarm/journal.h"
 #include "state.h"
 
+#define MAX_QUEUED_BYTES ((size_t)2 << 20)
+
 /* Where the records go. Without a journal they are only counted. */
 struct pen {
     const struct plan *plan;
     struct gf_journal *journal;
+    bool
+        patient; /* no task is running yet, so it can wait for the disk instead of filling memory */
     size_t records;
     uint64_t ticket;
 };
@@ -15,8 +19,12 @@ struct pen {
 static void write_record(struct pen *pen, const struct gf_record *record)
 {
     pen->records++;
-    if (pen->journal)
-        pen->ticket = gf_journal_append(pen->journal, record, false);
+    if (!pen->journal)
+        return;
+    pen->ticket = gf_journal_append(pen->journal, record, false);
+    while (pen->patient && gf_journal_queued_bytes(pen->journal) > MAX_QUEUED_BYTES &&
+           gf_journal_check(pen->journal, &(struct gf_error){0}) == 0)
+        gf_sleep_us(100);
 }
 
 static void write_mark(struct pen *pen, uint32_t id, enum gf_mark mark, const char *scripts)
@@ -74,9 +82,9 @@ static void list_tasks(struct pen *pen, size_t first_task, size_t first_edge)
                                             .source = task->source,
                                             .line = task->line,
                                             .command = task->command,
-                                            .name = task->name,
+                                            .name = task->notes->name,
                                             .dir = task->options->dir,
-                                            .tags = task->tags,
+                                            .tags = task->notes->tags,
                                             .dependent = dependent[index - first_task]}};
 
         if (!known || known->listing != gf_history_listing(&record.task))
@@ -107,7 +115,8 @@ bool gf_listing_is_current(const struct gf_master *master)
 
 void gf_listing_record(struct gf_master *master)
 {
-    write_differences(&(struct pen){.plan = &master->plan, .journal = master->journal});
+    write_differences(
+        &(struct pen){.plan = &master->plan, .journal = master->journal, .patient = true});
 }
 
 /* Returns the ticket of the last record, or 0. */

@@ -62,10 +62,11 @@ void gf_master_destroy(struct gf_master *master)
     for (size_t i = 0; i < master->failures.count; i++)
         free(master->failures.items[i].description);
     gf_scheduler_destroy(master->sched);
+    gf_map_free(&master->interruptions);
     gf_hosts_free(master);
     gf_plan_free(&master->plan);
 
-    void *blocks[] = {master->peers,          master->tallies.items,    master->run_dir,
+    void *blocks[] = {master->peers,          master->attempts.items,   master->run_dir,
                       master->doubts.items,   master->unrecorded.items, master->stop_reason,
                       master->failures.items, master->reply.text.data,  master->slots.data,
                       master->cpus.data,      master->numa_nodes.data,  master->log.data};

@@ -5,7 +5,7 @@
 #include "state.h"
 
 /* With this much unwritten, the disk has stalled, and more work would only be more to lose. */
-#define MAX_UNWRITTEN_BYTES ((size_t)256 << 20)
+#define MAX_UNWRITTEN_BYTES ((size_t)4 << 20)
 
 /* Fills the master's lists of slots, CPUs and NUMA nodes, and returns the slot number. */
 int gf_describe_placement(struct gf_master *master, const struct gf_placement *placement)
@@ -27,11 +27,11 @@ static void send_order(struct gf_master *master, const struct gf_lease *lease, b
                              .timeout_us = task->options->timeout_us,
                              .kind = lease->kind,
                              .task_id = master->plan.ids.items[lease->task],
-                             .attempt = master->tallies.items[lease->task].attempts + 1,
+                             .attempt = master->attempts.items[lease->task] + 1,
                              .repeat = lease->repeat,
                              .cold = task->options->cold};
     struct gf_message *message = GF_MESSAGE(placed ? GF_START : GF_LEASE, &order, task->command,
-                                            task->options->dir, task->name);
+                                            task->options->dir, task->notes->name);
 
     if (placed) {
         order.slot = gf_describe_placement(master, &lease->placement);

@@ -219,6 +219,7 @@ static void judge_all(struct plan *plan)
             plan->verdicts[index] = judge(plan, cache, index);
     }
     gf_script_cache_destroy(cache);
+    gf_history_drop_index(plan->history);
     if (plan->list->edges.count && !is_new_pass(plan)) {
         uint32_t *order = gf_alloc(count, sizeof *order);
 

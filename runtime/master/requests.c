@@ -21,7 +21,7 @@ static int add(struct gf_master *master, const struct gf_request *request, struc
     GF_PUSH(plan->sources, gf_strdup(addition.name));
     for (size_t index = first_task; index < plan->list->tasks.count; index++) {
         GF_PUSH(plan->ids, task_at(master, index)->command ? ++plan->last_id : 0);
-        GF_PUSH(master->tallies, (struct tally){0});
+        GF_PUSH(master->attempts, 0);
         gf_scheduler_admit(master->sched, &GF_NO_PAST);
     }
     gf_journal_append(master->journal,

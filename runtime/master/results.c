@@ -16,7 +16,7 @@ static struct gf_attempt describe(struct gf_master *master, const struct gf_leas
 {
     struct gf_attempt attempt = {.task_id = master->plan.ids.items[lease->task],
                                  .task_key = task_at(master, lease->task)->key,
-                                 .number = master->tallies.items[lease->task].attempts + 1,
+                                 .number = master->attempts.items[lease->task] + 1,
                                  .pass = master->plan.pass,
                                  .repeat = lease->repeat,
                                  .host = master->hosts.items[lease->placement.node].layout->host,
@@ -78,7 +78,7 @@ static void conclude(struct gf_master *master, const struct gf_ended *ended, con
     attempt->will_retry =
         status.state == GF_TASK_PENDING &&
         (attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT);
-    master->tallies.items[task].attempts++;
+    master->attempts.items[task]++;
 
     uint64_t ticket = gf_journal_append(master->journal, &record, status.awaits_record);
 
@@ -94,11 +94,13 @@ static char *copy_text(const char *text)
 /* An interrupted task runs again, unless that could only go wrong again. */
 static bool must_not_rerun(struct gf_master *master, const struct gf_ended *ended)
 {
-    struct tally *tally =
-        &master->tallies.items[gf_scheduler_lease(master->sched, ended->lease)->task];
+    uint32_t task = gf_scheduler_lease(master->sched, ended->lease)->task;
+    uint32_t count = gf_map_get(&master->interruptions, task) + 1;
 
-    return !master->stop_reason &&
-           (ended->flags & GF_FLAG_UNKILLABLE || ++tally->interruptions >= MAX_INTERRUPTIONS);
+    if (master->stop_reason)
+        return false;
+    gf_map_put(&master->interruptions, task, count);
+    return ended->flags & GF_FLAG_UNKILLABLE || count >= MAX_INTERRUPTIONS;
 }
 
 void gf_results_ended(struct gf_master *master, int rank, const struct gf_message *message)

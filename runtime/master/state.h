@@ -43,11 +43,6 @@ struct peer {
     int64_t clock_offset_us; /* add it to the rank's times */
 };
 
-struct tally {
-    uint32_t attempts;
-    uint32_t interruptions; /* while the farm was not stopping */
-};
-
 /* An end that is held back for a moment, in case a stop signal explains it. */
 struct doubt {
     struct gf_ended ended;
@@ -96,7 +91,8 @@ struct gf_master {
 
     struct plan plan;
     struct gf_scheduler *sched;
-    GF_ARRAY(struct tally) tallies; /* for each entry of the list */
+    GF_ARRAY(uint32_t) attempts; /* so far, for each entry of the list */
+    struct gf_map interruptions; /* by index, of those that were not for a stop */
 
     char *run_dir; /* absolute */
     uint32_t session;

@@ -154,7 +154,7 @@ static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind,
 
     if (kind->need.automatic && next_hopeful(sched, kind, 0) >= 0)
         attempt.appetite = gf_forecast_appetite(sched->forecast, spec_of(sched, task)->command,
-                                                &sched->tasks.items[task].past);
+                                                &sched->profiles.items[task]);
     return attempt;
 }
 

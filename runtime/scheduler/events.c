@@ -32,13 +32,15 @@ static void learn(struct gf_scheduler *sched, const struct lease *lease,
     struct task *task = &sched->tasks.items[lease->public.task];
 
     if (gf_forecast_learn(sched->forecast, spec_of(sched, lease->public.task)->command, profile,
-                          lease->crowding, task->repeats_done ? -1 : task->past.seconds)) {
+                          lease->crowding, task->repeats_done ? -1 : task->past_seconds)) {
         sched->forecast_changed = true;
         for (size_t i = 0; i < sched->active_kinds.count; i++)
             if (sched->active_kinds.items[i]->need.automatic)
                 gf_queue_reopen_kind(sched, sched->active_kinds.items[i]);
     }
-    task->past = *profile;
+    task->past_seconds = profile->seconds;
+    if (sched->profiles.count)
+        sched->profiles.items[lease->public.task] = *profile;
 }
 
 static void succeed(struct gf_scheduler *sched, const struct lease *lease,
@@ -138,9 +140,15 @@ static void apply_cancelled(struct gf_scheduler *sched, uint32_t index)
     struct task *task = &sched->tasks.items[index];
 
     task->cancelled = true;
-    if (task->lease) {
-        gf_lease_recall(sched, &sched->leases.items[task->lease - 1], GF_DECISION_CANCEL);
-    } else if (task->state == GF_TASK_PENDING) {
+    for (size_t i = 0; i < sched->leases.count && !task->queued; i++) {
+        struct lease *lease = &sched->leases.items[i];
+
+        if (lease->public.state != GF_LEASE_FREE && lease->public.task == index) {
+            gf_lease_recall(sched, lease, GF_DECISION_CANCEL);
+            return;
+        }
+    }
+    if (task->state == GF_TASK_PENDING) {
         gf_queue_forget(sched, index);
         gf_task_requeue(sched, index, NULL);
     } else if (task->state != GF_TASK_DONE) {

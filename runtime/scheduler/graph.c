@@ -1,6 +1,4 @@
 /* Tasks' states, and how the end of one releases or blocks those that wait for it. */
-#include "gpufarm/toposort.h"
-
 #include "state.h"
 
 /* Enough to learn from, without slowing the resume of a million tasks. */
@@ -143,13 +141,15 @@ void gf_scheduler_admit(struct gf_scheduler *sched, const struct gf_task_past *p
     size_t stride = sched->list->tasks.count / LESSONS_FROM_THE_PAST + 1;
 
     GF_RESERVE(sched->tasks, sched->list->tasks.count);
-    GF_PUSH(sched->tasks, (struct task){.past = past->profile,
+    GF_PUSH(sched->tasks, (struct task){.past_seconds = past->profile.seconds,
                                         .state = past->state,
                                         .repeats_done = past->repeats_done,
                                         .failures = past->failures,
                                         .failed_before = past->failed_before,
                                         .ever_failed = past->failed_before,
                                         .propagated = past->state != GF_TASK_PENDING});
+    if (sched->policy.per_gpu == GF_PER_GPU_AUTO)
+        GF_PUSH(sched->profiles, past->profile);
     if (!spec->command)
         return;
     sched->progress.tasks[past->state]++;
@@ -179,14 +179,11 @@ static void link_new_edges(struct gf_scheduler *sched)
 
 void gf_scheduler_release(struct gf_scheduler *sched)
 {
-    size_t first = sched->parents_first.count;
+    size_t first = sched->released, first_edge = sched->links.count;
 
-    GF_RESERVE(sched->parents_first, sched->tasks.count);
-    gf_toposort(sched->list, first, sched->links.count, sched->parents_first.items + first, NULL,
-                NULL);
-    sched->parents_first.count = sched->tasks.count;
+    sched->released = sched->tasks.count;
     link_new_edges(sched);
-    gf_order_rank(sched, first);
+    gf_order_rank(sched, first, first_edge);
     for (uint32_t index = first; index < sched->tasks.count; index++)
         if (!sched->tasks.items[index].open_parents)
             resolve(sched, index);

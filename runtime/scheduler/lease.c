@@ -76,7 +76,6 @@ struct lease *gf_lease_grant(struct gf_scheduler *sched, struct kind *kind, size
     sched->newest_waiting = at;
     sched->waiting++;
     sched->ranks.items[rank].waiting++;
-    sched->tasks.items[task].lease = at;
     sched->progress.leases++;
     return entry(sched, at);
 }
@@ -143,7 +142,6 @@ void gf_lease_recall(struct gf_scheduler *sched, struct lease *lease, enum gf_de
 void gf_lease_free(struct gf_scheduler *sched, struct lease *lease)
 {
     leave_backlog(sched, lease);
-    sched->tasks.items[lease->public.task].lease = 0;
     sched->progress.leases--;
     lease->public.number = 0;
     lease->public.state = GF_LEASE_FREE;

@@ -1,6 +1,8 @@
 /* Which ready task goes first. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "gpufarm/toposort.h"
 #include "state.h"
 
 /* Ranking again visits every task, so it waits for the end of a large run, where order matters,
@@ -18,9 +20,9 @@ float gf_known_seconds(const struct gf_scheduler *sched, uint32_t index)
 {
     const struct gf_task *spec = spec_of(sched, index);
 
-    if (spec->estimate_us)
-        return (float)((double)spec->estimate_us / GF_SECOND);
-    return GF_MAX(sched->tasks.items[index].past.seconds, 0);
+    if (spec->notes->estimate_us)
+        return (float)((double)spec->notes->estimate_us / GF_SECOND);
+    return GF_MAX(sched->tasks.items[index].past_seconds, 0);
 }
 
 static void estimate(struct gf_scheduler *sched, uint32_t index)
@@ -36,27 +38,13 @@ static void estimate(struct gf_scheduler *sched, uint32_t index)
     task->seconds = task->path_seconds = seconds;
 }
 
-/* Sets the expected times of the released tasks from position 'first' on. */
-void gf_order_rank(struct gf_scheduler *sched, size_t first)
+static void add_tails(struct gf_scheduler *sched, size_t first_task, size_t first_edge)
 {
-    double known_sum = 0;
-    size_t known = 0;
+    uint32_t *parents_first = gf_alloc(sched->tasks.count - first_task, sizeof *parents_first);
 
-    for (uint32_t index = first; index < sched->tasks.count; index++) {
-        const struct task *task = &sched->tasks.items[index];
-
-        if (task->state == GF_TASK_PENDING)
-            estimate(sched, index);
-        known_sum += task->seconds;
-        known += task->seconds > 0;
-    }
-
-    /* Unknown tasks go after the estimated ones that are long, and before those that are short. */
-    float unknown_seconds = known ? (float)(known_sum / (double)known / 2) : 0;
-
-    for (size_t position = sched->tasks.count; position-- > first;) {
-        uint32_t index = sched->parents_first.items[position];
-        struct task *task = &sched->tasks.items[index];
+    for (size_t i = gf_toposort(sched->list, first_task, first_edge, parents_first, NULL, NULL);
+         i-- > 0;) {
+        struct task *task = &sched->tasks.items[parents_first[i]];
         float tail_seconds = 0;
 
         for (uint32_t at = task->first_link; at; at = sched->links.items[at - 1].next) {
@@ -64,10 +52,38 @@ void gf_order_rank(struct gf_scheduler *sched, size_t first)
 
             tail_seconds = GF_MAX(tail_seconds, child->path_seconds);
         }
-        task->path_seconds = tail_seconds + task->seconds;
-        if (task->seconds == 0 && spec_of(sched, index)->command)
-            task->path_seconds += unknown_seconds;
+        task->path_seconds += tail_seconds;
     }
+    free(parents_first);
+}
+
+/* Sets the expected times of the tasks from 'first_task' on, whose edges start at 'first_edge'. */
+void gf_order_rank(struct gf_scheduler *sched, size_t first_task, size_t first_edge)
+{
+    double known_sum = 0;
+    size_t known = 0;
+
+    for (uint32_t index = first_task; index < sched->tasks.count; index++) {
+        struct task *task = &sched->tasks.items[index];
+
+        if (task->state == GF_TASK_PENDING)
+            estimate(sched, index);
+        task->path_seconds = task->seconds;
+        known_sum += task->seconds;
+        known += task->seconds > 0;
+    }
+    if (!known)
+        return;
+
+    /* Unknown tasks go after the estimated ones that are long, and before those that are short. */
+    for (uint32_t index = first_task; index < sched->tasks.count; index++) {
+        struct task *task = &sched->tasks.items[index];
+
+        if (task->seconds == 0 && task->state == GF_TASK_PENDING && spec_of(sched, index)->command)
+            task->path_seconds = (float)(known_sum / (double)known / 2);
+    }
+    if (sched->links.count > first_edge)
+        add_tails(sched, first_task, first_edge);
 }
 
 /* Lets what finished tasks have taught change the order of those that wait. */
@@ -81,7 +97,7 @@ void gf_order_refresh(struct gf_scheduler *sched)
     sched->forecast_changed = false;
     sched->next_ranking_us = sched->now_us + (int64_t)affected * RANKING_PAUSE_PER_TASK_US;
     if (sched->links.count)
-        gf_order_rank(sched, 0);
+        gf_order_rank(sched, 0, 0);
     else
         for (size_t i = 0; i < sched->active_kinds.count; i++) {
             const struct kind *kind = sched->active_kinds.items[i];

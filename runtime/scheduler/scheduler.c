@@ -38,7 +38,7 @@ void gf_scheduler_destroy(struct gf_scheduler *sched)
 
     void *arrays[] = {
         sched->outbox.items,        sched->tasks.items,        sched->links.items,
-        sched->parents_first.items, sched->unpropagated.items, sched->nodes.items,
+        sched->profiles.items,      sched->unpropagated.items, sched->nodes.items,
         sched->cards.items,         sched->ranks.items,        sched->kinds.items,
         sched->active_kinds.items,  sched->leases.items,       sched->hungry_ranks.items,
         sched->troubled_cards.items};

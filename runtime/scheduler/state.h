@@ -15,12 +15,11 @@
 enum { AWAITS_RECORD = 1, AWAITS_CARD_VERDICT = 2 };
 
 struct task {
-    struct gf_profile past;
+    float past_seconds;  /* of its latest success; negative if none */
     float seconds;       /* expected; 0 when nothing is known */
     float path_seconds;  /* the same, up to the end of its longest chain of dependents */
     uint32_t first_link; /* to its dependents; links count from 1 */
     uint32_t open_parents;
-    uint32_t lease;     /* its entry in the lease table, from 1 */
     uint32_t victim_of; /* id of the card that may be to blame for its latest failure */
     uint16_t repeats_done;
     uint16_t failures;
@@ -114,7 +113,7 @@ struct handover {
     int64_t until_us; /* 0: unused */
 };
 
-struct entry {
+struct __attribute__((packed)) entry {
     uint64_t key; /* lower goes first */
     uint32_t task;
 };
@@ -176,7 +175,8 @@ struct gf_scheduler {
 
     GF_ARRAY(struct task) tasks;
     GF_ARRAY(struct link) links;
-    GF_ARRAY(uint32_t) parents_first; /* the released tasks */
+    GF_ARRAY(struct gf_profile) profiles; /* of each task; only automatic sharing needs them */
+    size_t released;
     GF_ARRAY(uint32_t) unpropagated;
     size_t unrecorded;
     struct handover handovers[8];
@@ -248,7 +248,7 @@ void gf_pack(struct gf_scheduler *sched);
 
 /* order.c */
 float gf_known_seconds(const struct gf_scheduler *sched, uint32_t task);
-void gf_order_rank(struct gf_scheduler *sched, size_t first);
+void gf_order_rank(struct gf_scheduler *sched, size_t first_task, size_t first_edge);
 void gf_order_refresh(struct gf_scheduler *sched);
 uint64_t gf_order_key(const struct gf_scheduler *sched, uint32_t task);
 bool gf_order_matters(const struct gf_scheduler *sched, uint32_t task);

@@ -102,8 +102,13 @@ void gf_graph_name(struct gf_graph *graph, const char *name, uint32_t line,
     } else if (owner >= 0) {
         gf_problem(problems, line, "the name '%s' is repeated: the run has such a task", name);
     } else {
-        graph->names.items[number].owner = graph->list.tasks.count - 1;
-        tasks[graph->list.tasks.count - 1].name = graph->names.items[number].text;
+        struct gf_task *task = &tasks[graph->list.tasks.count - 1];
+        struct gf_task_notes *notes = gf_arena_alloc(&graph->texts, sizeof *notes);
+
+        *notes = *task->notes;
+        notes->name = graph->names.items[number].text;
+        task->notes = notes;
+        graph->names.items[number].owner = task - tasks;
     }
 }
 
@@ -143,8 +148,8 @@ struct node {
 
 static void describe(struct gf_buffer *out, const struct gf_task *task)
 {
-    if (task->name)
-        gf_buffer_printf(out, "'%.100s'", task->name);
+    if (task->notes->name)
+        gf_buffer_printf(out, "'%.100s'", task->notes->name);
     else
         gf_buffer_printf(out, "the %s on line %u", task->command ? "task" : "barrier", task->line);
 }
@@ -226,7 +231,7 @@ void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_probl
 void gf_graph_undo(struct gf_graph *graph)
 {
     for (size_t i = graph->first_task; i < graph->list.tasks.count; i++) {
-        const char *name = graph->list.tasks.items[i].name;
+        const char *name = graph->list.tasks.items[i].notes->name;
 
         if (name)
             graph->names.items[gf_graph_number(graph, name)].owner = -1;

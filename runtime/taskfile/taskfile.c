@@ -106,6 +106,22 @@ static const struct known_options *know(struct gf_taskfile *file, struct gf_task
     return known;
 }
 
+static const struct gf_task_notes no_notes;
+
+static const struct gf_task_notes *keep_notes(struct gf_taskfile *file,
+                                              const struct gf_buffer *tags, int64_t estimate_us)
+{
+    if (!tags->length && !estimate_us)
+        return &no_notes;
+
+    struct gf_task_notes *notes = gf_arena_alloc(&file->arena, sizeof *notes);
+
+    *notes = (struct gf_task_notes){
+        .tags = tags->length ? gf_arena_copy(&file->arena, tags->data, tags->length) : NULL,
+        .estimate_us = estimate_us};
+    return notes;
+}
+
 static struct gf_task task_from(struct reader *reader, const struct gf_choices *choices,
                                 uint32_t line)
 {
@@ -116,8 +132,7 @@ static struct gf_task task_from(struct reader *reader, const struct gf_choices *
         gf_problem(&reader->problems, line, "%s", known->unfit);
     return (struct gf_task){
         .options = &known->options,
-        .tags = tags->length ? gf_arena_copy(&reader->file->arena, tags->data, tags->length) : NULL,
-        .estimate_us = choices->estimate_us,
+        .notes = keep_notes(reader->file, tags, choices->estimate_us),
         .source = reader->source,
     };
 }
@@ -148,8 +163,10 @@ static void note_barrier(struct reader *reader, enum gf_directive barrier, uint3
 static void add_barrier(struct reader *reader)
 {
     static const struct gf_task_options no_needs = {0};
-    struct gf_task barrier = {
-        .options = &no_needs, .line = reader->barrier_line, .source = reader->source};
+    struct gf_task barrier = {.options = &no_needs,
+                              .notes = &no_notes,
+                              .line = reader->barrier_line,
+                              .source = reader->source};
 
     barrier.key = gf_identity_of(&reader->file->identity, &barrier, NULL);
     gf_graph_add_barrier(&reader->file->graph, &barrier,

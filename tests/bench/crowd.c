@@ -69,7 +69,8 @@ static const void *next_due(struct queue *queue)
 
     size_t after = queue->offset;
 
-    if (!gf_message_next(&queue->messages, &after, &message) || *(const int64_t *)message.body > gf_monotonic_us())
+    if (!gf_message_next(&queue->messages, &after, &message) ||
+        *(const int64_t *)message.body > gf_monotonic_us())
         return NULL;
     queue->offset = after;
     return message.body;
@@ -79,9 +80,11 @@ static void post(struct queue *queue, int rank, const void *bytes, size_t size)
 {
     _Alignas(struct parcel) char room[sizeof(struct parcel) + GF_PACKET_BYTES];
 
-    memcpy(room, &(struct parcel){gf_monotonic_us() + LATENCY_US, rank, (int)size}, sizeof(struct parcel));
+    memcpy(room, &(struct parcel){gf_monotonic_us() + LATENCY_US, rank, (int)size},
+           sizeof(struct parcel));
     memcpy(room + sizeof(struct parcel), bytes, size);
-    gf_message_put(&queue->messages, &(struct gf_message){.body = room, .body_size = sizeof(struct parcel) + size});
+    gf_message_put(&queue->messages,
+                   &(struct gf_message){.body = room, .body_size = sizeof(struct parcel) + size});
 }
 
 int gf_network_rank(const struct gf_network *network)
@@ -177,7 +180,7 @@ static void hear(struct gf_network *network, int rank, const struct gf_message *
 
     if (message->type == GF_WELCOME) {
         network->cards += gf_set_count(&((const struct gf_welcome *)message->body)->owned_slots);
-        tell(network, rank, GF_MESSAGE(GF_READY, &(struct gf_set){0}, NULL));
+        tell(network, rank, GF_MESSAGE(GF_READY, &(struct gf_set){{0}}, NULL));
     } else if (message->type == GF_START) {
         start(network, rank, *lease);
     } else if (message->type == GF_LEASE) {
@@ -224,7 +227,8 @@ static bool run_ranks(struct gf_network *network)
         struct gf_buffer *out = &network->ranks[network->talkers.items[i]].out;
 
         for (size_t at = 0; at < out->length; at += GF_PACKET_BYTES)
-            post(&network->to_master, network->talkers.items[i], out->data + at, GF_MIN(out->length - at, GF_PACKET_BYTES));
+            post(&network->to_master, network->talkers.items[i], out->data + at,
+                 GF_MIN(out->length - at, GF_PACKET_BYTES));
         gf_buffer_clear(out);
     }
     network->talkers.count = 0;

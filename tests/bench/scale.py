@@ -34,7 +34,8 @@ def write_host():
             place("Core", i, 1 << i, nodes, place("PU", i, 1 << i, nodes))
             for i in range(16 * n, 16 * n + 16)
         ]
-        card = '<object type="PCIDev" pci_busid="0000:{}0:00.0" pci_type="0302 [10de:20b0] [10de:0000] a1"/>'
+        kind = 'type="PCIDev" pci_type="0302 [10de:20b0] [10de:0000] a1"'
+        card = f'<object {kind} pci_busid="0000:{{}}0:00.0"/>'
         inside = [
             place("NUMANode", n, cpus, nodes),
             *cores,

@@ -46,7 +46,7 @@ def uneven():
                 spans.append(span(latest_attempts()) / bound)
             show(
                 f"{slots} slots{' on two ranks' * (slots == 16)}, {name}, bound {bound:.2f} s",
-                f"{spans[0]:.3f}, then {spans[1]:.3f}; the whole command {whole.seconds / bound:.3f}",
+                f"{spans[0]:.3f}, then {spans[1]:.3f}; start to exit {whole.seconds / bound:.3f}",
             )
 
 

@@ -29,7 +29,7 @@ def cluster(gpus=2, conf="", cgroup_conf=""):
 
 
 class Job:
-    """A batch script in a farm's folder. It prints to job.out, and leaves its status in 'status'."""
+    """A batch script in a farm's folder, which prints to job.out."""
 
     def __init__(self, farm, command, header="--exclusive -N2 --gres=gpu:2"):
         self.farm = farm

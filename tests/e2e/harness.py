@@ -12,6 +12,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUFARM_BUILD", ROOT / "build")).resolve()
 MPI_HELLO = BUILD / "tests/tools/mpi-hello"
+SLOW_DISK = BUILD / "tests/tools/slow-disk.so"
 PATIENCE = 90
 
 # What a surrounding job, launcher or farm would otherwise leak into the tests.

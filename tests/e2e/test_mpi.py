@@ -6,10 +6,9 @@ import time
 
 import pytest
 import standins
-from harness import BUILD, MPI_HELLO, is_alive, rank_of, wait_for
+from harness import MPI_HELLO, SLOW_DISK, is_alive, rank_of, wait_for
 
 pytestmark = pytest.mark.mpi
-SLOW_DISK = BUILD / "tests/tools/slow-disk.so"
 
 
 def mpirun(ranks, *options):

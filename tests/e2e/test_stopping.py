@@ -7,7 +7,10 @@ from pathlib import Path
 import pytest
 from harness import is_alive, parent_of, wait_for
 
-CHECKPOINTS = "trap 'echo term >> got; sleep 0.3; touch saved; exit 0' TERM; echo $$ >> pids; test -e again || { sleep 100 & wait; }"
+CHECKPOINTS = (
+    "trap 'echo term >> got; sleep 0.3; touch saved; exit 0' TERM; "
+    "test -e again || { sleep 100 & echo $$ >> pids; wait; }"
+)
 STUBBORN = "trap '' TERM; echo $$ >> pids; sleep 100"
 DAEMON = "setsid env -i sh -c 'trap \"\" TERM; echo $$ >> pids; exec sleep 100' &"
 

@@ -25,8 +25,8 @@ static void check_list(const struct gf_taskfile *file)
         const struct gf_task *task = &list->tasks.items[i];
 
         assert(task->options && task->line && (!task->command || *task->command));
-        assert(!task->name || gf_taskfile_find(file, task->name) == (int64_t)i);
-        assert(!task->tags || task->tags[strlen(task->tags) - 1] == '\n');
+        assert(!task->notes->name || gf_taskfile_find(file, task->notes->name) == (int64_t)i);
+        assert(!task->notes->tags || task->notes->tags[strlen(task->notes->tags) - 1] == '\n');
         assert(!gf_map_get(&keys, task->key));
         gf_map_put(&keys, task->key, 1);
     }

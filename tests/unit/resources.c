@@ -43,7 +43,8 @@ START_TEST(no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency)
             double seconds = sim_random(sim);
 
             sim_add(sim, "./work", seconds, any_options(sim));
-            sim->list.tasks.items[task].estimate_us = seed % 4 ? 0 : (int64_t)(seconds * GF_SECOND);
+            if (seed % 4 == 0)
+                sim_estimate(sim, task);
             if (task && sim_random(sim) < 0.3)
                 sim_after(sim, task, (uint32_t)(sim_random(sim) * task), false);
         }
@@ -86,7 +87,7 @@ START_TEST(short_tasks_fill_the_wait_for_a_wide_one)
 
     for (size_t i = 0; i < GF_COUNT(seconds); i++) {
         sim_add(sim, "./work", seconds[i], asking(i == 1 ? 4 : 1, GF_WHOLE_CARD, 0));
-        sim->list.tasks.items[i].estimate_us = (int64_t)seconds[i] * GF_SECOND;
+        sim_estimate(sim, i);
     }
     sim->policy.longest_first = false;
     sim_run(sim);

@@ -133,10 +133,20 @@ uint32_t sim_add(struct sim *sim, const char *command, double seconds,
     *kept = options;
     if (command)
         command = gf_arena_copy(&sim->internals->arena, command, strlen(command));
-    GF_PUSH(sim->list.tasks, (struct gf_task){.command = command, .options = kept});
+    GF_PUSH(sim->list.tasks, (struct gf_task){.command = command,
+                                              .options = kept,
+                                              .notes = make(sim, 1, sizeof(struct gf_task_notes))});
     GF_PUSH(sim->tasks, (struct sim_task){.seconds = seconds, .past = GF_NO_PAST});
     sim->internals->unstarted += command != NULL;
     return sim->tasks.count - 1;
+}
+
+void sim_estimate(struct sim *sim, uint32_t task)
+{
+    struct gf_task_notes *notes = make(sim, 1, sizeof *notes);
+
+    notes->estimate_us = (int64_t)(sim->tasks.items[task].seconds * GF_SECOND);
+    sim->list.tasks.items[task].notes = notes;
 }
 
 void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any)

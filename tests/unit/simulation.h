@@ -81,6 +81,9 @@ double sim_random(struct sim *sim);
 /* Returns the task's index. A NULL command makes a barrier. */
 uint32_t sim_add(struct sim *sim, const char *command, double seconds,
                  struct gf_task_options options);
+
+/* Gives a task its true duration as an estimate. */
+void sim_estimate(struct sim *sim, uint32_t task);
 void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any);
 
 /* Has the master apply an event at some time. Losing a rank also cuts it off beforehand. */

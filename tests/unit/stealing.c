@@ -186,7 +186,7 @@ static uint32_t add_estimated(struct sim *sim, double seconds)
 {
     uint32_t task = add(sim, seconds);
 
-    sim->list.tasks.items[task].estimate_us = (int64_t)(seconds * GF_SECOND);
+    sim_estimate(sim, task);
     return task;
 }
 

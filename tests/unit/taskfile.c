@@ -90,13 +90,14 @@ START_TEST(options_reach_their_tasks)
     const struct gf_task_options *b = tasks[1].options, *c = tasks[2].options;
 
     ck_assert(tasks[0].options->gpus == 1 && !tasks[0].options->gpus_given);
-    ck_assert(!tasks[0].options->timeout_us && !tasks[0].estimate_us && !tasks[0].name);
+    ck_assert(!tasks[0].options->timeout_us && !tasks[0].notes->estimate_us &&
+              !tasks[0].notes->name);
     ck_assert(b->gpus == 4 && b->gpus_given && b->cores == 24 && b->priority == -2 && b->cold);
     ck_assert(b->timeout_us == 0 && b->retries == 3);
     ck_assert(c->timeout_us == 7200 * GF_SECOND && c->gpus == 1 && c->cores == 2 && !c->cold);
-    ck_assert_int_eq(tasks[2].estimate_us, 3 * GF_SECOND);
+    ck_assert_int_eq(tasks[2].notes->estimate_us, 3 * GF_SECOND);
     ck_assert_ptr_eq(c, tasks[3].options);
-    ck_assert_str_eq(tasks[1].name, "b");
+    ck_assert_str_eq(tasks[1].notes->name, "b");
     ck_assert_int_eq(gf_taskfile_find(file, "b"), 1);
     ck_assert_int_eq(gf_taskfile_find(file, "c"), -1);
 }
@@ -141,9 +142,9 @@ START_TEST(values_can_hold_anything)
 
     ck_assert_str_eq(tasks[0].options->gpu_model, "RTX 4090");
     ck_assert_str_eq(tasks[0].options->dir, "/home/u/x");
-    ck_assert_str_eq(tasks[0].tags, "a=1\nab=(3,4)\nb=x\n");
+    ck_assert_str_eq(tasks[0].notes->tags, "a=1\nab=(3,4)\nb=x\n");
     ck_assert_str_eq(tasks[1].options->dir, "a \"b\"\n$\xe9");
-    ck_assert_str_eq(tasks[1].tags, "ab=(3,4)\nb=x\na=it's\nc d=#=\\n\n");
+    ck_assert_str_eq(tasks[1].notes->tags, "ab=(3,4)\nb=x\na=it's\nc d=#=\\n\n");
     ck_assert(!tasks[2].options->dir && !tasks[2].options->gpu_model);
 }
 
