@@ -19,7 +19,6 @@ struct gf_task_options;
 #define GF_PER_GPU_AUTO 0
 #define GF_MAX_REPEATS 10000
 
-/* The master's own rank. Its cards wait for no message, so it is leased nothing ahead of time. */
 #define GF_MASTER_RANK 0
 
 struct gf_policy {

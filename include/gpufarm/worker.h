@@ -24,13 +24,16 @@ enum gf_worker_message_type {
     GF_WORKER_ENVIRONMENT, /* body: "NAME=value" strings, each terminated */
     GF_WORKER_PLACE,       /* gf_worker_place, and GF_PLACE_* texts */
     GF_WORKER_RUN,         /* gf_order, and its texts up to the name */
-    GF_WORKER_STOP,        /* gf_worker_stop */
-    GF_WORKER_EXPIRY,      /* int64_t: when to kill the task, unless a later time arrives first */
+    GF_WORKER_NEXT,   /* the same, to run at once if the current task succeeds; ignored when idle */
+    GF_WORKER_RECALL, /* uint64_t: the next task's lease, to give back unless it has started */
+    GF_WORKER_STOP,   /* gf_worker_stop */
+    GF_WORKER_EXPIRY, /* int64_t: when to kill the task, unless a later time arrives first */
 
     /* To the agent. */
-    GF_WORKER_ENDED,   /* as GF_ENDED */
-    GF_WORKER_TROUBLE, /* a text */
-    GF_WORKER_GONE,    /* bool, from the guard: whether it could end every process */
+    GF_WORKER_ENDED,    /* as GF_ENDED; without a successor, any next task has been dropped */
+    GF_WORKER_RETURNED, /* uint64_t: a recalled lease */
+    GF_WORKER_TROUBLE,  /* a text */
+    GF_WORKER_GONE,     /* bool, from the guard: whether it could end every process */
 };
 
 struct gf_worker_place {
@@ -44,6 +47,7 @@ struct gf_worker_place {
 enum { GF_PLACE_RUN_DIR, GF_PLACE_HOST };
 
 struct gf_worker_stop {
+    uint64_t lease; /* 0: whichever is running */
     enum gf_outcome outcome;
     int64_t grace_us;
 };

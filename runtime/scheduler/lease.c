@@ -93,7 +93,7 @@ static void leave_backlog(struct gf_scheduler *sched, struct lease *lease)
     struct rank *rank = rank_of(sched, lease);
 
     rank->waiting--;
-    if (!rank->hungry && lease->public.placement.rank != GF_MASTER_RANK) {
+    if (!rank->hungry) {
         rank->hungry = true;
         GF_PUSH(sched->hungry_ranks, lease->public.placement.rank);
     }

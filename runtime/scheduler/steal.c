@@ -7,6 +7,7 @@
 /* A backlog holds this much work for each running task, which outlasts a round trip. */
 #define BACKLOG_SECONDS 0.02
 #define MAX_BACKLOG_DEPTH 64
+#define TINY_SECONDS 0.005
 
 #define MIN_OVERTAKEN_US (200 * GF_MILLISECOND)
 
@@ -52,6 +53,15 @@ bool gf_steal(struct gf_scheduler *sched)
     return true;
 }
 
+/* The master's own cards wait only microseconds for it. That counts when tasks are very short, and
+ * otherwise they may as well have the exact order. */
+static bool needs_backlog(const struct gf_scheduler *sched, int rank)
+{
+    return rank != GF_MASTER_RANK ||
+           (sched->recent_seconds >= 0 && sched->recent_seconds < TINY_SECONDS &&
+            !sched->links.count && !has_one_slot(sched));
+}
+
 static int backlog_depth(const struct gf_scheduler *sched)
 {
     if (sched->recent_seconds < 0)
@@ -81,7 +91,7 @@ bool gf_lease_ahead(struct gf_scheduler *sched)
     while (kind && sched->hungry_taken < sched->hungry_ranks.count) {
         int number = sched->hungry_ranks.items[sched->hungry_taken++];
         struct rank *rank = &sched->ranks.items[number];
-        int room = rank->kind == kind->number && !rank->lost
+        int room = rank->kind == kind->number && !rank->lost && needs_backlog(sched, number)
                        ? rank->running * backlog_depth(sched) - rank->waiting
                        : 0;
 

@@ -5,6 +5,7 @@ import os
 import statistics
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import peers
@@ -28,6 +29,11 @@ from measure import (
 
 FLOOR = BUILD / "tests/bench/floor"
 TASKS = 6000
+PEER_TASKS = {
+    "GNU parallel": 1000,
+    "HyperQueue": 2000,
+    "disBatch": 12,
+}  # disBatch looks at a task once a second
 COMPOUND = "cd . && /bin/true"
 WORK = {
     "/bin/true": "/bin/true",
@@ -36,27 +42,37 @@ WORK = {
 }
 
 
-def peer_seconds(command, shell):
-    result = cost(command, env={"SHELL": shell, "PARALLEL_SHELL": shell})
+def peer_rate(name, command, line):
+    count = PEER_TASKS.get(name, TASKS // 2)
+    shell = "/bin/bash" if line == COMPOUND else "/bin/sh"
+    write([line] * count)
+    result = cost(command(2), env={"SHELL": shell, "PARALLEL_SHELL": shell})
     _, reported, own = result.output.partition("own seconds: ")
-    return float(own.split()[0]) if reported else result.seconds
+    return count / (float(own.split()[0]) if reported else result.seconds)
+
+
+def own_rate(line):
+    write([line] * TASKS)
+    return TASKS / first_pass().seconds
+
+
+def floor_rate(line):
+    return TASKS / cost(f"{FLOOR} 2 {TASKS} {WORK[line]}").seconds
 
 
 def rates():
     """tasks per second on two slots, and gpufarm's rate as a multiple"""
-    for line, bare in WORK.items():
-        write([line] * TASKS)
-        shell = "/bin/bash" if line == COMPOUND else "/bin/sh"
+    for line in WORK:
         contestants = {
-            "gpufarm": lambda: first_pass().seconds,
-            "bare posix_spawn loop": lambda bare=bare: cost(f"{FLOOR} 2 {TASKS} {bare}").seconds,
+            "gpufarm": partial(own_rate, line),
+            "bare posix_spawn loop": partial(floor_rate, line),
         }
         for name, command in peers.installed().items():
-            contestants[name] = lambda c=command, shell=shell: peer_seconds(c(2), shell)
-        seconds = medians(contestants)
+            contestants[name] = partial(peer_rate, name, command, line)
+        found = medians(contestants)
         print(line)
-        for name, taken in seconds.items():
-            show(name, f"{TASKS / taken:6.0f}  {taken / seconds['gpufarm']:5.2f}x")
+        for name, rate in found.items():
+            show(name, f"{rate:6.0f}  {found['gpufarm'] / rate:7.2f}x")
 
 
 def ranks():

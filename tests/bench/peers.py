@@ -4,9 +4,12 @@ Those that start a server do so in a network namespace with only a loopback inte
 """
 
 import importlib.util
+import multiprocessing
 import shlex
 import shutil
+import signal
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -48,21 +51,34 @@ def installed():
     return {name: command for name, command in peers.items() if command}
 
 
+def serve_hyperqueue(slots, folder, ready):
+    """In a small process of its own, since its worker forks that for every task."""
+    from hyperqueue.cluster import LocalCluster, WorkerConfig
+
+    with LocalCluster(Path(folder), WorkerConfig(cores=slots)):
+        ready.set()
+        signal.pause()
+
+
 def run_hyperqueue(slots):
     """No shell unless a line needs one, and no output files unless it names one."""
-    from hyperqueue import Job
-    from hyperqueue.cluster import LocalCluster, WorkerConfig
+    folder, ready = tempfile.mkdtemp(dir="."), multiprocessing.Event()
+    multiprocessing.Process(
+        target=serve_hyperqueue, args=(slots, folder, ready), daemon=True
+    ).start()
+    ready.wait()
+
+    from hyperqueue import Client, Job
 
     job = Job()
     for line in Path("tasks.txt").read_text().splitlines():
         command, _, stdout = line.partition(" > ")
         words = ["bash", "-c", line] if "&&" in line else shlex.split(command)
         job.program(words, stdout=stdout or None, stderr=None)
-    with LocalCluster(worker_config=WorkerConfig(cores=slots)) as cluster:
-        client = cluster.client()
-        start = time.perf_counter()
-        client.wait_for_jobs([client.submit(job)])
-        print(f"\nown seconds: {time.perf_counter() - start}")
+    client = Client(folder)
+    start = time.perf_counter()
+    client.wait_for_jobs([client.submit(job)])
+    print(f"\nown seconds: {time.perf_counter() - start}")
 
 
 if __name__ == "__main__":

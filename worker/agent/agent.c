@@ -81,7 +81,7 @@ void gf_agent_tell(struct gf_agent *agent, const struct gf_message *message)
 static void stop_starting(struct gf_agent *agent)
 {
     agent->stopping = true;
-    gf_backlog_return(agent, 0);
+    gf_agent_recall(agent, 0);
 }
 
 void gf_agent_complain(struct gf_agent *agent, const char *text)
@@ -94,8 +94,7 @@ static void stop(struct gf_agent *agent, int64_t grace_us)
 {
     stop_starting(agent);
     gf_warming_return(agent, 0);
-    for (size_t i = 0; i < agent->workers.count; i++)
-        gf_agent_stop_task(agent->workers.items[i], GF_OUTCOME_INTERRUPTED, grace_us);
+    gf_agent_stop_tasks(agent, (struct gf_worker_stop){0, GF_OUTCOME_INTERRUPTED, grace_us});
 }
 
 void gf_agent_signal(struct gf_agent *agent, int signal_number)
@@ -137,7 +136,7 @@ static void settle_in(struct gf_agent *agent, const struct gf_message *message)
     agent->run_dir = gf_strdup(message->texts[GF_WELCOME_RUN_DIR]);
     agent->host = gf_strdup(message->texts[GF_WELCOME_HOST]);
     gf_env_export(&agent->env, "GPUFARM_RUN_DIR", agent->run_dir);
-    gf_env_export(&agent->env, GF_SESSION_VARIABLE, message->texts[GF_WELCOME_TOKEN]);
+    gf_env_set(&agent->env, GF_SESSION_VARIABLE, message->texts[GF_WELCOME_TOKEN]);
     sweep_dead_sessions(agent, message->texts[GF_WELCOME_DEAD_TOKENS]);
     gf_cards_start(agent, message->texts[GF_WELCOME_TOKEN]);
     if (is_remote(agent))
@@ -162,12 +161,10 @@ static void hear_echo(struct gf_agent *agent, int64_t pulse_us)
 
 static void cancel(struct gf_agent *agent, uint64_t lease)
 {
-    gf_backlog_return(agent, lease);
+    gf_agent_recall(agent, lease);
     gf_warming_return(agent, lease);
-    for (size_t i = 0; i < agent->workers.count; i++)
-        if (agent->workers.items[i]->order.lease == lease)
-            gf_agent_stop_task(agent->workers.items[i], GF_OUTCOME_CANCELLED,
-                               agent->terms->grace_us);
+    gf_agent_stop_tasks(
+        agent, (struct gf_worker_stop){lease, GF_OUTCOME_CANCELLED, agent->terms->grace_us});
 }
 
 /* Each worker finishes its logs and leaves, and that closes its socket. */
@@ -194,10 +191,10 @@ void gf_agent_receive(struct gf_agent *agent, const struct gf_message *message)
     case GF_LEASE:
         gf_backlog_add(agent, message);
         if (agent->stopping)
-            gf_backlog_return(agent, 0);
+            gf_agent_recall(agent, 0);
         break;
     case GF_RECALL:
-        gf_backlog_return(agent, *(const uint64_t *)message->body);
+        gf_agent_recall(agent, *(const uint64_t *)message->body);
         break;
     case GF_CANCEL:
         cancel(agent, *(const uint64_t *)message->body);
@@ -248,6 +245,8 @@ unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us)
     if (agent->finishing && !agent->workers.count && !agent->said_bye)
         due_us = before_us;
     timeout_us = GF_MAX(GF_MIN(timeout_us, due_us - before_us), 0);
+
+    gf_agent_feed(agent);
 
     unsigned tags = gf_workers_poll(agent, timeout_us);
     int64_t now_us = gf_monotonic_us();

@@ -43,8 +43,8 @@ bool gf_backlog_take(struct gf_agent *agent, uint32_t kind, struct gf_order *ord
     return false;
 }
 
-/* A lease of 0 returns them all. One that is not here has started, as the master will hear. */
-void gf_backlog_return(struct gf_agent *agent, uint64_t lease)
+/* A lease of 0 returns them all. True if one was asked for, and found. */
+bool gf_backlog_return(struct gf_agent *agent, uint64_t lease)
 {
     struct gf_message message;
 
@@ -53,7 +53,8 @@ void gf_backlog_return(struct gf_agent *agent, uint64_t lease)
             gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &order_in(&message)->lease, NULL));
             order_in(&message)->lease = 0;
             if (lease)
-                return;
+                return true;
         }
     }
+    return false;
 }

@@ -39,6 +39,7 @@ struct worker {
 
     struct gf_order order; /* its lease is 0 while the worker is idle */
     char *cold_reason;     /* or NULL */
+    struct gf_order next;  /* given to it ahead of time, unless its lease is 0 */
     int64_t start_us;
     bool announced;
     struct gf_watch *watch;
@@ -106,13 +107,16 @@ void gf_agent_ended(struct gf_agent *agent, struct worker *worker,
                     const struct gf_message *message);
 void gf_agent_lost(struct gf_agent *agent, struct worker *worker);
 void gf_agent_announce(struct gf_agent *agent, int64_t now_us);
-void gf_agent_stop_task(struct worker *worker, enum gf_outcome outcome, int64_t grace_us);
+void gf_agent_feed(struct gf_agent *agent);
+void gf_agent_recall(struct gf_agent *agent, uint64_t lease);
+void gf_agent_returned(struct gf_agent *agent, struct worker *worker);
+void gf_agent_stop_tasks(struct gf_agent *agent, struct gf_worker_stop stop);
 
 /* backlog.c */
 void gf_backlog_add(struct gf_agent *agent, const struct gf_message *order);
 bool gf_backlog_take(struct gf_agent *agent, uint32_t kind, struct gf_order *order,
                      struct gf_message *message);
-void gf_backlog_return(struct gf_agent *agent, uint64_t lease);
+bool gf_backlog_return(struct gf_agent *agent, uint64_t lease);
 
 /* workers.c */
 struct worker *gf_workers_find(struct gf_agent *agent, const struct gf_message *order);

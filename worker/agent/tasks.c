@@ -12,21 +12,69 @@ static bool may_start(const struct gf_agent *agent)
            (agent->expiry_us == GF_NEVER || gf_monotonic_us() < agent->expiry_us);
 }
 
-static void run(struct gf_agent *agent, struct worker *worker, const struct gf_message *message)
+static void send_order(struct worker *worker, int type, const struct gf_message *order)
 {
-    const char *const *texts = message->texts;
+    gf_workers_send(
+        worker, &(struct gf_message){type,
+                                     order->body,
+                                     sizeof(struct gf_order),
+                                     {order->texts[GF_ORDER_COMMAND], order->texts[GF_ORDER_DIR],
+                                      order->texts[GF_ORDER_NAME]}});
+}
 
-    worker->order = *(const struct gf_order *)message->body;
+static void note_start(struct gf_agent *agent, struct worker *worker, const struct gf_order *order)
+{
+    worker->order = *order;
     worker->start_us = gf_monotonic_us();
     worker->announced = false;
-    gf_workers_renew(agent, worker);
-    gf_workers_send(worker, GF_MESSAGE(GF_WORKER_RUN, &worker->order, texts[GF_ORDER_COMMAND],
-                                       texts[GF_ORDER_DIR], texts[GF_ORDER_NAME]));
     if (!gf_set_is_empty(&worker->place.devices))
         worker->watch = gf_telemetry_watch(agent->telemetry, &worker->place.devices, worker->guard,
                                            worker->start_us);
     agent->announce_us =
         GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? GF_BRISK_US : 0));
+}
+
+static void run(struct gf_agent *agent, struct worker *worker, const struct gf_message *order)
+{
+    gf_workers_renew(agent, worker);
+    send_order(worker, GF_WORKER_RUN, order);
+    note_start(agent, worker, order->body);
+}
+
+/* Between very short tasks even a word with this process is a noticeable wait, so each worker is
+ * given its next task ahead of time. */
+void gf_agent_feed(struct gf_agent *agent)
+{
+    struct gf_message message;
+
+    for (size_t i = 0; i < agent->workers.count && agent->brisk && !agent->warming; i++) {
+        struct worker *worker = agent->workers.items[i];
+
+        if (worker->order.lease && !worker->next.lease && !agent->stopping &&
+            gf_backlog_take(agent, worker->order.kind, &worker->next, &message))
+            send_order(worker, GF_WORKER_NEXT, &message);
+    }
+}
+
+/* A lease of 0 recalls them all. One that is not given back has started, as the master will hear.
+ */
+void gf_agent_recall(struct gf_agent *agent, uint64_t lease)
+{
+    if (gf_backlog_return(agent, lease))
+        return;
+    for (size_t i = 0; i < agent->workers.count; i++) {
+        struct worker *worker = agent->workers.items[i];
+
+        if (worker->next.lease && (!lease || worker->next.lease == lease))
+            gf_workers_send(worker, GF_MESSAGE(GF_WORKER_RECALL, &worker->next.lease, NULL));
+    }
+}
+
+void gf_agent_returned(struct gf_agent *agent, struct worker *worker)
+{
+    if (worker->next.lease)
+        gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &worker->next.lease, NULL));
+    worker->next.lease = 0;
 }
 
 static void give_back(struct gf_agent *agent, const struct gf_message *message)
@@ -100,9 +148,15 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
     worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
     agent->brisk = ended->wall_us < GF_BRISK_US;
 
+    if (ended->successor) {
+        note_start(agent, worker, &worker->next);
+        worker->next.lease = 0;
+    }
+    gf_agent_returned(agent, worker);
+
     /* After anything but a success the master decides, since the card may be at fault. */
-    if (ended->outcome == GF_OUTCOME_DONE && !worker->unkillable && may_start(agent) &&
-        gf_backlog_take(agent, worker->order.kind, &order, &next)) {
+    if (!ended->successor && ended->outcome == GF_OUTCOME_DONE && !worker->unkillable &&
+        may_start(agent) && gf_backlog_take(agent, worker->order.kind, &order, &next)) {
         ended->successor = order.lease;
         if (!agent->warming)
             run(agent, worker, &next);
@@ -154,10 +208,13 @@ void gf_agent_announce(struct gf_agent *agent, int64_t now_us)
     }
 }
 
-void gf_agent_stop_task(struct worker *worker, enum gf_outcome outcome, int64_t grace_us)
+void gf_agent_stop_tasks(struct gf_agent *agent, struct gf_worker_stop stop)
 {
-    struct gf_worker_stop stop = {outcome, grace_us};
+    for (size_t i = 0; i < agent->workers.count; i++) {
+        struct worker *worker = agent->workers.items[i];
 
-    if (worker->order.lease)
-        gf_workers_send(worker, GF_MESSAGE(GF_WORKER_STOP, &stop, NULL));
+        if (worker->order.lease &&
+            (!stop.lease || stop.lease == worker->order.lease || stop.lease == worker->next.lease))
+            gf_workers_send(worker, GF_MESSAGE(GF_WORKER_STOP, &stop, NULL));
+    }
 }

@@ -136,6 +136,8 @@ static bool listen_to(struct gf_agent *agent, struct worker *worker)
     while (gf_message_next(&worker->in, &offset, &message)) {
         if (message.type == GF_WORKER_ENDED) {
             gf_agent_ended(agent, worker, &message);
+        } else if (message.type == GF_WORKER_RETURNED) {
+            gf_agent_returned(agent, worker);
         } else if (message.type == GF_WORKER_TROUBLE) {
             gf_agent_complain(agent, message.texts[0]);
         } else {

@@ -61,6 +61,17 @@ static void set_place(struct worker *worker, const struct gf_message *message)
         gf_worker_complain(worker, &err);
 }
 
+static void give_back(struct worker *worker, uint64_t lease)
+{
+    struct gf_message next;
+
+    if (gf_message_next(&worker->next, &(size_t){0}, &next) &&
+        ((const struct gf_order *)next.body)->lease == lease) {
+        gf_buffer_clear(&worker->next);
+        gf_worker_tell(worker, GF_MESSAGE(GF_WORKER_RETURNED, &lease, NULL));
+    }
+}
+
 static void obey(struct worker *worker, const struct gf_message *message)
 {
     const struct gf_worker_stop *stop = message->body;
@@ -71,7 +82,12 @@ static void obey(struct worker *worker, const struct gf_message *message)
         set_place(worker, message);
     else if (message->type == GF_WORKER_RUN)
         gf_task_begin(worker, message);
-    else if (message->type == GF_WORKER_STOP && worker->task.leader)
+    else if (message->type == GF_WORKER_NEXT && worker->task.leader)
+        gf_message_put(&worker->next, message);
+    else if (message->type == GF_WORKER_RECALL)
+        give_back(worker, *(const uint64_t *)message->body);
+    else if (message->type == GF_WORKER_STOP && worker->task.leader &&
+             (!stop->lease || stop->lease == worker->task.order.lease))
         gf_task_stop(worker, stop->outcome, stop->grace_us);
     else if (message->type == GF_WORKER_EXPIRY)
         worker->expiry_us = *(const int64_t *)message->body;
@@ -171,10 +187,10 @@ static void serve_once(struct worker *worker, int signal_fd)
         worker->expiry_us = GF_MAX(worker->expiry_us, now_us + GF_FROZEN_US);
 
     /* In this order, a task that ended before it was told to stop keeps its own outcome. */
+    if (fds[1].revents)
+        gf_task_take_output(worker);
     if (fds[0].revents)
         read_signals(worker, signal_fd, now_us);
-    if (fds[1].revents && worker->task.leader)
-        gf_task_take_output(worker);
     if (fds[2].revents)
         read_orders(worker);
 }

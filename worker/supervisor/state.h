@@ -52,6 +52,7 @@ struct worker {
     struct gf_symptoms symptoms;
     struct hasher hasher;
     struct task task;
+    struct gf_buffer next; /* a GF_WORKER_NEXT message, or empty */
     struct gf_buffer scratch;
     struct gf_buffer in, out;
 };

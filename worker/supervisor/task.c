@@ -142,7 +142,18 @@ static void finish(struct worker *worker)
     else if (hasher->paths.length)
         hash_scripts(hasher);
     hasher->started = false;
+
+    struct gf_message next;
+    bool chained = task->result.outcome == GF_OUTCOME_DONE && !worker->leaving &&
+                   gf_monotonic_us() < worker->expiry_us &&
+                   gf_message_next(&worker->next, &(size_t){0}, &next);
+
+    if (chained)
+        task->result.successor = ((const struct gf_order *)next.body)->lease;
     report(worker);
+    if (chained)
+        gf_task_begin(worker, &next);
+    gf_buffer_clear(&worker->next);
 }
 
 static void add_usage(struct gf_usage *usage, const struct rusage *more)
