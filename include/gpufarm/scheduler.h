@@ -73,7 +73,7 @@ struct gf_lease {
     uint64_t serial; /* counts leases from 1 */
     uint32_t task;   /* index in the list */
     uint32_t repeat;
-    uint32_t kind; /* tasks of one kind can take each other's place */
+    uint32_t kind; /* tasks of one kind, other than 0, can take each other's place */
     enum {
         GF_LEASE_FREE,
         GF_LEASE_WAITING, /* in its rank's backlog: of the placement, only the rank is known */

@@ -15,6 +15,7 @@ struct attempt {
     struct kind *kind;
     size_t outranked_by; /* this many of the active kinds come first, and have holds */
     struct gf_appetite appetite;
+    bool last_resort; /* even the card that it failed on will do */
 };
 
 /* The first hopeful node from 'first' on, or -1. */
@@ -56,7 +57,7 @@ static bool make_offer(const struct attempt *attempt, int node, int64_t end_us, 
             withheld = true;
         }
     }
-    if (kind->need.avoided_card && sched->now_us < kind->avoid_until_us) {
+    if (kind->need.avoided_card && !attempt->last_resort) {
         const struct card *avoided = sched->cards.items[kind->need.avoided_card - 1];
 
         if (avoided->node == node) {
@@ -150,7 +151,7 @@ static ptrdiff_t backfill(struct attempt *attempt, struct claim *claim)
 static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind, uint32_t task,
                                   size_t outranked_by)
 {
-    struct attempt attempt = {sched, kind, GF_MIN(outranked_by, MAX_HOLDS), {.ways = 1}};
+    struct attempt attempt = {sched, kind, GF_MIN(outranked_by, MAX_HOLDS), {.ways = 1}, false};
 
     if (kind->need.automatic && next_hopeful(sched, kind, 0) >= 0)
         attempt.appetite = gf_forecast_appetite(sched->forecast, spec_of(sched, task)->command,
@@ -158,30 +159,45 @@ static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind,
     return attempt;
 }
 
+static bool try_kind(struct gf_scheduler *sched, size_t index, bool last_resort)
+{
+    struct kind *kind = sched->active_kinds.items[index];
+    struct attempt attempt = attempt_for(sched, kind, kind->heap.items[0].task, index);
+    struct claim claim;
+
+    attempt.last_resort = last_resort;
+
+    ptrdiff_t position = find_place(&attempt, &claim) ? 0 : backfill(&attempt, &claim);
+
+    if (position < 0)
+        return false;
+
+    struct lease *lease = gf_lease_grant(sched, kind, position, claim.placement.rank);
+
+    kind->cursor = claim.placement.node;
+    kind->hold.node = -1;
+    gf_lease_run(sched, lease, &claim);
+    announce(sched, (struct gf_decision){.type = GF_DECISION_START, .lease = lease->public.number});
+    return true;
+}
+
 /* The active kinds must be sorted. */
 bool gf_dispatch(struct gf_scheduler *sched)
 {
+    struct kind **kinds = sched->active_kinds.items;
+
     for (size_t i = 0; i < sched->active_kinds.count; i++) {
-        struct kind *kind = sched->active_kinds.items[i];
-        struct attempt attempt = attempt_for(sched, kind, kind->heap.items[0].task, i);
-        struct claim claim;
-        ptrdiff_t position = find_place(&attempt, &claim) ? 0 : backfill(&attempt, &claim);
-
-        if (position >= 0) {
-            struct lease *lease = gf_lease_grant(sched, kind, position, claim.placement.rank);
-
-            kind->cursor = claim.placement.node;
-            kind->hold.node = -1;
-            gf_lease_run(sched, lease, &claim);
-            announce(sched, (struct gf_decision){.type = GF_DECISION_START,
-                                                 .lease = lease->public.number});
+        if (try_kind(sched, i, false))
             return true;
-        }
         if (i < MAX_HOLDS && i + 1 < sched->active_kinds.count)
-            gf_hold_update(sched, kind);
+            gf_hold_update(sched, kinds[i]);
         else
-            kind->hold.node = -1;
+            kinds[i]->hold.node = -1;
     }
+    for (size_t i = 0; i < sched->active_kinds.count; i++)
+        if (kinds[i]->need.avoided_card && sched->now_us >= kinds[i]->avoid_until_us &&
+            try_kind(sched, i, true))
+            return true;
     return false;
 }
 

@@ -44,12 +44,23 @@ static bool has_room_for_auto(const struct search *search, const struct card *ca
                (float)gf_set_count(&spec->home) * CPU_TOLERANCE;
 }
 
+/* A card does not idle for a few borrowed cores, but neither does it work with less than half. */
+static bool has_lent_too_much(const struct search *search, int card)
+{
+    const struct gf_set *home = &search->node->layout->cards[card].home;
+    struct gf_set lent = *home;
+
+    gf_set_intersect(&lent, &search->closed_cores);
+    return !gf_set_is_empty(&lent) && 2 * gf_set_count(&lent) > gf_set_count(home);
+}
+
 static bool has_room(const struct search *search, int index)
 {
     const struct card *card = &search->node->cards[index];
     const struct need *need = search->need;
 
-    if (!gf_card_suits(search->node, index, need))
+    if (!gf_card_suits(search->node, index, need) ||
+        (need->share == GF_WHOLE_CARD && !need->cores && has_lent_too_much(search, index)))
         return false;
     if (search->offer->as_if_idle)
         return true;
@@ -154,8 +165,11 @@ static bool choose_cores(const struct search *search, int member, struct claim *
         placement->threads = GF_MAX((int)(count * need->memory_bytes / GF_MAX(card_bytes, 1)), 1);
         return !gf_set_is_empty(&placement->cores);
     }
-    placement->threads = GF_MAX(count / (need->automatic ? GF_MAX_WAYS : need->gpus), 1);
-    return !gf_set_overlaps(&homes, &search->closed_cores);
+    claim->shorthanded = !gf_set_equals(&placement->cores, &homes);
+    claim->penalty += claim->shorthanded ? BORROWED_CORES_PENALTY : 0;
+    placement->threads =
+        GF_MAX(gf_set_count(&placement->cores) / (need->automatic ? GF_MAX_WAYS : need->gpus), 1);
+    return count > 0;
 }
 
 /* Adds the candidates that are closest to those chosen. Returns their summed distances, or -1. */
@@ -190,13 +204,6 @@ static int gather(const struct search *search, int seed, const struct gf_set *ca
     return total;
 }
 
-/* Whether some task's exclusive cores keep this card from joining a wide task. */
-static bool is_hemmed_in(const struct search *search, int card)
-{
-    return !search->need->cores &&
-           gf_set_overlaps(&search->node->layout->cards[card].home, &search->closed_cores);
-}
-
 static bool fit_cards(const struct search *search, struct claim *best)
 {
     const struct node *node = search->node;
@@ -207,7 +214,7 @@ static bool fit_cards(const struct search *search, struct claim *best)
 
     if (wide)
         GF_EACH (card, &search->offer->cards)
-            if (has_room(search, card) && !is_hemmed_in(search, card))
+            if (has_room(search, card))
                 gf_set_add(&candidates, card);
     GF_EACH (seed, wide ? &candidates : &search->offer->cards) {
         const struct card *card = &node->cards[seed];
@@ -236,7 +243,28 @@ static bool fit_cards(const struct search *search, struct claim *best)
     return best_cost < INT_MAX;
 }
 
-/* Spare cores; then those of cards that have lent some already, so that few cards wait. */
+/* Lends each card's cores, from the last card back, until it has only 'kept_halves' of them. */
+static void borrow(const struct search *search, int kept_halves, struct gf_set *idle,
+                   struct gf_set *chosen, int *wanted)
+{
+    const struct gf_layout *layout = search->node->layout;
+
+    for (int card = layout->card_count; card-- > 0 && *wanted;) {
+        struct gf_set available = layout->cards[card].home;
+        int kept = search->node->cards[card].retired
+                       ? 0
+                       : (gf_set_count(&available) * kept_halves + 1) / 2;
+
+        gf_set_intersect(&available, idle);
+
+        int asked = GF_MIN(GF_MAX(gf_set_count(&available) - kept, 0), *wanted), missing = asked;
+
+        pick(layout, NULL, &available, idle, chosen, &missing);
+        *wanted -= asked;
+    }
+}
+
+/* Spare cores; then those that cards can do without; then any. */
 static bool fit_cores(const struct search *search, struct claim *claim)
 {
     const struct node *node = search->node;
@@ -250,13 +278,9 @@ static bool fit_cores(const struct search *search, struct claim *claim)
             continue;
         *claim = (struct claim){.placement = {.rank = node->ranks[member], .threads = wanted}};
         pick(layout, NULL, &node->spare_cores, &idle, chosen, &wanted);
-        for (int card = 0; card < layout->card_count; card++)
-            if (node->cards[card].retired ||
-                gf_set_overlaps(&layout->cards[card].home, &search->closed_cores))
-                pick(layout, NULL, &layout->cards[card].home, &idle, chosen, &wanted);
         claim->penalty = wanted ? BORROWED_CORES_PENALTY : 0;
-        for (int card = layout->card_count; card-- > 0;)
-            pick(layout, NULL, &layout->cards[card].home, &idle, chosen, &wanted);
+        borrow(search, 1, &idle, chosen, &wanted);
+        borrow(search, 0, &idle, chosen, &wanted);
         return true;
     }
     return false;

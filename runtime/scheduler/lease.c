@@ -99,6 +99,17 @@ static void leave_backlog(struct gf_scheduler *sched, struct lease *lease)
     }
 }
 
+static void count_running(struct rank *rank, struct lease *lease)
+{
+    if (rank->kind != lease->public.kind) {
+        rank->kind = lease->public.kind;
+        rank->epoch++;
+        rank->running = 0;
+    }
+    rank->running++;
+    lease->rank_epoch = rank->epoch;
+}
+
 void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct claim *claim)
 {
     struct rank *rank = rank_of(sched, lease);
@@ -108,13 +119,10 @@ void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct 
     lease->public.placement = claim->placement;
     lease->claim = *claim;
     lease->public.since_us = sched->now_us;
-    if (rank->kind != lease->public.kind) {
-        rank->kind = lease->public.kind;
-        rank->epoch++;
-        rank->running = 0;
-    }
-    rank->running++;
-    lease->rank_epoch = rank->epoch;
+    if (claim->shorthanded)
+        lease->public.kind = 0; /* no task is to inherit this place */
+    else
+        count_running(rank, lease);
     sched->starts++;
     gf_task_set_state(sched, lease->public.task, GF_TASK_RUNNING);
     gf_resources_take(sched, lease);
@@ -124,7 +132,7 @@ void gf_lease_vacate(struct gf_scheduler *sched, struct lease *lease)
 {
     struct rank *rank = rank_of(sched, lease);
 
-    rank->running -= lease->rank_epoch == rank->epoch;
+    rank->running -= lease->public.kind && lease->rank_epoch == rank->epoch;
     lease->public.state = GF_LEASE_VACATED;
     gf_resources_return(sched, lease);
 }

@@ -3,8 +3,8 @@
 
 #include "state.h"
 
-/* How long a retry waits for another card before it takes the one that it failed on. */
-#define AVOID_US (10 * GF_SECOND)
+/* How long a retry waits for another card while the one that it failed on has nothing to do. */
+#define AVOID_US (2 * GF_SECOND)
 
 struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_options *options,
                        bool alone)

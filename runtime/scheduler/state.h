@@ -136,6 +136,7 @@ struct claim {
     struct gf_placement placement;
     int penalty;
     bool pooled;
+    bool shorthanded; /* some of its cards' own cores have been lent to other tasks */
     bool automatic;
     int share;
     int ways;

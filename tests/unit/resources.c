@@ -29,7 +29,7 @@ static struct gf_task_options any_options(struct sim *sim)
         {.gpus = 1, .gpu_share = GF_WHOLE_CARD, .gpu_model = "odd"},
     };
 
-    return choices[(int)(sim_random(sim) * GF_COUNT(choices))];
+    return choices[(size_t)(sim_random(sim) * 1e6) % GF_COUNT(choices)];
 }
 
 START_TEST(no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency)
@@ -111,6 +111,20 @@ START_TEST(cpu_tasks_take_spare_cores_and_cores_reach_outward)
 }
 END_TEST
 
+START_TEST(a_card_does_not_idle_for_a_borrowed_core)
+{
+    struct sim *sim = sim_create((struct sim_shape){2, 1, 4, 0, false, 1000}, 1);
+
+    for (int i = 0; i < 14; i++)
+        sim_add(sim, "./work", i < 4 ? 1.5 : 1, i < 4 ? asking(0, 0, 0) : GF_TASK_DEFAULTS);
+    sim_run(sim);
+    ck_assert_int_lt(sim->tasks.items[4].start_us, GF_SECOND);
+    ck_assert_int_eq(gf_set_count(&sim->tasks.items[12].placement.cores), 4);
+    ck_assert_int_eq(gf_set_count(&sim->tasks.items[13].placement.cores), 4);
+    sim_destroy(sim);
+}
+END_TEST
+
 START_TEST(a_failure_blocks_only_those_that_need_success)
 {
     struct sim *sim = sim_create(one_node, 1);
@@ -186,6 +200,6 @@ UNIT_MAIN("resources", no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,
           a_wide_task_is_not_starved_and_gets_the_closest_cards,
           short_tasks_fill_the_wait_for_a_wide_one,
           cpu_tasks_take_spare_cores_and_cores_reach_outward,
-          a_failure_blocks_only_those_that_need_success, repeats_interleave,
-          automatic_sharing_follows_utilisation_and_memory,
+          a_card_does_not_idle_for_a_borrowed_core, a_failure_blocks_only_those_that_need_success,
+          repeats_interleave, automatic_sharing_follows_utilisation_and_memory,
           a_task_that_runs_out_of_shared_memory_runs_again_alone)

@@ -300,7 +300,7 @@ static bool take(struct gf_lease *leases, size_t *count, uint64_t number, uint32
                  struct gf_lease *taken)
 {
     for (size_t i = 0; i < *count; i++) {
-        if (leases[i].number == number || leases[i].kind == kind) {
+        if (leases[i].number == number || (kind && leases[i].kind == kind)) {
             *taken = leases[i];
             memmove(&leases[i], &leases[i + 1], (--*count - i) * sizeof *leases);
             return true;
