@@ -24,8 +24,11 @@ struct gf_warm_pool;
 /* Returns 0 when 'modules' is a comma-separated list of module names, or -1 with 'err' filled. */
 int gf_warm_check_modules(const char *modules, struct gf_error *err);
 
-/* Runs at most 'limit' servers, which die with the calling thread. No call on a pool blocks. */
-struct gf_warm_pool *gf_warm_pool_create(const char *modules, int limit);
+/* Its servers die with the calling thread. No call on a pool blocks. */
+struct gf_warm_pool *gf_warm_pool_create(const char *modules);
+
+/* This many tasks run at once, and each may need a server of its own. */
+void gf_warm_pool_allow(struct gf_warm_pool *pool, int tasks);
 
 /* Accepts NULL. Tasks that have started are not affected. */
 void gf_warm_pool_destroy(struct gf_warm_pool *pool);

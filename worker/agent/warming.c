@@ -12,9 +12,6 @@
 #define MIN_PATIENCE_US (30 * GF_SECOND)
 #define MAX_PATIENCE_US (900 * GF_SECOND)
 
-/* Beyond one for each card, for tasks with other start-up settings. */
-#define SPARE_SERVERS 6
-
 struct waiter {
     struct gf_buffer order;
     int socket; /* -1 while the server imports */
@@ -36,8 +33,7 @@ void gf_warming_init(struct gf_agent *agent)
 {
     struct warming *warming = gf_alloc(1, sizeof *warming);
 
-    warming->pool =
-        gf_warm_pool_create(agent->terms->preload, agent->devices->count + SPARE_SERVERS);
+    warming->pool = gf_warm_pool_create(agent->terms->preload);
     warming->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     watch(warming, gf_warm_pool_fd(warming->pool));
     agent->warming = warming;
@@ -60,6 +56,15 @@ static void release(struct warming *warming, struct waiter *waiter)
     gf_buffer_free(&waiter->order);
 }
 
+static int tasks_in_hand(const struct gf_agent *agent)
+{
+    size_t count = agent->warming->waiters.count;
+
+    for (size_t i = 0; i < agent->workers.count; i++)
+        count += agent->workers.items[i]->order.lease != 0;
+    return (int)count;
+}
+
 /* Returns why the task must start cold, or NULL. */
 static const char *ask(struct gf_agent *agent, struct waiter *waiter)
 {
@@ -71,6 +76,7 @@ static const char *ask(struct gf_agent *agent, struct waiter *waiter)
     gf_set_parse(place.cpus, &cpus);
     gf_set_parse(place.numa_nodes, &numa_nodes);
     gf_export_task(&place.env, &message);
+    gf_warm_pool_allow(agent->warming->pool, tasks_in_hand(agent));
 
     /* Only the worker knows the real one, but the line may name it. */
     gf_env_set(&place.env, "MASTER_PORT", "00000");

@@ -20,6 +20,8 @@
 /* A server that refused its tasks is remembered, so that the imports are not tried again. */
 #define MAX_REMEMBERED 256
 
+/* Beyond one for each running task, for tasks with other start-up settings. */
+#define SPARE_SERVERS 6
 #define REUSE_BONUS 8
 
 /* Room in the server's arguments for a task to write its own command. */
@@ -73,14 +75,19 @@ int gf_warm_check_modules(const char *modules, struct gf_error *err)
     }
 }
 
-struct gf_warm_pool *gf_warm_pool_create(const char *modules, int limit)
+struct gf_warm_pool *gf_warm_pool_create(const char *modules)
 {
     struct gf_warm_pool *pool = gf_alloc(1, sizeof *pool);
 
     pool->modules = gf_strdup(modules);
-    pool->limit = limit;
+    pool->limit = SPARE_SERVERS;
     pool->news_fd = epoll_create1(EPOLL_CLOEXEC);
     return pool;
+}
+
+void gf_warm_pool_allow(struct gf_warm_pool *pool, int tasks)
+{
+    pool->limit = GF_MAX(pool->limit, tasks + SPARE_SERVERS);
 }
 
 /* One that is ready first serves what it has been sent, then sees its socket closed. */
@@ -137,6 +144,8 @@ static bool hear(struct gf_warm_pool *pool, struct server *server, char *message
         return true;
     }
     message[GF_MAX(size, 0)] = '\0';
+    if (!server->ready)
+        gf_map_free(&server->depends_on);
     for (char *name = strchr(message, '\0') + 1; name < message + size; name += strlen(name) + 1)
         gf_map_put(&server->depends_on, gf_hash_text(name, 0), 1);
     if (size <= 0 || *message) {
@@ -285,6 +294,10 @@ static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *t
         pool->servers,
         (struct server){.socket = ends[0], .pid = pid, .last_use = ++pool->uses, .key = pool->key});
     pool->key = (struct gf_key){0};
+
+    /* Numerical libraries count their CPUs on import, so tasks on others do not wait to be told. */
+    gf_map_put(&pool->servers.items[pool->servers.count - 1].depends_on,
+               gf_hash_text(GF_FACT_CPUS, 0), 1);
     return NULL;
 }
 
