@@ -37,9 +37,10 @@ struct gf_config {
     const char *resume_command;
 };
 
-#define GF_CONFIG_DEFAULTS ((struct gf_config){\
-        .defaults = GF_TASK_DEFAULTS,\
-        .policy = {.longest_first = true, .per_gpu = 1, .repeats = 1, .deadline_us = GF_NEVER},\
+#define GF_CONFIG_DEFAULTS                                                                         \
+    ((struct gf_config){                                                                           \
+        .defaults = GF_TASK_DEFAULTS,                                                              \
+        .policy = {.longest_first = true, .per_gpu = 1, .repeats = 1, .deadline_us = GF_NEVER},    \
         .terms = {.grace_us = 20 * GF_SECOND, .silence_us = 120 * GF_SECOND}})
 
 #endif

@@ -13,7 +13,8 @@
 #define GF_WORKER_NAME "gf-worker"
 #define GF_WORKER_SOCKET 3
 
-/* In the environment of every process of one start of the farm. */
+/* In the environment of every process of one start of the farm: a random token, and in a Slurm job
+ * "@" and the job's id. */
 #define GF_SESSION_VARIABLE "GPUFARM_SESSION"
 
 /* A process that outlives SIGKILL by this long is taken to be unkillable. */

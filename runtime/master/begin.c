@@ -121,7 +121,8 @@ static void record_session(struct gf_master *master)
 
 static int open_session(struct gf_master *master, struct gf_error *err)
 {
-    uint64_t token = gf_unix_us();
+    const char *job = getenv("SLURM_JOB_ID");
+    uint64_t token;
 
     if (!(master->run_dir = realpath(master->config->run_dir, NULL)))
         return gf_fail_errno(err, "cannot use %s", master->config->run_dir);
@@ -131,7 +132,8 @@ static int open_session(struct gf_master *master, struct gf_error *err)
         return -1;
     if (getrandom(&token, sizeof token, 0) < 0)
         return gf_fail_errno(err, "cannot make a token for this start");
-    snprintf(master->token, sizeof master->token, "%016" PRIx64, token);
+    snprintf(master->token, sizeof master->token, "%016" PRIx64 "%s%s", token, job ? "@" : "",
+             job ? job : "");
     master->provenance = gf_provenance_start();
     record_session(master);
     gf_hosts_record(master);

@@ -40,6 +40,7 @@ static void deliver_answer(struct gf_housekeeper *keeper)
         return;
     gf_control_reply(keeper->control, &keeper->request, keeper->status, keeper->answer);
     free(keeper->answer);
+    keeper->answer = NULL;
     keeper->exchange = EMPTY;
 }
 

@@ -96,7 +96,7 @@ struct gf_master {
 
     char *run_dir; /* absolute */
     uint32_t session;
-    char token[17];
+    char token[64];
     struct gf_lock *lock;
     struct gf_journal *journal;
     struct gf_housekeeper *housekeeper;

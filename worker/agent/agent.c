@@ -18,6 +18,9 @@
 /* Before the welcome, the master may be reading stdin or waiting out a dead farm's lock. */
 #define WELCOME_PATIENCE_US (1800 * GF_SECOND)
 
+/* At the end it may be waiting for the disk, and a rank that left would have it killed. */
+#define FAREWELL_SILENCES 5
+
 #define CHORES_INTERVAL_US (250 * GF_MILLISECOND)
 #define CHECKING_INTERVAL_US (5 * GF_MILLISECOND)
 
@@ -259,5 +262,7 @@ unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us)
 
 bool gf_agent_is_cut_off(const struct gf_agent *agent)
 {
-    return agent->cut_off_us != GF_NEVER && gf_monotonic_us() > agent->cut_off_us;
+    int64_t patience_us = agent->finishing ? FAREWELL_SILENCES * agent->terms->silence_us : 0;
+
+    return agent->cut_off_us != GF_NEVER && gf_monotonic_us() - patience_us > agent->cut_off_us;
 }

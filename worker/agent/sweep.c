@@ -1,6 +1,7 @@
 /* The last resort against processes that have outlived both their worker and its guard, or a whole
  * farm: they are recognised by their environment. */
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,9 +9,17 @@
 #include "gpufarm/process.h"
 #include "state.h"
 
+static bool is_marked(pid_t pid, const struct gf_env *marks)
+{
+    for (size_t i = 0; i < marks->entries.count; i++)
+        if (!gf_process_has_variable(pid, marks->entries.items[i]))
+            return false;
+    return true;
+}
+
 /* Returns how many there were. Workers are seeing a stop through, and while 'patient' are left to.
  */
-static size_t strike(const char *session, const char *task, bool patient)
+static size_t strike(const struct gf_env *marks, bool patient)
 {
     struct gf_processes processes = {0};
     GF_ARRAY(pid_t) found = {0};
@@ -20,8 +29,7 @@ static size_t strike(const char *session, const char *task, bool patient)
     for (size_t i = 0; i < processes.all.count; i++) {
         const struct gf_process *process = &processes.all.items[i];
 
-        if (process->pid != getpid() && gf_process_has_variable(process->pid, session) &&
-            (!task || gf_process_has_variable(process->pid, task))) {
+        if (process->pid != getpid() && is_marked(process->pid, marks)) {
             supervised |= strcmp(process->name, GF_WORKER_NAME) == 0;
             GF_PUSH(found, process->pid);
         }
@@ -36,17 +44,24 @@ static size_t strike(const char *session, const char *task, bool patient)
 /* Ends the processes of a session, or of one task of it. Returns false if some are unkillable. */
 bool gf_sweep(const char *token, uint32_t task_id, int64_t grace_us)
 {
-    char *session = gf_format("%s=%s", GF_SESSION_VARIABLE, token);
-    char *task = task_id ? gf_format("GPUFARM_TASK_ID=%u", task_id) : NULL;
+    const char *job = strchr(token, '@');
     int64_t start_us = gf_monotonic_us(), waited_us = 0;
+    struct gf_env marks;
+    char id[16];
     size_t left;
 
-    while ((left = strike(session, task, waited_us < grace_us)) &&
+    snprintf(id, sizeof id, "%u", task_id);
+    gf_env_init(&marks, NULL);
+    gf_env_set(&marks, GF_SESSION_VARIABLE, token);
+    gf_env_set(&marks, "GPUFARM_TASK_ID", task_id ? id : NULL);
+    gf_env_set(&marks, "SLURM_JOB_ID",
+               job ? job + 1 : NULL); /* jobs that tasks submit inherit the rest */
+
+    while ((left = strike(&marks, waited_us < grace_us)) &&
            waited_us < grace_us + GF_UNKILLABLE_US) {
         gf_sleep_us(GF_MIN(GF_MILLISECOND + waited_us / 4, 100 * GF_MILLISECOND));
         waited_us = gf_monotonic_us() - start_us;
     }
-    free(session);
-    free(task);
+    gf_env_free(&marks);
     return left == 0;
 }

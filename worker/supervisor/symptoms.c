@@ -17,7 +17,7 @@
 #include "output.h"
 
 /* By now a task has made its redirections, and is worth a look at the host's counters. */
-#define SETTLED_US (20 * GF_MILLISECOND)
+#define SETTLED_US (500 * GF_MILLISECOND)
 
 /* As PyTorch, JAX, TensorFlow, CuPy and the vendors' own libraries put it. */
 static const char *const gpu_memory_complaints[] = {
@@ -57,9 +57,10 @@ void gf_symptoms_observe(struct gf_symptoms *symptoms, pid_t leader, int64_t age
     struct gf_process process;
     char link[32];
 
-    if (!symptoms->catches_term && gf_process_describe(leader, &process))
-        symptoms->catches_term = process.caught_signals >> (SIGTERM - 1) & 1;
-    if (symptoms->counted_oom_kills)
+    if (!gf_process_describe(leader, &process))
+        return;
+    symptoms->catches_term |= process.caught_signals >> (SIGTERM - 1) & 1;
+    if (symptoms->counted_oom_kills || process.is_ending)
         return;
     snprintf(link, sizeof link, "/proc/%d/fd/2", leader);
 
@@ -70,7 +71,7 @@ void gf_symptoms_observe(struct gf_symptoms *symptoms, pid_t leader, int64_t age
         gf_buffer_clear(&symptoms->stderr_path);
         gf_buffer_add(&symptoms->stderr_path, target, length);
     }
-    if (age_us >= SETTLED_US && length > 0) {
+    if (age_us >= SETTLED_US) {
         symptoms->oom_kills = count_oom_kills();
         symptoms->counted_oom_kills = true;
     }
