@@ -18,11 +18,10 @@ helper_PROGRAMS =
 helper_DATA =
 dist_man_MANS =
 check_PROGRAMS =
-check_DATA =
 UNIT_TESTS =
-BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh
+EXTRA_DIST = autogen.sh CONTRIBUTING.md pytest.ini docs examples python scripts \
+    tests/bench tests/e2e tests/fixtures tests/fuzz tests/requirements.txt tests/tools
 
 include runtime/base/module.am
 include runtime/shell/module.am
@@ -41,6 +40,17 @@ include worker/supervisor/module.am
 include worker/agent/module.am
 include tests/tools/module.am
 include tests/bench/module.am
+include share/module.am
+
+# Whole folders are copied, with whatever has been run or built in them.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' -o -name .deps \) -prune -exec rm -rf {} +
+	rm -rf $(distdir)/examples/*.run $(distdir)/python/build
+
+print-cppflags:
+	@echo -I$(abs_srcdir)/include $(AM_CPPFLAGS) \
+	    '-DPACKAGE_NAME="$(PACKAGE_NAME)"' '-DPACKAGE_VERSION="$(PACKAGE_VERSION)"'
 
 check_PROGRAMS += $(UNIT_TESTS)
 TESTS = $(UNIT_TESTS)

@@ -20,7 +20,7 @@ AC_DEFUN([GF_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
   $3: $4 (Debian, Ubuntu), $5 (RHEL, Fedora), $6 (conda-forge)"])])
 GF_REQUIRE([MPI], [ompi-c >= 4.0], [Open MPI 4 or later], [libopenmpi-dev], [openmpi-devel], [openmpi])
 GF_REQUIRE([HWLOC], [hwloc >= 2.1], [hwloc 2.1 or later], [libhwloc-dev], [hwloc-devel], [libhwloc])
-GF_REQUIRE([CJSON], [libcjson >= 1.7.13], [cJSON 1.7.13 or later], [libcjson-dev], [cjson-devel], [cjson])
+GF_REQUIRE([CJSON], [libcjson >= 1.7.13], [cJSON 1.7.13 or later], [libcjson-dev], [cjson-devel], [none, see docs/install.md])
 GF_REQUIRE([XXHASH], [libxxhash >= 0.8], [xxHash 0.8 or later], [libxxhash-dev], [xxhash-devel], [xxhash])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([pkg-config cannot find these libraries:$missing
 Install them, load their modules, or add their folders to PKG_CONFIG_PATH.])])

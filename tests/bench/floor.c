@@ -33,7 +33,8 @@ static int run(long count, char **argv)
         argv += 2;
     }
     while (count-- > 0 && status == 0)
-        if (posix_spawn(&pid, argv[0], &actions, NULL, argv, environ) || waitpid(pid, &status, 0) < 0)
+        if (posix_spawn(&pid, argv[0], &actions, NULL, argv, environ) ||
+            waitpid(pid, &status, 0) < 0)
             status = 1;
     posix_spawn_file_actions_destroy(&actions);
     return status != 0;

@@ -55,7 +55,7 @@ def serve_hyperqueue(slots, folder, ready):
     """In a small process of its own, since its worker forks that for every task."""
     from hyperqueue.cluster import LocalCluster, WorkerConfig
 
-    with LocalCluster(Path(folder), WorkerConfig(cores=slots)):
+    with LocalCluster(folder, WorkerConfig(cores=slots)):
         ready.set()
         signal.pause()
 

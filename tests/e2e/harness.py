@@ -92,13 +92,13 @@ class Farm:
     def _options(self, env):
         return {"cwd": self.folder, "env": {**self.env, **(env or {})}, "errors": "replace"}
 
-    def call(self, *argv, status=0, env=None, stdin=""):
+    def call(self, *argv, status=0, env=None, stdin="", patience=PATIENCE):
         """Runs any command to its end. A status of None accepts every one."""
         result = subprocess.run(
             list(map(str, argv)),
             input=stdin,
             capture_output=True,
-            timeout=PATIENCE,
+            timeout=patience,
             **self._options(env),
         )
         assert status in (None, result.returncode), (

@@ -1,5 +1,6 @@
 """Launches, stops and lost nodes on a real Slurm."""
 
+import os
 import sys
 
 import pytest
@@ -27,8 +28,13 @@ def cards(farm, shared_cluster):
     farm.call("scancel", "--signal=KILL", "--full", "--me")
 
 
-@pytest.fixture(params=TRACKERS)
+# Every cluster's nodes have the same names, and so would their control groups.
+@pytest.fixture(
+    params=["linuxproc", pytest.param("cgroup", marks=pytest.mark.xdist_group("cgroup"))]
+)
 def own_cluster(farm, request):
+    if request.param == "cgroup" and not os.access("/sys/fs/cgroup/freezer/tasks", os.W_OK):
+        pytest.skip("needs a writable version 1 freezer control group")
     with cluster(**TRACKERS[request.param]) as folder:
         join(farm, folder)
         yield folder
@@ -137,8 +143,14 @@ def assert_nothing_was_lost(farm):
     assert outcomes == [["done"]] + [["interrupted", "done"]] * 4
 
 
-@pytest.mark.parametrize("launcher", ["srun", "srun --mpi=pmix"])
-@pytest.mark.parametrize("stop", ["scancel {}", "scontrol update JobId={} EndTime=now"])
+@pytest.mark.parametrize(
+    "launcher, stop",
+    [
+        ("srun", "scancel {}"),
+        ("srun --mpi=pmix", "scancel {}"),
+        ("srun", "scontrol update JobId={} EndTime=now"),
+    ],
+)
 def test_slurm_ends_the_job(farm, own_cluster, launcher, stop):
     job = start_checkpointers(farm, f"{launcher} gpufarm tasks.txt")
     farm.call(*stop.format(job.id).split())

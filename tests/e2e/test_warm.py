@@ -180,7 +180,9 @@ def test_what_the_import_prints_reaches_the_tasks_that_import(farm):
         assert_equal_and_warm(*pair)
 
 
-@pytest.mark.parametrize("launcher", [[], ["mpirun", "--oversubscribe", "-n", "2"]])
+@pytest.mark.parametrize(
+    "launcher", [[], pytest.param(["mpirun", "--oversubscribe", "-n", "2"], marks=pytest.mark.mpi)]
+)
 def test_the_tasks_of_a_card_share_an_import_that_saw_that_card(farm, launcher):
     cards = standins.install(farm, 2)
     farm.launcher = launcher

@@ -101,6 +101,7 @@ def test_modules(farm, reason):
     assert_equal_and_cold(*pair, reason)
 
 
+@pytest.mark.external  # a sanitized stand-in cannot be loaded into Python
 def test_the_driver_may_be_loaded_but_not_initialised(farm):
     standins.install(farm, 1)
     heavy = """

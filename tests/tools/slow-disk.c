@@ -53,7 +53,8 @@ static void delay_at(int folder, const char *path)
     type name parameters                                                                           \
     {                                                                                              \
         wait;                                                                                      \
-        return REAL(name) arguments;                                                               \
+        __typeof__(&(name)) real = REAL(name);                                                     \
+        return real arguments;                                                                     \
     }
 
 SLOWED(ssize_t, write, (int fd, const void *bytes, size_t size), (fd, bytes, size), delay_fd(fd))
