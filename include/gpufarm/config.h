@@ -10,6 +10,8 @@
 #include "gpufarm/scheduler.h"
 #include "gpufarm/task.h"
 
+struct gf_env;
+
 enum gf_stale { GF_STALE_ASK, GF_STALE_KEEP, GF_STALE_REDO };
 
 struct gf_config {
@@ -35,6 +37,7 @@ struct gf_config {
     int64_t start_us; /* monotonic */
     const char *command_line;
     const char *resume_command;
+    const struct gf_env *environment; /* for ranks on other hosts, or NULL if they have it */
 };
 
 #define GF_CONFIG_DEFAULTS                                                                         \

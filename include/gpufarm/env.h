@@ -6,6 +6,8 @@
 
 #include "gpufarm/alloc.h"
 
+struct gf_buffer;
+
 /* Owns its "NAME=value" strings. Once initialised, 'entries.items' ends in NULL, for exec. */
 struct gf_env {
     GF_ARRAY(char *) entries;
@@ -14,6 +16,13 @@ struct gf_env {
 /* Copies 'entries', which may be NULL. */
 void gf_env_init(struct gf_env *env, char *const *entries);
 void gf_env_free(struct gf_env *env);
+
+/* To and from "NAME=value" strings, each terminated, as they travel in a message. */
+void gf_env_pack(const struct gf_env *env, struct gf_buffer *out);
+void gf_env_unpack(struct gf_env *env, const char *bytes, size_t size);
+
+/* Sets every variable that 'other' has. */
+void gf_env_merge(struct gf_env *env, const struct gf_env *other);
 
 const char *gf_env_get(const struct gf_env *env, const char *name);
 void gf_env_set(struct gf_env *env, const char *name, const char *value);

@@ -13,7 +13,7 @@
 
 enum gf_message_type {
     /* To the master. */
-    GF_HELLO,     /* body: its view of the host; or a text that says why it has none */
+    GF_HELLO,     /* body: its view of the host; and GF_HELLO_* texts */
     GF_PULSE,     /* int64_t: the time now */
     GF_READY,     /* gf_set: the slots that strangers are using */
     GF_RUNNING,   /* gf_started */
@@ -28,15 +28,21 @@ enum gf_message_type {
     /* To an agent. */
     GF_FIRST_TO_AGENT,
     GF_WELCOME = GF_FIRST_TO_AGENT, /* gf_welcome, and GF_WELCOME_* texts */
-    GF_ECHO,                        /* int64_t: the time in a pulse that has arrived */
-    GF_START,                       /* gf_order, and every GF_ORDER_* text */
-    GF_LEASE,                       /* the same without a place: it goes into the backlog */
-    GF_RECALL,                      /* uint64_t: a lease to return, unless it has started */
-    GF_CANCEL,                      /* uint64_t: a lease to return or stop */
-    GF_CHECK,                       /* int: a slot */
-    GF_STOP,                        /* int64_t: the grace, after which tasks are killed */
-    GF_FINISH,                      /* end the workers, then say GF_BYE */
-    GF_EXIT,                        /* bool: whether every rank is there to finalise MPI */
+    GF_ENVIRONMENT, /* before the welcome: rank 0's, if the launcher has not passed it on */
+    GF_ECHO,        /* int64_t: the time in a pulse that has arrived */
+    GF_START,       /* gf_order, and every GF_ORDER_* text */
+    GF_LEASE,       /* the same without a place: it goes into the backlog */
+    GF_RECALL,      /* uint64_t: a lease to return, unless it has started */
+    GF_CANCEL,      /* uint64_t: a lease to return or stop */
+    GF_CHECK,       /* int: a slot */
+    GF_STOP,        /* int64_t: the grace, after which tasks are killed */
+    GF_FINISH,      /* end the workers, then say GF_BYE */
+    GF_EXIT,        /* bool: whether every rank is there to finalise MPI */
+};
+
+enum {
+    GF_HELLO_TASK_FILE,
+    GF_HELLO_FAILURE, /* why it has no view, or NULL */
 };
 
 struct gf_welcome {
@@ -46,6 +52,7 @@ struct gf_welcome {
 };
 
 enum {
+    GF_WELCOME_DIRECTORY,
     GF_WELCOME_RUN_DIR,
     GF_WELCOME_HOST,
     GF_WELCOME_TOKEN,

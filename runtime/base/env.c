@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpufarm/buffer.h"
+
 static void terminate(struct gf_env *env)
 {
     GF_RESERVE(env->entries, env->entries.count + 1);
@@ -25,6 +27,20 @@ void gf_env_free(struct gf_env *env)
         free(env->entries.items[i]);
     free(env->entries.items);
     *env = (struct gf_env){0};
+}
+
+void gf_env_pack(const struct gf_env *env, struct gf_buffer *out)
+{
+    for (char **entry = env->entries.items; *entry; entry++)
+        gf_buffer_add(out, *entry, strlen(*entry) + 1);
+}
+
+void gf_env_unpack(struct gf_env *env, const char *bytes, size_t size)
+{
+    *env = (struct gf_env){0};
+    for (size_t at = 0; at < size; at += strlen(bytes + at) + 1)
+        GF_PUSH(env->entries, gf_strdup(bytes + at));
+    terminate(env);
 }
 
 /* Searches from the end, where the variables that change with every task are. */
@@ -82,6 +98,17 @@ const char *gf_env_get(const struct gf_env *env, const char *name)
 void gf_env_set(struct gf_env *env, const char *name, const char *value)
 {
     assign(env, "", name, value);
+}
+
+void gf_env_merge(struct gf_env *env, const struct gf_env *other)
+{
+    for (char **entry = other->entries.items; *entry; entry++) {
+        char *name = gf_strdup(*entry), *value = name;
+
+        strsep(&value, "=");
+        gf_env_set(env, name, value);
+        free(name);
+    }
 }
 
 void gf_env_unset(struct gf_env *env, const char *name)

@@ -5,6 +5,7 @@
 
 #include "gpufarm/clock.h"
 #include "gpufarm/config.h"
+#include "gpufarm/env.h"
 #include "gpufarm/error.h"
 #include "gpufarm/exit.h"
 #include "gpufarm/master.h"
@@ -40,8 +41,11 @@ int main(int argc, char **argv)
     char *run_dir = config.task_file && !config.run_dir ? gf_run_dir_for(config.task_file) : NULL;
     char *command_line = gf_options_quote("", argv, false);
     char *resume_command = gf_options_quote(launch.command, argv, true);
+    struct gf_env inherited; /* as it is before MPI adds to it */
     int status;
 
+    gf_env_init(&inherited, environ);
+    config.environment = launch.by_srun ? NULL : &inherited;
     config.start_us = start_us;
     config.run_dir = run_dir ? run_dir : config.run_dir;
     config.command_line = command_line;
@@ -52,7 +56,8 @@ int main(int argc, char **argv)
     else if (launch.unusable || (!config.cpu_slots && gf_launch_is_cramped(&launch)))
         status = gf_launch_repair(&launch, argv);
     else
-        status = gf_rank_run(&config, &launch);
+        status = gf_rank_run(&config, &launch, &inherited);
+    gf_env_free(&inherited);
     free(run_dir);
     free(command_line);
     free(resume_command);

@@ -73,7 +73,7 @@ static void loop(struct rank *rank)
     }
 }
 
-/* Before MPI starts, since that may bind this process and change its environment. */
+/* Before MPI starts, since that may bind this process. */
 static int look_around(const struct gf_config *config, struct gf_devices *devices,
                        struct gf_buffer *view, struct gf_error *err)
 {
@@ -84,21 +84,19 @@ static int look_around(const struct gf_config *config, struct gf_devices *device
     return gf_view_describe(devices, view, err);
 }
 
-int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch)
+int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
+                const struct gf_env *inherited)
 {
     struct gf_devices *devices = gf_alloc(1, sizeof *devices);
     struct gf_buffer view = {0};
-    struct gf_env inherited;
     struct gf_error err;
     int signal_fd = gf_signals_install();
-
-    gf_env_init(&inherited, environ);
 
     bool blind = look_around(config, devices, &view, &err) < 0;
     struct gf_network *network = launch->ranks > 1 ? gf_network_open(launch->one_host) : NULL;
     struct rank rank = {.transport = gf_transport_create(network)};
 
-    rank.agent = gf_agent_create(&config->terms, devices, inherited.entries.items, rank.transport);
+    rank.agent = gf_agent_create(&config->terms, devices, inherited->entries.items, rank.transport);
     gf_agent_watch(rank.agent, signal_fd, SIGNALLED);
     if (gf_transport_rank(rank.transport) == GF_MASTER_RANK) {
         rank.master = gf_master_create(config, rank.transport);
@@ -106,7 +104,8 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch)
     }
     gf_transport_send(
         rank.transport, GF_MASTER_RANK,
-        &(struct gf_message){GF_HELLO, view.data, view.length, {blind ? err.text : NULL}});
+        &(struct gf_message){
+            GF_HELLO, view.data, view.length, {config->task_file, blind ? err.text : NULL}});
     loop(&rank);
 
     int status = rank.master ? gf_master_exit_status(rank.master)
@@ -116,7 +115,6 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch)
     gf_agent_destroy(rank.agent);
     gf_master_destroy(rank.master);
     gf_transport_destroy(rank.transport);
-    gf_env_free(&inherited);
     gf_buffer_free(&view);
     free(devices);
     gf_network_close(network, rank.together, status);

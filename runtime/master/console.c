@@ -140,10 +140,18 @@ void gf_console_note_attempt(struct gf_master *master, const struct gf_lease *le
                                  describe_failure(master, task_at(master, lease->task), attempt)});
 }
 
-static void add_failures(const struct gf_master *master, struct gf_buffer *out)
+static int in_file_order(const void *a, const void *b)
+{
+    return (int)(((const struct failure *)a)->task - ((const struct failure *)b)->task);
+}
+
+static void add_failures(struct gf_master *master, struct gf_buffer *out)
 {
     size_t failed = gf_scheduler_progress(master->sched)->tasks[GF_TASK_FAILED], shown = 0;
 
+    if (master->failures.count)
+        qsort(master->failures.items, master->failures.count, sizeof(struct failure),
+              in_file_order);
     for (size_t i = 0; i < master->failures.count && shown < MAX_FAILURES_SHOWN; i++) {
         const struct failure *failure = &master->failures.items[i];
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpufarm/env.h"
 #include "gpufarm/journal.h"
 #include "gpufarm/record.h"
 #include "state.h"
@@ -63,26 +64,35 @@ void gf_hosts_explain_no_cards(const struct gf_master *master)
 
 void gf_hosts_welcome(struct gf_master *master, const char *dead_tokens)
 {
+    struct gf_buffer environment = {0};
+
+    if (master->config->environment)
+        gf_env_pack(master->config->environment, &environment);
     for (int rank = 0; rank < master->peer_count; rank++) {
         const struct peer *peer = &master->peers[rank];
         const struct gf_layout *layout = master->hosts.items[peer->host].layout;
         size_t size = sizeof(struct gf_welcome) + layout->card_count * sizeof(int16_t);
         struct gf_welcome *welcome = gf_alloc(1, size);
 
+        if (environment.length && peer->host != master->peers[GF_MASTER_RANK].host)
+            gf_transport_send(
+                master->transport, rank,
+                &(struct gf_message){GF_ENVIRONMENT, environment.data, environment.length, {NULL}});
         welcome->session = master->session;
         for (int slot = 0; slot < layout->card_count; slot++) {
             welcome->devices[slot] = (int16_t)layout->members[peer->member].devices[slot];
             if (layout->cards[slot].owner == peer->member)
                 gf_set_add(&welcome->owned_slots, slot);
         }
-        gf_transport_send(
-            master->transport, rank,
-            &(struct gf_message){GF_WELCOME,
-                                 welcome,
-                                 size,
-                                 {master->run_dir, layout->host, master->token, dead_tokens}});
+        gf_transport_send(master->transport, rank,
+                          &(struct gf_message){GF_WELCOME,
+                                               welcome,
+                                               size,
+                                               {master->plan.directory, master->run_dir,
+                                                layout->host, master->token, dead_tokens}});
         free(welcome);
     }
+    gf_buffer_free(&environment);
 }
 
 /* Replaces both buffers' contents with lists. */

@@ -1,5 +1,6 @@
 /* The phases of a run, and the master's watch over the other ranks. */
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -157,11 +158,19 @@ static void hear_pulse(struct gf_master *master, int rank, const struct gf_messa
 
 static void hear_hello(struct gf_master *master, int rank, const struct gf_message *message)
 {
+    const char *file = message->texts[GF_HELLO_TASK_FILE], *own_file = master->config->task_file;
+
     gf_buffer_add(&master->peers[rank].view, message->body, message->body_size);
-    if (message->texts[0] && !master->exit_status) {
-        gf_say("%s", message->texts[0]);
-        master->exit_status = GF_EXIT_USAGE;
-    }
+    if (master->exit_status)
+        return;
+    if (message->texts[GF_HELLO_FAILURE])
+        gf_say("%s", message->texts[GF_HELLO_FAILURE]);
+    else if (file && own_file && strcmp(file, own_file) != 0)
+        gf_say("the ranks form one farm, but rank 0 was given %s and rank %d %s", own_file, rank,
+               file);
+    else
+        return;
+    master->exit_status = GF_EXIT_USAGE;
 }
 
 static void hear_ready(struct gf_master *master, int host, const struct gf_set *occupied)

@@ -216,7 +216,7 @@ def overheads():
 def slow_disk():
     """tasks of 1 s that print and name a script, with every file operation 20 ms slower"""
     Path("work.sh").write_text("echo begun; sleep 1; echo ended\n")
-    write([f"sh {Path.cwd()}/work.sh"] * 40)
+    write([f"sh {Path.cwd()}/work.sh"] * 120)
     slow = f"-x LD_PRELOAD={SLOW_DISK} -x SLOW_DISK_MS=20 -x SLOW_DISK_PATH=$PWD"
     first_pass("--cpu-slots 4 --run-dir $PWD/tasks.txt.run", f"{MPIRUN} 2 {slow}")
     busy = [sum(a["seconds"] for a in attempts) / span(attempts) for attempts in by_slot().values()]

@@ -1,6 +1,7 @@
 """Whole sweeps, from the command's start to its exit."""
 
 import random
+import statistics
 from pathlib import Path
 
 import peers
@@ -69,11 +70,11 @@ def has_torch():
     return "found" in found.split()
 
 
-def cpu_race(script, arguments, preload, rounds=3):
+def cpu_race(script, arguments, options, rounds=3):
     Path("run.py").write_text(script)
     write(f"{PYTHON} run.py {words}" for words in arguments)
     parallel = {"GNU parallel": f"OMP_NUM_THREADS=1 {peers.parallel(2)}"}
-    race([f"--cpu-slots 2 {preload}", "--cpu-slots 2"], parallel, rounds)
+    race([f"--cpu-slots 2 {option}" for option in options], parallel, rounds)
 
 
 def cpu_sweep():
@@ -84,18 +85,19 @@ def cpu_sweep():
         (CPU_TRAINING, [f"{seed} {STEPS_IN_A_SECOND}" for seed in range(32)], "torch,torchvision"),
         (CPU_INFERENCE, range(32), "numpy,torch"),
     ):
-        cpu_race(script, arguments, f"--preload {modules}")
-        first_pass(f"--cpu-slots 2 --preload {modules}")
-        show(
-            "work in each run", f"{min(attempt['seconds'] for attempt in latest_attempts()):6.1f} s"
-        )
+        cpu_race(script, arguments, [f"--preload {modules}"])
+        seconds = statistics.mean(attempt["seconds"] for attempt in latest_attempts())
+        show("a warm run, on average", f"{seconds:6.2f} s")
 
 
 def long_runs():
     """four runs of half a minute that fill their core, where there is little to gain"""
     if has_torch():
         cpu_race(
-            CPU_TRAINING, [f"{seed} {30 * STEPS_IN_A_SECOND}" for seed in range(4)], FAST, rounds=1
+            CPU_TRAINING,
+            [f"{seed} {30 * STEPS_IN_A_SECOND}" for seed in range(4)],
+            [FAST, ""],
+            rounds=1,
         )
 
 

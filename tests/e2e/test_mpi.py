@@ -2,11 +2,12 @@
 
 import os
 import signal
+import socket
 import time
 
 import pytest
 import standins
-from harness import MPI_HELLO, SLOW_DISK, is_alive, rank_of, wait_for
+from harness import MPI_HELLO, SLOW_DISK, is_alive, rank_of, require, wait_for
 
 pytestmark = pytest.mark.mpi
 
@@ -96,6 +97,39 @@ def test_a_silent_rank_ends_its_task_before_that_runs_elsewhere(farm):
         "interrupted",
         "done",
     ]
+
+
+def run_on_two_hosts(farm, prepare, file="tasks.txt", **keywords):
+    """Rank 1 is on a host of another name, where it first runs a shell command."""
+    require(os.geteuid() == 0, "another host name needs root")
+    command = "gpufarm --cpu-slots 1"
+    remote = [
+        "unshare",
+        "--uts",
+        "--mount",
+        "sh",
+        "-c",
+        f"hostname other; {prepare}; exec {command} {file}",
+    ]
+    return farm.call(*mpirun(1), *command.split(), "tasks.txt", ":", "-n", 1, *remote, **keywords)
+
+
+def test_other_hosts_get_the_environment_and_directory_of_rank_zero(farm):
+    farm.write(*["echo $MODEL $(hostname) >> seen"] * 2)
+    run_on_two_hosts(farm, "unset MODEL; cd /", env={"MODEL": "b"})
+    assert sorted(farm.lines("seen")) == sorted([f"b {socket.gethostname()}", "b other"])
+
+
+def test_a_host_that_cannot_see_the_run_stops_it(farm):
+    farm.write(*["touch ran"] * 2)
+    result = run_on_two_hosts(farm, f"mount -t tmpfs empty {farm.folder}", status=4)
+    assert "other cannot use" in result.stderr
+    assert not (farm / "ran").exists()
+
+
+def test_ranks_with_different_task_files_are_refused(farm):
+    farm.write("true")
+    assert "more.txt" in run_on_two_hosts(farm, "true", file="more.txt", status=2).stderr
 
 
 def test_timelines_agree_when_clocks_do_not(farm):

@@ -1,7 +1,11 @@
 """Launches, stops and lost nodes on a real Slurm."""
 
+import contextlib
 import os
+import signal
 import sys
+import time
+from pathlib import Path
 
 import pytest
 from cluster import Job, cluster, join, kill_node
@@ -194,3 +198,41 @@ def test_the_survivors_finish_when_a_node_dies(farm, own_cluster, launcher):
     job.succeeds()
     assert farm.states() == ["done"] * 6
     assert "lost rank 1 on node2" in job.output()
+
+
+def rank_on(folder, node):
+    """The pid, as this host sees it, of the farm's rank on a node."""
+    wanted = {f"SLURMD_NODENAME={node}".encode(), f"SLURM_CONF={folder}/slurm.conf".encode()}
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            variables = set((entry / "environ").read_bytes().split(b"\0"))
+            if wanted <= variables and (entry / "comm").read_text() == "gpufarm\n":
+                return int(entry.name)
+
+
+@pytest.mark.parametrize("node", ["node1", "node2"])
+def test_a_killed_rank_hangs_no_job_and_loses_nothing(farm, shared_cluster, cards, node):
+    farm.write(*["echo >> up; until test -e go; do sleep 0.05; done"] * 6)
+    command = "srun --mpi=pmix gpufarm --heartbeat-timeout 2s tasks.txt"
+    job = Job(farm, command)
+    wait_for(lambda: len(farm.lines("up")) == 4)
+    os.kill(rank_on(shared_cluster, node), signal.SIGKILL)
+    (farm / "go").touch()
+    wait_for(job.is_over)
+    Job(farm, command).succeeds()
+    assert [sum(a["outcome"] == "done" for a in task["attempts"]) for task in farm.tasks()] == [
+        1
+    ] * 6
+
+
+def test_a_suspended_job_loses_no_rank(farm, cards):
+    farm.write(*["echo >> up; until test -e go; do sleep 0.05; done"] * 4)
+    job = Job(farm, "srun --mpi=pmix gpufarm --heartbeat-timeout 4s tasks.txt")
+    wait_for(lambda: len(farm.lines("up")) == 4)
+    farm.call("scontrol", "suspend", job.id)
+    time.sleep(9)
+    farm.call("scontrol", "resume", job.id)
+    time.sleep(1)
+    (farm / "go").touch()
+    job.succeeds()
+    assert len(farm.lines("up")) == 4, job.output()

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "gpufarm/scheduler.h"
 #include "gpufarm/telemetry.h"
@@ -133,6 +134,21 @@ static void sweep_dead_sessions(struct gf_agent *agent, const char *tokens)
     free(list);
 }
 
+/* Launchers carry on in some other directory where the right one is missing. */
+static void find_shared_folders(struct gf_agent *agent, const char *directory)
+{
+    const char *missing = chdir(directory) < 0               ? directory
+                          : access(agent->run_dir, F_OK) < 0 ? agent->run_dir
+                                                             : NULL;
+    struct gf_error err;
+
+    if (missing) {
+        gf_fail_errno(&err, "every node must see the same files, but %s cannot use %s", agent->host,
+                      missing);
+        gf_agent_complain(agent, err.text);
+    }
+}
+
 static void settle_in(struct gf_agent *agent, const struct gf_message *message)
 {
     agent->welcome = memcpy(gf_alloc(1, message->body_size), message->body, message->body_size);
@@ -140,6 +156,8 @@ static void settle_in(struct gf_agent *agent, const struct gf_message *message)
     agent->host = gf_strdup(message->texts[GF_WELCOME_HOST]);
     gf_env_export(&agent->env, "GPUFARM_RUN_DIR", agent->run_dir);
     gf_env_set(&agent->env, GF_SESSION_VARIABLE, message->texts[GF_WELCOME_TOKEN]);
+    if (is_remote(agent))
+        find_shared_folders(agent, message->texts[GF_WELCOME_DIRECTORY]);
     sweep_dead_sessions(agent, message->texts[GF_WELCOME_DEAD_TOKENS]);
     gf_cards_start(agent, message->texts[GF_WELCOME_TOKEN]);
     if (is_remote(agent))
@@ -184,6 +202,9 @@ void gf_agent_receive(struct gf_agent *agent, const struct gf_message *message)
     switch (message->type) {
     case GF_WELCOME:
         settle_in(agent, message);
+        break;
+    case GF_ENVIRONMENT:
+        gf_environment_adopt(&agent->env, message);
         break;
     case GF_ECHO:
         hear_echo(agent, *(const int64_t *)message->body);

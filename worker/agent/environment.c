@@ -33,6 +33,10 @@ static const char *const nested_launch[][2] = {
     {"MASTER_ADDR", "127.0.0.1"},
 };
 
+static const char *const hosts_own_variables[] = {"SLURM*",     "PBS_*", "LSB_*",    "SSH_*",
+                                                  "XDG_*",      "HOST",  "HOSTNAME", "DISPLAY",
+                                                  "KRB5CCNAME", "TMPDIR"};
+
 static bool is_rank_wiring(const char *entry)
 {
     for (size_t i = 0; i < GF_COUNT(users_mpi_prefixes); i++)
@@ -65,6 +69,21 @@ void gf_environment_init(struct gf_env *env, char *const *inherited)
     overwrite(env, slurm_counts, GF_COUNT(slurm_counts), "1");
     for (size_t i = 0; i < GF_COUNT(nested_launch); i++)
         gf_env_export(env, nested_launch[i][0], nested_launch[i][1]);
+}
+
+/* mpirun gives other hosts a login shell's environment, in which the same line could do other work.
+ */
+void gf_environment_adopt(struct gf_env *env, const struct gf_message *message)
+{
+    struct gf_env sent, masters;
+
+    gf_env_unpack(&sent, message->body, message->body_size);
+    gf_environment_init(&masters, sent.entries.items);
+    for (size_t i = 0; i < GF_COUNT(hosts_own_variables); i++)
+        gf_env_unset_matching(&masters, hosts_own_variables[i]);
+    gf_env_merge(env, &masters);
+    gf_env_free(&masters);
+    gf_env_free(&sent);
 }
 
 static void expose_cards(struct place *place, const struct gf_agent *agent)

@@ -137,6 +137,7 @@ void gf_warming_free(struct gf_agent *agent);
 
 /* environment.c */
 void gf_environment_init(struct gf_env *env, char *const *inherited);
+void gf_environment_adopt(struct gf_env *env, const struct gf_message *message);
 void gf_place_init(struct place *place, const struct gf_agent *agent,
                    const struct gf_message *order);
 bool gf_place_matches(const struct place *place, const struct gf_message *order);

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -72,8 +71,7 @@ static void move(struct gf_agent *agent, struct worker *worker, const struct gf_
 
     gf_place_free(&worker->place);
     gf_place_init(&worker->place, agent, order);
-    for (char **entry = worker->place.env.entries.items; *entry; entry++)
-        gf_buffer_add(&entries, *entry, strlen(*entry) + 1);
+    gf_env_pack(&worker->place.env, &entries);
     gf_message_put(&worker->out, &(struct gf_message){
                                      GF_WORKER_ENVIRONMENT, entries.data, entries.length, {NULL}});
     gf_buffer_free(&entries);

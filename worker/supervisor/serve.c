@@ -32,16 +32,8 @@ void gf_worker_complain(struct worker *worker, const struct gf_error *err)
 
 static void set_environment(struct worker *worker, const struct gf_message *message)
 {
-    const char *end = (const char *)message->body + message->body_size;
-    GF_ARRAY(char *) entries = {0};
-
-    for (const char *entry = message->body; entry < end; entry += strlen(entry) + 1)
-        GF_PUSH(entries, (char *)entry);
-    GF_PUSH(entries, NULL);
     gf_env_free(&worker->env);
-    gf_env_init(&worker->env, entries.items);
-    free(entries.items);
-
+    gf_env_unpack(&worker->env, message->body, message->body_size);
     if (worker->port > 0) {
         gf_env_export_int(&worker->env, "MASTER_PORT", worker->port);
         gf_env_export_int(&worker->env, "PET_MASTER_PORT", worker->port); /* torchrun's */

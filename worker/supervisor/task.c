@@ -20,6 +20,7 @@
 /* What a task leaves behind gets this long to finish, and as long again after TERM. */
 #define STRAGGLER_US GF_SECOND
 
+/* If Slurm is stopping the job, its own TERM may be on the way to the task, and one is enough. */
 #define SLURM_SIGNAL_LAG_US (300 * GF_MILLISECOND)
 
 static void report(struct worker *worker)
@@ -211,7 +212,9 @@ void gf_task_stop(struct worker *worker, enum gf_outcome outcome, int64_t grace_
     if (task->result.outcome == GF_OUTCOME_RUNNING) {
         task->result.outcome = outcome;
         task->timeout_us = GF_NEVER;
-        task->term_us = now_us + (slurm_is_signalling(worker, now_us) ? SLURM_SIGNAL_LAG_US : 0);
+        task->term_us = now_us;
+        if (outcome == GF_OUTCOME_INTERRUPTED && gf_env_get(&worker->env, "SLURM_JOB_ID"))
+            task->term_us += GF_MIN(SLURM_SIGNAL_LAG_US, grace_us / 4);
     }
     if (!task->killed)
         task->kill_us = GF_MIN(task->kill_us, now_us + grace_us);
