@@ -167,6 +167,7 @@ struct gf_progress {
     size_t tasks[GF_TASK_STATES]; /* barriers are not counted */
     size_t leases;
     int usable_cards;
+    int checks; /* health checks under way */
 };
 
 const struct gf_progress *gf_scheduler_progress(const struct gf_scheduler *sched);

@@ -299,8 +299,8 @@ static void run(struct gf_master *master)
     gf_results_settle(master);
     gf_requests_serve(master);
     gf_stopping_review(master);
-    gf_master_dispatch(master);
-    if (is_finished(master)) {
+    master->put_off = !gf_master_dispatch(master);
+    if (!master->put_off && is_finished(master)) {
         enter(master, FINISHING);
         gf_master_broadcast(master, GF_SIGNAL(GF_FINISH));
     }
@@ -340,7 +340,7 @@ int64_t gf_master_step(struct gf_master *master)
         run(master);
     if (master->phase == FINISHING && !master->expected)
         end(master);
-    return master->reply.text.length || master->unrecorded.count
+    return master->put_off || master->reply.text.length || master->unrecorded.count
                ? RECORD_POLL_US
                : master->next_chores_us - master->now_us;
 }

@@ -103,12 +103,20 @@ static void carry_out(struct gf_master *master, const struct gf_decision *decisi
     }
 }
 
-void gf_master_dispatch(struct gf_master *master)
+/* Returns false if it has had to put the decisions off. */
+bool gf_master_dispatch(struct gf_master *master)
 {
+    /* With --fail-fast, nothing starts while the health check decides whose fault a failure is. */
+    bool failing =
+        master->config->fail_fast && gf_scheduler_progress(master->sched)->tasks[GF_TASK_FAILED];
     struct gf_decision decision;
 
     if (!master->stop_reason && gf_journal_queued_bytes(master->journal) > MAX_UNWRITTEN_BYTES)
-        return;
+        return false;
+    apply(master, (struct gf_event){.type = master->stop_reason || master->paused || failing
+                                                ? GF_EVENT_PAUSED
+                                                : GF_EVENT_RESUMED});
     while (gf_scheduler_propose(master->sched, master->now_us, &decision))
         carry_out(master, &decision);
+    return true;
 }

@@ -177,6 +177,9 @@ static enum verdict judge(struct plan *plan, struct gf_script_cache *cache, uint
     if (known->repeats_done >= plan->config->policy.repeats)
         return is_stale(plan, cache, known->scripts) ? by_choice[plan->config->stale]
                                                      : VERDICT_DONE;
+    if (known->repeats_done && plan->config->stale != GF_STALE_KEEP &&
+        is_stale(plan, cache, known->scripts))
+        return by_choice[plan->config->stale];
     if (known->is_cancelled)
         return VERDICT_CANCELLED;
     if (orphaned)

@@ -104,7 +104,6 @@ static int steer(struct gf_master *master, enum gf_verb verb, struct gf_buffer *
     }
     master->paused = verb == GF_VERB_PAUSE;
     master->keep_alive &= verb != GF_VERB_DRAIN;
-    apply(master, (struct gf_event){.type = master->paused ? GF_EVENT_PAUSED : GF_EVENT_RESUMED});
     gf_buffer_printf(answer, "%s\n", text);
     gf_console_clear(master);
     if (!master->config->quiet)

@@ -101,6 +101,7 @@ struct gf_master {
     struct gf_journal *journal;
     struct gf_housekeeper *housekeeper;
     struct gf_provenance *provenance;
+    bool put_off; /* dispatch, until the journal has caught up */
     struct reply reply;
     GF_ARRAY(struct doubt) doubts;
     GF_ARRAY(struct unrecorded) unrecorded;
@@ -159,7 +160,7 @@ uint64_t gf_listing_record_additions(struct gf_master *master, size_t first_task
 uint64_t gf_master_mark(struct gf_master *master, uint32_t task, enum gf_mark mark);
 
 /* orders.c */
-void gf_master_dispatch(struct gf_master *master);
+bool gf_master_dispatch(struct gf_master *master);
 int gf_describe_placement(struct gf_master *master, const struct gf_placement *placement);
 
 /* results.c */

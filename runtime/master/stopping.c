@@ -34,7 +34,6 @@ static void halt(struct gf_master *master, const char *reason)
     if (master->stop_reason)
         return;
     master->stop_reason = gf_strdup(reason);
-    apply(master, (struct gf_event){.type = GF_EVENT_PAUSED});
 }
 
 static void stop(struct gf_master *master, const char *reason, int64_t grace_us)
@@ -81,7 +80,7 @@ void gf_stopping_trouble(struct gf_master *master, const char *text)
 
 void gf_stopping_review(struct gf_master *master)
 {
-    size_t failed = gf_scheduler_progress(master->sched)->tasks[GF_TASK_FAILED];
+    const struct gf_progress *progress = gf_scheduler_progress(master->sched);
     struct gf_error err;
 
     if (!master->broken && gf_journal_check(master->journal, &err) < 0)
@@ -91,7 +90,7 @@ void gf_stopping_review(struct gf_master *master)
     if (gf_housekeeper_lost_lock(master->housekeeper)) {
         gf_stopping_trouble(master, "another farm has taken this run over");
         stop(master, master->stop_reason, 0);
-    } else if (master->config->fail_fast && failed) {
+    } else if (master->config->fail_fast && progress->tasks[GF_TASK_FAILED] && !progress->checks) {
         stop(master, "a task failed, with --fail-fast", master->config->terms.grace_us);
     } else if (master->now_us >= master->stop_us) {
         master->may_requeue = true;

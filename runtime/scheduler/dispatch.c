@@ -51,7 +51,7 @@ static bool make_offer(const struct attempt *attempt, int node, int64_t end_us, 
             withheld = true;
         }
     }
-    for (size_t i = 0; sched->unrecorded && i < GF_COUNT(sched->handovers); i++) {
+    for (size_t i = 0; sched->links.count && i < GF_COUNT(sched->handovers); i++) {
         if (sched->handovers[i].node == node && sched->handovers[i].until_us > sched->now_us) {
             gf_set_subtract(&offer->cards, &sched->handovers[i].cards);
             withheld = true;

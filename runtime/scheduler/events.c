@@ -24,6 +24,8 @@ static void apply_vacated(struct gf_scheduler *sched, const struct gf_event *eve
     /* A recall that is still on its way has lost the race. */
     if (successor)
         gf_lease_run(sched, successor, &lease->claim);
+    else
+        gf_handover_begin(sched, &lease->public);
 }
 
 static void learn(struct gf_scheduler *sched, const struct lease *lease,
@@ -53,7 +55,6 @@ static void succeed(struct gf_scheduler *sched, const struct lease *lease,
     gf_health_succeeded(sched, &lease->public);
     if (++task->repeats_done >= sched->policy.repeats) {
         gf_task_finish(sched, index, GF_TASK_DONE);
-        gf_task_hand_over(sched, &lease->public);
         return;
     }
     sched->unstarted_repeats--;
@@ -108,6 +109,7 @@ static void apply_ended(struct gf_scheduler *sched, const struct gf_event *event
         fail(sched, lease, event);
     else
         gf_task_requeue(sched, lease->public.task, NULL);
+    gf_handover_review(sched, lease->public.task);
     gf_lease_free(sched, lease);
 }
 

@@ -27,7 +27,9 @@ bool gf_card_suits(const struct node *node, int card, const struct need *need)
 {
     const struct gf_device *device = &node->layout->cards[card].device;
 
-    return !node->cards[card].retired && need->memory_bytes <= device->memory_bytes &&
+    return !node->cards[card].retired &&
+           !(need->trial && node->cards[card].streak >= UNRELIABLE_STREAK) &&
+           need->memory_bytes <= device->memory_bytes &&
            (!need->model || strcasestr(device->model, need->model));
 }
 
@@ -64,7 +66,7 @@ static bool has_room(const struct search *search, int index)
         return false;
     if (search->offer->as_if_idle)
         return true;
-    if (!gf_card_accepts(search->sched, card, need->trial))
+    if (!gf_card_accepts(card))
         return false;
     if (!card->tasks)
         return true;

@@ -27,8 +27,11 @@ static void resolve(struct gf_scheduler *sched, uint32_t index)
 {
     struct task *task = &sched->tasks.items[index];
 
-    if (task->state != GF_TASK_PENDING)
+    if (task->state != GF_TASK_PENDING) {
+        if (!task->propagated) /* it was cancelled while it waited */
+            GF_PUSH(sched->unpropagated, index);
         return;
+    }
     if (!task->doomed && !is_barrier(sched, index)) {
         gf_queue_push(sched, index, NULL);
         return;
@@ -61,16 +64,14 @@ static void propagate(struct gf_scheduler *sched)
 void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t index, unsigned what)
 {
     struct task *task = &sched->tasks.items[index];
+    bool recorded = task->awaits & what & AWAITS_RECORD;
 
-    if (task->awaits & what & AWAITS_RECORD) {
-        sched->unrecorded--;
-        for (size_t i = 0; i < GF_COUNT(sched->handovers); i++)
-            if (sched->handovers[i].parent == index)
-                sched->handovers[i].until_us = 0;
-    }
     task->awaits &= ~what;
-    if (!task->awaits && !task->propagated && task->state != GF_TASK_PENDING &&
-        task->state != GF_TASK_RUNNING) {
+    if (recorded) {
+        sched->unrecorded--;
+        gf_handover_review(sched, index);
+    }
+    if (!task->awaits && !task->propagated && !task->open_parents && !is_under_way(task)) {
         GF_PUSH(sched->unpropagated, index);
         propagate(sched);
     }
@@ -86,27 +87,52 @@ static bool must_await_record(const struct gf_scheduler *sched, const struct tas
     return false;
 }
 
-/* Otherwise a lesser task would take the cards just before the dependent became ready. */
-void gf_task_hand_over(struct gf_scheduler *sched, const struct gf_lease *lease)
+/* Whether its end may well make a task ready, for which its cards should then be free. */
+bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task)
 {
-    const struct task *task = &sched->tasks.items[lease->task];
-    bool wanted = false;
-
-    for (uint32_t at = task->awaits ? task->first_link : 0; at && !wanted;
+    for (uint32_t at = sched->tasks.items[task].first_link; at;
          at = sched->links.items[at - 1].next) {
         uint32_t child = sched->links.items[at - 1].child;
 
+        if (!is_barrier(sched, child) &&
+            sched->tasks.items[child].open_parents <= (uint32_t)sched->progress.usable_cards)
+            return true;
+    }
+    return false;
+}
+
+/* Otherwise a lesser task would take the cards just before the dependent became ready. */
+void gf_handover_begin(struct gf_scheduler *sched, const struct gf_lease *lease)
+{
+    uint32_t at = sched->tasks.items[lease->task].first_link;
+    bool wanted = false;
+
+    if (at)
+        gf_queue_sort_kinds(sched);
+    for (; at && sched->queued && !wanted; at = sched->links.items[at - 1].next) {
+        uint32_t child = sched->links.items[at - 1].child;
+
         wanted = sched->tasks.items[child].open_parents == 1 && !is_barrier(sched, child) &&
-                 gf_queue_would_lead(sched, child);
+                 !gf_queue_is_outranked(sched, child);
     }
     for (size_t i = 0; i < GF_COUNT(sched->handovers) && wanted; i++) {
         if (sched->handovers[i].until_us <= sched->now_us) {
-            sched->handovers[i] =
-                (struct handover){lease->task, lease->placement.node, lease->placement.cards,
-                                  has_one_slot(sched) ? GF_NEVER : sched->now_us + HANDOVER_US};
+            sched->handovers[i] = (struct handover){lease->task, lease->placement.node,
+                                                    lease->placement.cards, GF_NEVER};
             return;
         }
     }
+}
+
+/* Once the outcome is known, only the record is waited for, and on a slow disk not for long. */
+void gf_handover_review(struct gf_scheduler *sched, uint32_t task)
+{
+    int64_t until_us = has_one_slot(sched) ? GF_NEVER : sched->now_us + HANDOVER_US;
+
+    for (size_t i = 0; i < GF_COUNT(sched->handovers); i++)
+        if (sched->handovers[i].parent == task && sched->handovers[i].until_us)
+            sched->handovers[i].until_us =
+                sched->tasks.items[task].awaits & AWAITS_RECORD ? until_us : 0;
 }
 
 void gf_task_finish(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)
@@ -146,7 +172,6 @@ void gf_scheduler_admit(struct gf_scheduler *sched, const struct gf_task_past *p
                                         .repeats_done = past->repeats_done,
                                         .failures = past->failures,
                                         .failed_before = past->failed_before,
-                                        .ever_failed = past->failed_before,
                                         .propagated = past->state != GF_TASK_PENDING});
     if (sched->policy.per_gpu == GF_PER_GPU_AUTO)
         GF_PUSH(sched->profiles, past->profile);

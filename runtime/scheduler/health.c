@@ -16,21 +16,14 @@
 #define PATIENCE_US (30 * GF_SECOND)
 #define REVIEW_INTERVAL_US (100 * GF_MILLISECOND)
 
-/* A card that has failed twice running cannot vouch for a task. */
-#define UNRELIABLE_STREAK 2
-
 static bool has_witness(const struct gf_scheduler *sched)
 {
     return sched->streaking_cards < sched->progress.usable_cards;
 }
 
-bool gf_card_accepts(const struct gf_scheduler *sched, const struct card *card, bool trial)
+bool gf_card_accepts(const struct card *card)
 {
-    if (card->checking)
-        return false;
-    if (trial)
-        return card->streak < UNRELIABLE_STREAK || !has_witness(sched);
-    return !card->resting_until_us;
+    return !card->checking && !card->resting_until_us;
 }
 
 static void wake(struct gf_scheduler *sched, struct card *card)
@@ -70,14 +63,14 @@ static bool can_revive(const struct task *task)
            !(task->propagated && task->first_link);
 }
 
-static void excuse(struct gf_scheduler *sched, uint32_t index, const struct card *card)
+static void excuse(struct gf_scheduler *sched, uint32_t index)
 {
     struct task *task = &sched->tasks.items[index];
 
     task->failures -= task->failures > 0;
     if (can_revive(task)) {
         announce(sched, (struct gf_decision){.type = GF_DECISION_EXCUSE, .task = index});
-        gf_task_requeue(sched, index, card->retired ? NULL : card);
+        gf_task_requeue(sched, index, NULL);
     }
 }
 
@@ -86,9 +79,10 @@ void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retir
     if (card->retired)
         return;
     card->retired = true;
+    gf_steal_from_node(sched, card->node, card->tasks > 0);
     gf_set_remove(&sched->nodes.items[card->node].open_cards, card->index);
     sched->progress.usable_cards--;
-    sched->checks -= card->checking;
+    sched->progress.checks -= card->checking;
     card->checking = false;
     announce(sched, (struct gf_decision){.type = GF_DECISION_RETIRE,
                                          .node = card->node,
@@ -97,7 +91,7 @@ void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retir
     if (why == GF_RETIRED_FAILED_CHECK || why == GF_RETIRED_FAILS_TASKS)
         for (size_t i = 0; i < card->victims.count; i++)
             if (sched->tasks.items[card->victims.items[i]].victim_of)
-                excuse(sched, card->victims.items[i], card);
+                excuse(sched, card->victims.items[i]);
     close_case(sched, card);
     for (size_t i = 0; i < sched->active_kinds.count; i++) {
         struct kind *kind = sched->active_kinds.items[i];
@@ -112,7 +106,7 @@ static void check(struct gf_scheduler *sched, struct card *card)
     const struct node *node = &sched->nodes.items[card->node];
 
     card->checking = true;
-    sched->checks++;
+    sched->progress.checks++;
     announce(sched,
              (struct gf_decision){.type = GF_DECISION_CHECK,
                                   .node = card->node,
@@ -120,25 +114,39 @@ static void check(struct gf_scheduler *sched, struct card *card)
                                   .rank = node->ranks[node->layout->cards[card->index].owner]});
 }
 
-/* Sends the latest victim that has no retry of its own to another card. */
+static size_t oldest_recent_victim(const struct card *card)
+{
+    return card->victims.count - GF_MIN(card->victims.count, MAX_SUSPICIOUS_STREAK);
+}
+
+static bool is_recent_victim(const struct card *card, uint32_t task)
+{
+    for (size_t i = card->victims.count; i-- > oldest_recent_victim(card);)
+        if (card->victims.items[i] == task)
+            return true;
+    return false;
+}
+
+/* Tries the latest victim on another card, or waits for its own retry there. */
 static void begin_trial(struct gf_scheduler *sched, struct card *card)
 {
-    size_t oldest = card->victims.count - GF_MIN(card->victims.count, MAX_SUSPICIOUS_STREAK);
-
-    for (size_t i = card->victims.count; !card->trial && i-- > oldest;) {
+    for (size_t i = card->victims.count; !card->trial && i-- > oldest_recent_victim(card);) {
         uint32_t index = card->victims.items[i];
         struct task *task = &sched->tasks.items[index];
+        bool under_way = is_under_way(task);
+
+        if (!task->victim_of || !(under_way || can_revive(task)))
+            continue;
+
         struct need need = gf_need_of(sched, spec_of(sched, index)->options, task->alone);
 
-        need.avoided_card = card->id;
-        if (task->victim_of != card->id)
-            continue;
-        if (task->state == GF_TASK_PENDING || task->state == GF_TASK_RUNNING) {
-            card->trial = index + 1;
-        } else if (can_revive(task) && gf_fits_anywhere(sched, &need)) {
-            card->trial = index + 1;
+        need.trial = true;
+        if (!gf_fits_anywhere(sched, &need))
+            return;
+        card->trial = index + 1;
+        if (!under_way) {
             task->on_trial = true;
-            excuse(sched, index, card);
+            excuse(sched, index);
         }
     }
 }
@@ -162,24 +170,33 @@ static void deliberate(struct gf_scheduler *sched, struct card *card)
         wake(sched, card);
 }
 
-/* A victim has had its next attempt. */
-static void hear_witness(struct gf_scheduler *sched, uint32_t index, bool succeeded)
+enum testimony { NONE, SUCCEEDED, FAILED_AGAIN };
+
+/* A victim's trial is over. A task on several cards speaks for or against them all. */
+static void hear_witness(struct gf_scheduler *sched, uint32_t index, enum testimony testimony)
 {
     struct task *task = &sched->tasks.items[index];
-    struct card *accused = task->victim_of ? sched->cards.items[task->victim_of - 1] : NULL;
+    uint32_t accused = task->victim_of;
+    int threshold = sched->suspicious_streak;
 
     task->victim_of = 0;
     task->on_trial = false;
     if (!accused)
         return;
-    accused->acquittals += succeeded;
-    if (accused->trial == index + 1) {
-        accused->trial = 0;
-        if (!succeeded)
-            sched->suspicious_streak = GF_MIN(2 * GF_MAX(sched->suspicious_streak, accused->streak),
-                                              GF_MAX(MAX_SUSPICIOUS_STREAK, 2 * accused->streak));
+
+    struct node *node = &sched->nodes.items[sched->cards.items[accused - 1]->node];
+
+    for (struct card *card = node->cards; card < node->cards + node->layout->card_count; card++) {
+        if (card->trial != index + 1 && !is_recent_victim(card, index))
+            continue;
+        card->acquittals += testimony == SUCCEEDED;
+        if (card->trial == index + 1 && testimony == FAILED_AGAIN)
+            sched->suspicious_streak =
+                GF_MAX(GF_MIN(2 * threshold, MAX_SUSPICIOUS_STREAK), 2 * card->streak);
+        if (card->trial == index + 1)
+            card->trial = 0;
+        deliberate(sched, card);
     }
-    deliberate(sched, accused);
 }
 
 void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *lease)
@@ -190,7 +207,13 @@ void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *leas
     GF_EACH (index, &lease->placement.cards)
         if (cards[index].victims.count)
             close_case(sched, &cards[index]);
-    hear_witness(sched, lease->task, true);
+    hear_witness(sched, lease->task, SUCCEEDED);
+}
+
+/* A card may die in the middle of a run of bad commands. */
+static bool is_milestone(int streak)
+{
+    return streak >= 8 && (streak & (streak - 1)) == 0;
 }
 
 static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index, bool quick)
@@ -201,7 +224,7 @@ static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index
     task->awaits |= AWAITS_CARD_VERDICT;
     GF_PUSH(card->victims, index);
     if (card->retired) {
-        excuse(sched, index, card);
+        excuse(sched, index);
         close_case(sched, card);
         return;
     }
@@ -211,8 +234,9 @@ static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index
     if (!card->troubled)
         GF_PUSH(sched->troubled_cards, card);
     card->troubled = true;
-    if (!card->checking && (sched->now_us >= card->trusted_until_us ||
-                            (quick && card->streak == sched->suspicious_streak)))
+    if (!card->checking &&
+        (sched->now_us >= card->trusted_until_us ||
+         (quick && (card->streak == sched->suspicious_streak || is_milestone(card->streak)))))
         check(sched, card);
     deliberate(sched, card);
 }
@@ -228,7 +252,7 @@ void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
     bool quick = event->outcome == GF_OUTCOME_FAILED && event->profile.seconds < QUICK_SECONDS &&
                  !task->victim_of;
 
-    hear_witness(sched, lease->task, false);
+    hear_witness(sched, lease->task, FAILED_AGAIN);
     if (sched->rehearsal || never_started || was_on_trial)
         return;
     GF_EACH (index, &lease->placement.cards)
@@ -245,8 +269,25 @@ void gf_health_checked(struct gf_scheduler *sched, struct card *card, bool healt
     }
     card->checking = false;
     card->trusted_until_us = sched->now_us + TRUST_US;
-    sched->checks--;
+    sched->progress.checks--;
     deliberate(sched, card);
+}
+
+/* Which cards can host a trial changes without any task ending on them. If none is left, the task
+ * runs as an ordinary one. */
+static void review_trials(struct gf_scheduler *sched, struct kind *kind)
+{
+    gf_queue_reopen_kind(sched, kind);
+    if (gf_fits_anywhere(sched, &kind->need))
+        return;
+    while (kind->heap.count) {
+        bool cancelled = !sched->tasks.items[kind->heap.items[0].task].queued;
+        uint32_t task = gf_queue_take(sched, kind, 0);
+
+        hear_witness(sched, task, NONE);
+        if (!cancelled)
+            gf_queue_push(sched, task, NULL);
+    }
 }
 
 /* Ends waits that have gone on long enough, or that no further task will shed light on. */
@@ -261,10 +302,10 @@ void gf_health_review(struct gf_scheduler *sched)
         struct card *card = sched->troubled_cards.items[i];
         bool overdue = sched->now_us >= card->failed_us + PATIENCE_US;
 
-        if (card->trial && sched->tasks.items[card->trial - 1].cancelled)
-            hear_witness(sched, card->trial - 1, false);
+        if (card->trial && !is_under_way(&sched->tasks.items[card->trial - 1]))
+            card->trial = 0; /* it was cancelled, or has spoken of another card */
         deliberate(sched, card);
-        if (!card->checking && !card->trial &&
+        if (!card->checking && !card->trial && (!sched->progress.checks || overdue) &&
             (overdue || !sched->progress.leases ||
              (!card->tasks && !sched->queued && card->streak < sched->suspicious_streak)))
             judge_victims(sched, card);
@@ -274,8 +315,7 @@ void gf_health_review(struct gf_scheduler *sched)
     }
     sched->troubled_cards.count = kept;
 
-    /* Which cards may host a trial changes without any task ending on them. */
     for (size_t i = 0; i < sched->active_kinds.count; i++)
         if (sched->active_kinds.items[i]->need.trial)
-            gf_queue_reopen_kind(sched, sched->active_kinds.items[i]);
+            review_trials(sched, sched->active_kinds.items[i]);
 }

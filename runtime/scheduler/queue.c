@@ -125,12 +125,13 @@ void gf_queue_push(struct gf_scheduler *sched, uint32_t index, const struct card
 
     if (!kind->active) {
         kind->active = true;
+        kind->hopeless = false;
         kind->hold.node = -1;
         gf_queue_reopen_kind(sched, kind);
         GF_PUSH(sched->active_kinds, kind);
     }
     if (!kind->heap.count)
-        kind->avoid_until_us = need.trial ? GF_NEVER : sched->now_us + AVOID_US;
+        kind->avoid_until_us = sched->now_us + AVOID_US;
     GF_RESERVE(kind->heap, kind->heap.count + 1);
     place(kind, kind->heap.count++, (struct entry){gf_order_key(sched, index), index});
     task->queued = true;
@@ -198,12 +199,11 @@ void gf_queue_sort_kinds(struct gf_scheduler *sched)
     sched->active_kinds.count = kept;
 }
 
-/* Whether a task, once ready, would go ahead of others that wait. */
-bool gf_queue_would_lead(struct gf_scheduler *sched, uint32_t task)
+/* The active kinds must be sorted. */
+bool gf_queue_is_outranked(const struct gf_scheduler *sched, uint32_t task)
 {
-    gf_queue_sort_kinds(sched);
-    return sched->active_kinds.count && precedes((struct entry){gf_order_key(sched, task), task},
-                                                 sched->active_kinds.items[0]->heap.items[0]);
+    return sched->active_kinds.count && precedes(sched->active_kinds.items[0]->heap.items[0],
+                                                 (struct entry){gf_order_key(sched, task), task});
 }
 
 void gf_queue_rekey(struct gf_scheduler *sched)

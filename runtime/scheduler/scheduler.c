@@ -139,11 +139,11 @@ static void decide(struct gf_scheduler *sched)
     if (gf_steal(sched) || (!sched->paused && gf_lease_ahead(sched)))
         return;
 
-    size_t queued = sched->queued;
+    size_t queued = sched->queued, kinds = sched->active_kinds.count;
 
     /* Last, so that it sees which cards have really been left without work. */
     gf_health_review(sched);
-    if (sched->queued > queued)
+    if (sched->queued > queued || sched->active_kinds.count > kinds)
         decide(sched);
 }
 
@@ -167,12 +167,13 @@ const struct gf_progress *gf_scheduler_progress(const struct gf_scheduler *sched
 
 bool gf_scheduler_has_work(const struct gf_scheduler *sched)
 {
-    if (sched->progress.leases || sched->checks || sched->unrecorded)
+    if (sched->progress.leases || sched->progress.checks || sched->unrecorded)
         return true;
     for (size_t i = 0; i < sched->active_kinds.count; i++) {
         struct need need = sched->active_kinds.items[i]->need;
 
         need.avoided_card = 0;
+        need.trial = false;
         if (gf_fits_anywhere(sched, &need))
             return true;
     }

@@ -41,6 +41,9 @@ struct link {
     uint32_t any : 1;
 };
 
+/* A card that has failed twice running cannot vouch for a task. */
+#define UNRELIABLE_STREAK 2
+
 /* Holds whatever sits on a card, and how far the card is trusted. */
 struct card {
     uint32_t id; /* from 1, across the farm */
@@ -158,6 +161,7 @@ struct lease {
 
 struct rank {
     bool lost;
+    bool barred; /* from having a backlog */
     bool hungry;
     uint32_t kind; /* of its latest start */
     uint32_t epoch;
@@ -211,7 +215,6 @@ struct gf_scheduler {
 
     GF_ARRAY(struct card *) troubled_cards;
     int64_t next_review_us;
-    int checks;
     int streaking_cards;
     int suspicious_streak;
     bool any_clean_success;
@@ -220,6 +223,11 @@ struct gf_scheduler {
 static inline const struct gf_task *spec_of(const struct gf_scheduler *sched, uint32_t task)
 {
     return &sched->list->tasks.items[task];
+}
+
+static inline bool is_under_way(const struct task *task)
+{
+    return task->state == GF_TASK_PENDING || task->state == GF_TASK_RUNNING;
 }
 
 static inline int64_t expected_us(const struct task *task)
@@ -241,7 +249,9 @@ static inline void announce(struct gf_scheduler *sched, struct gf_decision decis
 void gf_task_set_state(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_finish(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t task, unsigned what);
-void gf_task_hand_over(struct gf_scheduler *sched, const struct gf_lease *lease);
+bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task);
+void gf_handover_begin(struct gf_scheduler *sched, const struct gf_lease *lease);
+void gf_handover_review(struct gf_scheduler *sched, uint32_t task);
 void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 
 /* packing.c */
@@ -260,7 +270,7 @@ struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_op
 void gf_queue_push(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 void gf_queue_forget(struct gf_scheduler *sched, uint32_t task);
 uint32_t gf_queue_take(struct gf_scheduler *sched, struct kind *kind, size_t position);
-bool gf_queue_would_lead(struct gf_scheduler *sched, uint32_t task);
+bool gf_queue_is_outranked(const struct gf_scheduler *sched, uint32_t task);
 void gf_queue_sort_kinds(struct gf_scheduler *sched);
 void gf_queue_rekey(struct gf_scheduler *sched);
 void gf_queue_reopen_node(struct gf_scheduler *sched, int node);
@@ -303,10 +313,11 @@ void gf_lease_free(struct gf_scheduler *sched, struct lease *lease);
 
 /* steal.c */
 bool gf_steal(struct gf_scheduler *sched);
+void gf_steal_from_node(struct gf_scheduler *sched, int node, bool for_good);
 bool gf_lease_ahead(struct gf_scheduler *sched);
 
 /* health.c */
-bool gf_card_accepts(const struct gf_scheduler *sched, const struct card *card, bool trial);
+bool gf_card_accepts(const struct card *card);
 void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retirement why);
 void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *lease);
 void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,

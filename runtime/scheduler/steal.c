@@ -33,6 +33,42 @@ static struct lease *oldest(const struct gf_scheduler *sched)
     return &sched->leases.items[sched->oldest_waiting - 1];
 }
 
+/* Something has come up that should not wait for the backlogs to run out. */
+static bool is_outranked(const struct gf_scheduler *sched, const struct lease *lease)
+{
+    if (!sched->active_kinds.count)
+        return false;
+
+    const struct kind *first = sched->active_kinds.items[0];
+    uint32_t task = first->heap.items[0].task;
+
+    if (first == sched->leased_kind)
+        return spec_of(sched, task)->options->priority >
+               spec_of(sched, lease->public.task)->options->priority;
+    return !first->need.avoided_card && !first->need.trial &&
+           gf_queue_is_outranked(sched, lease->public.task);
+}
+
+/* A card of this node has been retired. Its backlogs may now never be run, or, if a task is still
+ * on that card, might follow it there. */
+void gf_steal_from_node(struct gf_scheduler *sched, int index, bool for_good)
+{
+    const struct node *node = &sched->nodes.items[index];
+
+    for (int member = 0; member < node->layout->member_count; member++) {
+        int number = node->ranks[member];
+        struct rank *rank = &sched->ranks.items[number];
+
+        rank->barred |= for_good;
+        for (size_t i = 0; i < sched->leases.count && rank->waiting; i++) {
+            struct lease *lease = &sched->leases.items[i];
+
+            if (lease->public.state == GF_LEASE_WAITING && lease->public.placement.rank == number)
+                gf_lease_recall(sched, lease, GF_DECISION_RECALL);
+        }
+    }
+}
+
 /* Call it only when no queued task fits. */
 bool gf_steal(struct gf_scheduler *sched)
 {
@@ -40,7 +76,7 @@ bool gf_steal(struct gf_scheduler *sched)
 
     if (!sched->waiting)
         return false;
-    if (sched->paused)
+    if (sched->paused || is_outranked(sched, oldest(sched)))
         wanted += sched->waiting;
     else if (sched->queued && is_overtaken(sched, oldest(sched)))
         wanted++;
@@ -79,7 +115,8 @@ static struct kind *leasable_kind(const struct gf_scheduler *sched)
 
     if (kind->need.automatic || kind->need.avoided_card || kind->need.trial ||
         (sched->waiting && kind != sched->leased_kind) ||
-        gf_order_matters(sched, kind->heap.items[0].task))
+        gf_order_matters(sched, kind->heap.items[0].task) ||
+        gf_task_unlocks_others(sched, kind->heap.items[0].task))
         return NULL;
     return kind;
 }
@@ -91,7 +128,8 @@ bool gf_lease_ahead(struct gf_scheduler *sched)
     while (kind && sched->hungry_taken < sched->hungry_ranks.count) {
         int number = sched->hungry_ranks.items[sched->hungry_taken++];
         struct rank *rank = &sched->ranks.items[number];
-        int room = rank->kind == kind->number && !rank->lost && needs_backlog(sched, number)
+        int room = rank->kind == kind->number && !rank->lost && !rank->barred &&
+                           needs_backlog(sched, number)
                        ? rank->running * backlog_depth(sched) - rank->waiting
                        : 0;
 

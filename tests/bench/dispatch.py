@@ -31,7 +31,7 @@ FLOOR = BUILD / "tests/bench/floor"
 TASKS = 6000
 PEER_TASKS = {
     "GNU parallel": 1000,
-    "HyperQueue": 2000,
+    "HyperQueue": TASKS,
     "disBatch": 12,
 }  # disBatch looks at a task once a second
 COMPOUND = "cd . && /bin/true"

@@ -62,11 +62,11 @@ def serve_hyperqueue(slots, folder, ready):
 
 def run_hyperqueue(slots):
     """No shell unless a line needs one, and no output files unless it names one."""
-    folder, ready = tempfile.mkdtemp(dir="."), multiprocessing.Event()
+    folder, ready = tempfile.mkdtemp(dir=Path.cwd()), multiprocessing.Event()
     multiprocessing.Process(
         target=serve_hyperqueue, args=(slots, folder, ready), daemon=True
     ).start()
-    ready.wait()
+    assert ready.wait(30), "the server did not start"
 
     from hyperqueue import Client, Job
 

@@ -177,3 +177,13 @@ def test_an_added_task_is_blocked_when_its_parent_leaves_the_file(farm):
     farm.write(*note("b"))
     assert "no longer in the task file" in farm.run(status=1).stderr
     assert farm.states() == ["done", "blocked"]
+
+
+def test_further_repeats_do_not_run_a_changed_script_unasked(farm):
+    change_script(farm, "old")
+    farm.write("bash train.sh")
+    farm.run()
+    change_script(farm, "new")
+    farm.run("--repeat", 2, status=2)
+    farm.run("--repeat", 2, "--stale", "redo")
+    assert ran(farm) == ["old", "new", "new"]

@@ -12,7 +12,7 @@ def started(farm):
 def test_one_slot_keeps_file_order(farm):
     farm.write(
         "#GPUFARM task name=a estimate=1s",
-        "true",
+        "trap : TERM; sleep 0.05",
         "#GPUFARM task after=a",
         "true",
         "#GPUFARM task estimate=1h",
@@ -161,3 +161,20 @@ def test_the_run_stays_resumable_when_its_only_card_dies(farm):
     farm.write(*["gpu-task"] * 5)
     assert "no card is left" in farm.run(slots=None, status=4).stderr
     assert farm.states() == ["pending"] * 5
+
+
+def test_fail_fast_does_not_stop_for_a_dead_card(farm):
+    standins.install(farm, 2)[0].set(fault="dead")
+    farm.write(*["gpu-task"] * 4)
+    assert "quarantined" in farm.run("--fail-fast", slots=None).stderr
+
+
+@pytest.mark.mpi
+def test_no_task_follows_another_onto_a_quarantined_card(farm):
+    cards = standins.install(farm, 2)
+    cards[1].set(fault="corrupting")
+    hold = "until grep -q quarantined farm.out; do sleep 0.01; done; sleep 0.1"
+    farm.write(*[f"test $GPUFARM_SLOT = 0 || ! mkdir once || exit 1; {hold}"] * 4, *["true"] * 20)
+    farm.launcher = ["mpirun", "--oversubscribe", "-n", 2]
+    assert farm.start("--per-gpu", 2, slots=None).wait() == 0
+    assert {task["attempts"][-1]["slot"] for task in farm.tasks()[4:]} == {0}

@@ -101,6 +101,58 @@ START_TEST(tasks_that_succeed_on_their_retry_condemn_no_card)
 }
 END_TEST
 
-UNIT_MAIN("bad cards", a_bad_card_is_quarantined_and_costs_no_task,
+START_TEST(every_farm_ends_whatever_fails)
+{
+    for (int seed = 0; seed < 600; seed++) {
+        struct sim_shape shape = {1 + seed % 2, 2 + seed % 3, 2, 0, seed % 4 < 2, 5000};
+        struct sim *sim = sim_create(shape, seed);
+        double bad_share = sim_random(sim);
+
+        sim->policy.per_gpu = 1 + (seed % 5 == 0);
+        for (uint32_t task = 0; task < 30; task++) {
+            struct gf_task_options options = GF_TASK_DEFAULTS;
+
+            options.gpus = sim_random(sim) < seed % 3 / 2.0 ? 2 : 1;
+            options.gpu_model = options.gpus == 1 && seed % 7 < 2 ? "even" : NULL;
+            options.retries = seed % 11 == 0;
+            sim_add(sim, "./work", sim_random(sim), options);
+            sim->tasks.items[task].fails = sim_random(sim) < bad_share;
+            if (task && sim_random(sim) < 0.2)
+                sim_after(sim, task, (uint32_t)(sim_random(sim) * task), seed % 2);
+        }
+        for (int card = 0; card < shape.nodes * shape.cards; card++)
+            sim->cards[card].health = sim_random(sim) < 0.7 ? SIM_HEALTHY : 1 + card % 2;
+        sim_plan(sim, sim_random(sim), (struct gf_event){GF_EVENT_CANCELLED, .task = seed % 30});
+        sim_run(sim);
+        ck_assert_int_lt(sim->now_us, 60 * GF_SECOND);
+        if (gf_scheduler_progress(sim->sched)->usable_cards == shape.nodes * shape.cards)
+            ck_assert_uint_eq(count(sim, GF_TASK_PENDING), 0);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(a_broken_card_under_wide_tasks_or_earlier_failures_is_found)
+{
+    for (int gpus = 1; gpus <= 2; gpus++) {
+        struct sim *sim = sim_create((struct sim_shape){1, 4, 2, 0, false, 0}, 1);
+
+        for (int i = 0; i < TASKS; i++) {
+            sim_add(sim, "./work", 1,
+                    (struct gf_task_options){.gpus = gpus, .gpu_share = GF_WHOLE_CARD});
+            sim->tasks.items[i].past.failed_before = true;
+        }
+        sim->cards[0].health = SIM_SECRETLY_BROKEN;
+        sim_run(sim);
+        ck_assert(sim->cards[0].retired && !sim->cards[2].retired);
+        ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+UNIT_MAIN("bad cards", every_farm_ends_whatever_fails,
+          a_broken_card_under_wide_tasks_or_earlier_failures_is_found,
+          a_bad_card_is_quarantined_and_costs_no_task,
           bad_commands_quarantine_nothing_and_are_hardly_repeated,
           a_bad_card_is_found_among_bad_commands, tasks_that_succeed_on_their_retry_condemn_no_card)

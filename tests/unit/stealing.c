@@ -220,7 +220,40 @@ START_TEST(tasks_that_can_still_finish_go_before_one_that_cannot)
 }
 END_TEST
 
-UNIT_MAIN("stealing", every_task_runs_once_and_no_card_waits_through_every_steal_race,
+START_TEST(no_leased_task_overtakes_an_urgent_dependent)
+{
+    struct sim *sim = sim_create(two_ranks, 1);
+    struct gf_task_options urgent = GF_TASK_DEFAULTS;
+
+    urgent.priority = 9;
+    add(sim, 100);
+    for (int i = 0; i < 5; i++)
+        add(sim, 1);
+    sim_after(sim, sim_add(sim, "./work", 1, urgent), 1, false);
+    sim_run(sim);
+    ck_assert_int_lt(sim->tasks.items[6].start_us, sim->tasks.items[2].start_us);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(a_cancelled_task_releases_nothing_before_its_own_parents_end)
+{
+    struct sim *sim = sim_create(two_ranks, 1);
+
+    for (int i = 0; i < 3; i++)
+        add(sim, 5);
+    sim_after(sim, 1, 0, false);
+    sim_after(sim, 2, 1, true);
+    sim_plan(sim, 1, (struct gf_event){GF_EVENT_CANCELLED, .task = 1});
+    sim_run(sim);
+    ck_assert_int_ge(sim->tasks.items[2].start_us, 5 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+UNIT_MAIN("stealing", no_leased_task_overtakes_an_urgent_dependent,
+          a_cancelled_task_releases_nothing_before_its_own_parents_end,
+          every_task_runs_once_and_no_card_waits_through_every_steal_race,
           cancels_pauses_and_lost_ranks_race_with_steals, a_long_task_holds_no_short_one_behind_it,
           a_long_task_is_not_left_until_last_in_a_backlog, thousands_of_cards_stay_busy,
           a_second_pass_comes_within_three_percent_of_the_bound,
