@@ -154,8 +154,7 @@ static bool ask_slurm(const char *const *argv, struct gf_buffer *answer)
 
 bool gf_holder_shares_slurm(const struct gf_holder *holder, const struct gf_holder *self)
 {
-    /* Sites may hide users' jobs from each other, and a hidden job looks like one that has ended.
-     */
+    /* Sites may hide other users' jobs, and a hidden job looks like one that has ended. */
     if (holder->job < 0 || !holder->cluster || holder->uid != self->uid)
         return false;
     if (self->cluster)

@@ -249,8 +249,7 @@ static enum verdict await_verdict(struct gf_lock *lock, struct sighting *seen)
     return verdict;
 }
 
-/* Closing a copy of the descriptor sends the line to an NFS server, and costs a local disk nothing.
- */
+/* Closing a copy of the descriptor sends the line to an NFS server, and is free locally. */
 static int write_holder(const struct gf_lock *lock)
 {
     struct gf_buffer line = {0};

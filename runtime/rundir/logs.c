@@ -293,8 +293,7 @@ int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, si
 {
     if (!name->path)
         return 0;
-    /* A run directory may come from someone else, and its journal must not name the reader's files.
-     */
+    /* Someone else's journal must not be able to name the reader's own files. */
     if (strstr(name->path, "../"))
         return gf_fail(err, "the log %s is outside the run directory", name->path);
 

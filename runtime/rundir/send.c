@@ -64,6 +64,9 @@ static int fail_unheard(const struct errand *errand, struct gf_error *err)
 /* A farm takes its lock a moment before it opens its mailbox. */
 static int find_mailbox(struct errand *errand, struct gf_error *err)
 {
+    /* A dead farm's mailbox may still be there, and its successor would clear the request away. */
+    if (gf_lock_glance(errand->run_dir) == GF_LIFE_GONE)
+        return fail_unheard(errand, err);
     do {
         char *path = gf_mailbox_path(errand->run_dir);
 
