@@ -1,8 +1,9 @@
 /* gf-interpose.so - what a warm-start server cannot do in Python. It shows the server which
- * variables compiled code reads during the imports, and it shortens a task's exit. */
+ * variables compiled code reads during the imports, and it keeps tasks and their exits quick. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -40,6 +41,17 @@ char *getenv(const char *name)
 char *secure_getenv(const char *name)
 {
     return getenv(name);
+}
+
+/* The imports leave holes in the heap, so nothing pins its top, and glibc would hand a training
+ * step's buffers back to the kernel after every step: a fifth of the time of a run on the CPU. */
+__attribute__((constructor)) static void keep_freed_memory(void)
+{
+    if (look_up("MALLOC_TRIM_THRESHOLD_") || look_up("MALLOC_MMAP_THRESHOLD_") ||
+        look_up("GLIBC_TUNABLES"))
+        return;
+    mallopt(M_MMAP_THRESHOLD, 32 << 20); /* where glibc's own adjustment ends */
+    mallopt(M_TRIM_THRESHOLD, 256 << 20);
 }
 
 static int is_libtorch(void *library)
