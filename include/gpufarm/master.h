@@ -1,5 +1,4 @@
-/* master.h - rank 0's share of the work: from the task file, through the scheduler, to the journal.
- */
+/* master.h - rank 0's work: from the task file, through the scheduler, to the journal. */
 #ifndef GPUFARM_MASTER_H
 #define GPUFARM_MASTER_H
 

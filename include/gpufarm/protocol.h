@@ -84,8 +84,7 @@ enum {
     GF_ORDER_NUMA_NODES,
 };
 
-/* While tasks are shorter than this, the master hears only of their ends, which halves the journal.
- */
+/* While tasks are shorter than this, the master hears only of their ends. */
 #define GF_BRISK_US (20 * GF_MILLISECOND)
 
 struct gf_started {

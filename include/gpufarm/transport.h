@@ -2,6 +2,7 @@
 #ifndef GPUFARM_TRANSPORT_H
 #define GPUFARM_TRANSPORT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 struct gf_message;
@@ -20,8 +21,8 @@ int gf_transport_size(const struct gf_transport *transport);
 /* Queues a message, also to this rank itself. */
 void gf_transport_send(struct gf_transport *transport, int rank, const struct gf_message *message);
 
-/* Hands what is queued to the network. */
-void gf_transport_flush(struct gf_transport *transport);
+/* Hands what is queued to the network; if 'lazily', only every few milliseconds. */
+void gf_transport_flush(struct gf_transport *transport, bool lazily);
 
 typedef void gf_deliver(void *context, int from, const struct gf_message *message);
 

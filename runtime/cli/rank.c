@@ -53,7 +53,7 @@ static void loop(struct rank *rank)
         int64_t timeout_us = rank->master ? gf_master_step(rank->master) : GF_NEVER;
         eventfd_t wakes;
 
-        gf_transport_flush(rank->transport);
+        gf_transport_flush(rank->transport, !rank->master && gf_agent_is_well_stocked(rank->agent));
         gf_transport_receive_own(rank->transport, deliver, rank);
         if (rank->over)
             return;

@@ -133,7 +133,9 @@ static inline void apply(struct gf_master *master, struct gf_event event)
     gf_scheduler_apply(master->sched, master->now_us, &event);
 }
 
-/* master.c */
+/* peers.c */
+void gf_peers_expect(struct gf_master *master);
+void gf_peers_watch(struct gf_master *master);
 void gf_master_broadcast(struct gf_master *master, const struct gf_message *message);
 
 /* hosts.c */

@@ -4,13 +4,6 @@
 /* Enough to learn from, without slowing the resume of a million tasks. */
 #define LESSONS_FROM_THE_PAST 50000
 
-#define HANDOVER_US (10 * GF_MILLISECOND)
-
-static bool is_barrier(const struct gf_scheduler *sched, uint32_t task)
-{
-    return !spec_of(sched, task)->command;
-}
-
 void gf_task_set_state(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)
 {
     struct task *task = &sched->tasks.items[index];
@@ -85,54 +78,6 @@ static bool must_await_record(const struct gf_scheduler *sched, const struct tas
             sched->tasks.items[sched->links.items[at - 1].child].open_parents == 1)
             return true;
     return false;
-}
-
-/* Whether its end may well make a task ready, for which its cards should then be free. */
-bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task)
-{
-    for (uint32_t at = sched->tasks.items[task].first_link; at;
-         at = sched->links.items[at - 1].next) {
-        uint32_t child = sched->links.items[at - 1].child;
-
-        if (!is_barrier(sched, child) &&
-            sched->tasks.items[child].open_parents <= (uint32_t)sched->progress.usable_cards)
-            return true;
-    }
-    return false;
-}
-
-/* Otherwise a lesser task would take the cards just before the dependent became ready. */
-void gf_handover_begin(struct gf_scheduler *sched, const struct gf_lease *lease)
-{
-    uint32_t at = sched->tasks.items[lease->task].first_link;
-    bool wanted = false;
-
-    if (at)
-        gf_queue_sort_kinds(sched);
-    for (; at && sched->queued && !wanted; at = sched->links.items[at - 1].next) {
-        uint32_t child = sched->links.items[at - 1].child;
-
-        wanted = sched->tasks.items[child].open_parents == 1 && !is_barrier(sched, child) &&
-                 !gf_queue_is_outranked(sched, child);
-    }
-    for (size_t i = 0; i < GF_COUNT(sched->handovers) && wanted; i++) {
-        if (sched->handovers[i].until_us <= sched->now_us) {
-            sched->handovers[i] = (struct handover){lease->task, lease->placement.node,
-                                                    lease->placement.cards, GF_NEVER};
-            return;
-        }
-    }
-}
-
-/* Once the outcome is known, only the record is waited for, and on a slow disk not for long. */
-void gf_handover_review(struct gf_scheduler *sched, uint32_t task)
-{
-    int64_t until_us = has_one_slot(sched) ? GF_NEVER : sched->now_us + HANDOVER_US;
-
-    for (size_t i = 0; i < GF_COUNT(sched->handovers); i++)
-        if (sched->handovers[i].parent == task && sched->handovers[i].until_us)
-            sched->handovers[i].until_us =
-                sched->tasks.items[task].awaits & AWAITS_RECORD ? until_us : 0;
 }
 
 void gf_task_finish(struct gf_scheduler *sched, uint32_t index, enum gf_task_state state)

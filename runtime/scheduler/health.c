@@ -11,8 +11,7 @@
 #define ACQUITTALS_TO_CONDEMN 2
 #define TRUST_US (60 * GF_SECOND)
 
-/* The longest that a card rests between tasks, and that its victims' dependents are kept waiting.
- */
+/* The longest that a card rests between tasks, and that its victims' dependents wait. */
 #define PATIENCE_US (30 * GF_SECOND)
 #define REVIEW_INTERVAL_US (100 * GF_MILLISECOND)
 

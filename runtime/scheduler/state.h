@@ -225,6 +225,11 @@ static inline const struct gf_task *spec_of(const struct gf_scheduler *sched, ui
     return &sched->list->tasks.items[task];
 }
 
+static inline bool is_barrier(const struct gf_scheduler *sched, uint32_t task)
+{
+    return !spec_of(sched, task)->command;
+}
+
 static inline bool is_under_way(const struct task *task)
 {
     return task->state == GF_TASK_PENDING || task->state == GF_TASK_RUNNING;
@@ -249,10 +254,12 @@ static inline void announce(struct gf_scheduler *sched, struct gf_decision decis
 void gf_task_set_state(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_finish(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
 void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t task, unsigned what);
+void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
+
+/* handover.c */
 bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task);
 void gf_handover_begin(struct gf_scheduler *sched, const struct gf_lease *lease);
 void gf_handover_review(struct gf_scheduler *sched, uint32_t task);
-void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 
 /* packing.c */
 void gf_pack(struct gf_scheduler *sched);

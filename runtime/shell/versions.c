@@ -20,8 +20,7 @@
 /* Lustre keeps whole seconds, so a second change this soon may leave a file's times as they are. */
 #define SETTLING_US (2 * GF_SECOND)
 
-/* A larger file takes longer than a clock tick to write, and is too costly to read at every start.
- */
+/* A larger file takes longer than a clock tick to write, and too long to read at every start. */
 #define MAX_REREAD_BYTES (1 << 20)
 
 struct gf_script_cache {

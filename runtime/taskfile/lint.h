@@ -1,5 +1,4 @@
-/* lint.h - lines that bash would accept, but that would not do in a farm what their author meant.
- */
+/* lint.h - lines that bash would accept, but that would do the wrong thing in a farm. */
 #ifndef GPUFARM_TASKFILE_LINT_H
 #define GPUFARM_TASKFILE_LINT_H
 

@@ -12,6 +12,7 @@
  * messages, under 30 ms. */
 #define SHORTEST_NAP_US 250
 #define LONGEST_NAP_US 7000
+#define BATCH_US 4000
 
 /* Receiving stops here, so that a flood from other ranks cannot hold up the replies. */
 #define PACKETS_PER_ROUND 256
@@ -28,6 +29,7 @@ struct gf_transport {
     struct peer *peers;
     GF_ARRAY(int) unflushed;
     int64_t active_us;
+    int64_t flushed_us;
     bool flooded;
 };
 
@@ -75,8 +77,11 @@ void gf_transport_send(struct gf_transport *transport, int rank, const struct gf
     gf_message_put(out, message);
 }
 
-void gf_transport_flush(struct gf_transport *transport)
+void gf_transport_flush(struct gf_transport *transport, bool lazily)
 {
+    if (!transport->unflushed.count ||
+        (lazily && gf_monotonic_us() < transport->flushed_us + BATCH_US))
+        return;
     for (size_t i = 0; i < transport->unflushed.count; i++) {
         int rank = transport->unflushed.items[i];
         struct gf_buffer *out = &transport->peers[rank].out;
@@ -86,8 +91,7 @@ void gf_transport_flush(struct gf_transport *transport)
                             GF_MIN(out->length - at, GF_PACKET_BYTES));
         gf_buffer_clear(out);
     }
-    if (transport->unflushed.count)
-        transport->active_us = gf_monotonic_us();
+    transport->active_us = transport->flushed_us = gf_monotonic_us();
     transport->unflushed.count = 0;
 }
 
@@ -135,6 +139,8 @@ int64_t gf_transport_patience_us(const struct gf_transport *transport)
         return 0;
     if (!transport->network)
         return GF_NEVER;
+    if (transport->unflushed.count)
+        return transport->flushed_us + BATCH_US - gf_monotonic_us();
 
     int64_t silence_us = gf_monotonic_us() - transport->active_us;
 

@@ -263,7 +263,7 @@ int main(int argc, char **argv)
     while (!network.over) {
         gf_transport_receive(network.transport, deliver, &network);
         gf_master_step(network.master);
-        gf_transport_flush(network.transport);
+        gf_transport_flush(network.transport, false);
         if (!run_ranks(&network) && gf_transport_patience_us(network.transport) > 0)
             gf_sleep_us(NAP_US);
     }

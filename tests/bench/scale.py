@@ -1,14 +1,20 @@
 """Large task files and large farms."""
 
-import os
+import shlex
+import sys
 import time
 from pathlib import Path
 
-import gpufarm
-from harness import BUILD
-from measure import ENV, cost, farm, show, write
+from harness import BUILD, ROOT
+from measure import cost, farm, show, write
 
 MILLION = 1_000_000
+READER = """import gpufarm
+print(sum(task.state == "done" for task in gpufarm.results("tasks.txt")))"""
+WRITER = f"""import gpufarm
+with gpufarm.TaskFile("written.txt") as tasks:
+    for seed in range({MILLION}):
+        tasks.add(["python", "train.py", "--seed", seed])"""
 
 
 def sweep(count):
@@ -100,15 +106,9 @@ def million():
             cost(f"gpufarm-report {view} tasks.txt > /dev/null", status=None),
         )
 
-    os.environ["PATH"] = ENV["PATH"]
-    begun = time.perf_counter()
-    done = sum(task.state == "done" for task in gpufarm.results("tasks.txt"))
-    show(f"Python reads {done} results", f"{time.perf_counter() - begun:6.2f} s")
-    begun = time.perf_counter()
-    with gpufarm.TaskFile("written.txt") as tasks:
-        for seed in range(MILLION):
-            tasks.add(["python", "train.py", "--seed", seed])
-    show("Python writes them", f"{time.perf_counter() - begun:6.2f} s")
+    for label, program in (("reads their results", READER), ("writes them", WRITER)):
+        command = f"{sys.executable} -c {shlex.quote(program)}"
+        show_cost(f"Python {label}", cost(command, env={"PYTHONPATH": str(ROOT / "python")}))
 
 
 def ten_million():

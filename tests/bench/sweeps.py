@@ -96,8 +96,8 @@ def long_runs():
         cpu_race(
             CPU_TRAINING,
             [f"{seed} {30 * STEPS_IN_A_SECOND}" for seed in range(4)],
-            [FAST, ""],
-            rounds=1,
+            [FAST],
+            rounds=2,
         )
 
 

@@ -281,6 +281,11 @@ unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us)
     return tags;
 }
 
+bool gf_agent_is_well_stocked(const struct gf_agent *agent)
+{
+    return agent->brisk && !agent->stopping && agent->backlog_count > 2 * agent->workers.count;
+}
+
 bool gf_agent_is_cut_off(const struct gf_agent *agent)
 {
     int64_t patience_us = agent->finishing ? FAREWELL_SILENCES * agent->terms->silence_us : 0;

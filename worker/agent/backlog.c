@@ -13,6 +13,7 @@ void gf_backlog_add(struct gf_agent *agent, const struct gf_message *order)
         agent->backlog_start = 0;
     }
     gf_message_put(&agent->backlog, order);
+    agent->backlog_count++;
 }
 
 /* Moves on to the next order that is still there. */
@@ -28,6 +29,12 @@ static bool next(struct gf_agent *agent, size_t *offset, struct gf_message *mess
     return false;
 }
 
+static void forget(struct gf_agent *agent, const struct gf_message *message)
+{
+    order_in(message)->lease = 0;
+    agent->backlog_count--;
+}
+
 /* Fills 'order' and points 'message' at it. The texts last until the next addition. */
 bool gf_backlog_take(struct gf_agent *agent, uint32_t kind, struct gf_order *order,
                      struct gf_message *message)
@@ -35,7 +42,7 @@ bool gf_backlog_take(struct gf_agent *agent, uint32_t kind, struct gf_order *ord
     for (size_t offset = agent->backlog_start; next(agent, &offset, message);) {
         if (order_in(message)->kind == kind) {
             *order = *order_in(message);
-            order_in(message)->lease = 0;
+            forget(agent, message);
             message->body = order;
             return true;
         }
@@ -51,7 +58,7 @@ bool gf_backlog_return(struct gf_agent *agent, uint64_t lease)
     for (size_t offset = agent->backlog_start; next(agent, &offset, &message);) {
         if (!lease || order_in(&message)->lease == lease) {
             gf_agent_tell(agent, GF_MESSAGE(GF_RETURNED, &order_in(&message)->lease, NULL));
-            order_in(&message)->lease = 0;
+            forget(agent, &message);
             if (lease)
                 return true;
         }

@@ -71,8 +71,7 @@ void gf_environment_init(struct gf_env *env, char *const *inherited)
         gf_env_export(env, nested_launch[i][0], nested_launch[i][1]);
 }
 
-/* mpirun gives other hosts a login shell's environment, in which the same line could do other work.
- */
+/* mpirun gives other hosts a login environment, in which the same line could do other work. */
 void gf_environment_adopt(struct gf_env *env, const struct gf_message *message)
 {
     struct gf_env sent, masters;

@@ -77,6 +77,7 @@ struct gf_agent {
 
     struct gf_buffer backlog; /* GF_LEASE messages; a lease of 0 marks one that has gone */
     size_t backlog_start;
+    size_t backlog_count;
 
     bool brisk; /* the latest task was very short */
     int64_t announce_us;

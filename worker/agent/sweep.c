@@ -17,8 +17,7 @@ static bool is_marked(pid_t pid, const struct gf_env *marks)
     return true;
 }
 
-/* Returns how many there were. Workers are seeing a stop through, and while 'patient' are left to.
- */
+/* Returns how many there were. While 'patient', workers are left to see their stop through. */
 static size_t strike(const struct gf_env *marks, bool patient)
 {
     struct gf_processes processes = {0};

@@ -56,8 +56,7 @@ void gf_agent_feed(struct gf_agent *agent)
     }
 }
 
-/* A lease of 0 recalls them all. One that is not given back has started, as the master will hear.
- */
+/* A lease of 0 recalls them all. One that is not given back has started. */
 void gf_agent_recall(struct gf_agent *agent, uint64_t lease)
 {
     if (gf_backlog_return(agent, lease))

@@ -1,5 +1,4 @@
-/* descendants.h - every process below this one. As a subreaper it has no others to lose track of.
- */
+/* descendants.h - every process below this one. As a subreaper it loses track of none. */
 #ifndef GPUFARM_DESCENDANTS_H
 #define GPUFARM_DESCENDANTS_H
 

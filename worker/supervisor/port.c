@@ -21,8 +21,7 @@ static int bound_socket(const void *address, socklen_t size)
     return fd;
 }
 
-/* The claim is an abstract socket name: it leaves the port itself free, and dies with its holder.
- */
+/* The claim is an abstract socket name: it leaves the port free, and dies with its holder. */
 int gf_claim_port(void)
 {
     for (int i = 0; i < PORTS; i++) {
