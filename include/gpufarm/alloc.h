@@ -12,6 +12,7 @@
 void *gf_alloc(size_t count, size_t size);
 void *gf_realloc(void *memory, size_t size);
 char *gf_strdup(const char *text);
+char *gf_strdup_or_null(const char *text); /* NULL stays NULL */
 char *gf_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* A growing array. Zero is empty; free(items) releases it. Growth moves the items. */

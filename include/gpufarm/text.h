@@ -9,6 +9,9 @@ struct gf_buffer;
 
 bool gf_starts_with(const char *text, const char *prefix);
 
+/* False if either is NULL, which stands for unknown. */
+bool gf_same_text(const char *a, const char *b);
+
 /* "" for one, "s" otherwise. */
 const char *gf_plural(size_t count);
 

@@ -42,6 +42,11 @@ char *gf_strdup(const char *text)
     return checked(strdup(text));
 }
 
+char *gf_strdup_or_null(const char *text)
+{
+    return text ? gf_strdup(text) : NULL;
+}
+
 char *gf_format(const char *format, ...)
 {
     char *text;

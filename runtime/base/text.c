@@ -11,6 +11,11 @@ bool gf_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+bool gf_same_text(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
 const char *gf_plural(size_t count)
 {
     return count == 1 ? "" : "s";

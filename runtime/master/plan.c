@@ -9,6 +9,7 @@
 #include "gpufarm/error.h"
 #include "gpufarm/scripts.h"
 #include "gpufarm/system.h"
+#include "gpufarm/text.h"
 #include "gpufarm/toposort.h"
 
 /* Retries are counted by the job, so that a requeued job goes on where it was. */
@@ -67,11 +68,6 @@ char *gf_plan_directory_from_run(const struct plan *plan)
     return path.data;
 }
 
-static bool equal_texts(const char *a, const char *b)
-{
-    return a && b && strcmp(a, b) == 0;
-}
-
 /* A project that has been moved, run directory and all, still has the same tasks. */
 static char *find_origin(const struct plan *plan)
 {
@@ -83,8 +79,8 @@ static char *find_origin(const struct plan *plan)
     while (count-- > 0 && !origin) {
         const struct gf_session_record *session = &sessions[count].record;
 
-        if (equal_texts(session->directory, plan->directory) ||
-            equal_texts(session->directory_from_run, from_run))
+        if (gf_same_text(session->directory, plan->directory) ||
+            gf_same_text(session->directory_from_run, from_run))
             origin = session->origin;
     }
     free(from_run);

@@ -86,11 +86,6 @@ static void conclude(struct gf_master *master, const struct gf_ended *ended, con
         GF_PUSH(master->unrecorded, (struct unrecorded){ticket, task});
 }
 
-static char *copy_text(const char *text)
-{
-    return text ? gf_strdup(text) : NULL;
-}
-
 /* An interrupted task runs again, unless that could only go wrong again. */
 static bool must_not_rerun(struct gf_master *master, const struct gf_ended *ended)
 {
@@ -115,8 +110,9 @@ void gf_results_ended(struct gf_master *master, int rank, const struct gf_messag
     apply(master, (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease,
                                     .successor = ended.successor, .flags = ended.flags});
     if (ended.doubtful && !master->signalled)
-        GF_PUSH(master->doubts, (struct doubt){ended, copy_text(scripts), copy_text(cold_reason),
-                                               master->now_us + DOUBT_US});
+        GF_PUSH(master->doubts,
+                (struct doubt){ended, gf_strdup_or_null(scripts), gf_strdup_or_null(cold_reason),
+                               master->now_us + DOUBT_US});
     else
         conclude(master, &ended, scripts, cold_reason);
 }

@@ -115,16 +115,11 @@ struct gf_holder gf_holder_self(struct gf_arena *arena)
     return self;
 }
 
-static bool same_text(const char *a, const char *b)
-{
-    return a && b && strcmp(a, b) == 0;
-}
-
 enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_holder *self)
 {
     struct gf_process process;
 
-    if (!same_text(holder->pid_space, self->pid_space) || holder->pid <= 0)
+    if (!gf_same_text(holder->pid_space, self->pid_space) || holder->pid <= 0)
         return GF_LIFE_UNKNOWN;
     /* /proc may hide other users' processes. */
     if (!gf_process_describe(holder->pid, &process))
@@ -158,15 +153,15 @@ bool gf_holder_shares_slurm(const struct gf_holder *holder, const struct gf_hold
     if (holder->job < 0 || !holder->cluster || holder->uid != self->uid)
         return false;
     if (self->cluster)
-        return same_text(holder->cluster, self->cluster);
+        return gf_same_text(holder->cluster, self->cluster);
 
     struct gf_buffer config = {0};
     char name[256];
     const char *line = ask_slurm((const char *[]){"scontrol", "show", "config", NULL}, &config)
                            ? strstr(config.data, "\nClusterName ")
                            : NULL;
-    bool same =
-        line && sscanf(line, " ClusterName = %255s", name) == 1 && same_text(holder->cluster, name);
+    bool same = line && sscanf(line, " ClusterName = %255s", name) == 1 &&
+                gf_same_text(holder->cluster, name);
 
     gf_buffer_free(&config);
     return same;

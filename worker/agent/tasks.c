@@ -89,7 +89,7 @@ void gf_agent_start_cold(struct gf_agent *agent, const struct gf_message *order,
 
     if (worker) {
         free(worker->cold_reason);
-        worker->cold_reason = reason ? gf_strdup(reason) : NULL;
+        worker->cold_reason = gf_strdup_or_null(reason);
         run(agent, worker, order);
     } else {
         give_back(agent, order);
