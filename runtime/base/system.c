@@ -15,6 +15,7 @@
 #include "gpufarm/alloc.h"
 #include "gpufarm/buffer.h"
 #include "gpufarm/clock.h"
+#include "gpufarm/env.h"
 #include "gpufarm/error.h"
 #include "gpufarm/exit.h"
 #include "gpufarm/units.h"
@@ -177,4 +178,20 @@ int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_u
     if (WIFSIGNALED(status))
         return gf_fail(err, "%s died: %s", argv[0], strsignal(WTERMSIG(status)));
     return WEXITSTATUS(status);
+}
+
+bool gf_ask_slurm(const char *const *argv, int64_t timeout_us, struct gf_buffer *answer)
+{
+    struct gf_error ignored;
+    struct gf_env env;
+
+    gf_env_init(&env, environ);
+    gf_env_unset_matching(&env, "SQUEUE_*");
+    gf_env_unset(&env, "SLURM_CLUSTERS");
+    gf_buffer_add_char(answer, '\n');
+
+    int status = gf_run_program(argv, env.entries.items, timeout_us, answer, &ignored);
+
+    gf_env_free(&env);
+    return status == 0;
 }

@@ -36,8 +36,7 @@ static int64_t ask_squeue(const char *job)
     char *label = gf_format("\n%s ", job);
     int64_t left_us = GF_NEVER;
 
-    gf_buffer_add_char(&out, '\n');
-    gf_run_program(argv, NULL, SLURM_TIMEOUT_US, &out, &err);
+    gf_ask_slurm(argv, SLURM_TIMEOUT_US, &out);
 
     char *left = strstr(out.data, label);
 

@@ -129,24 +129,6 @@ enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_h
     return GF_LIFE_ALIVE;
 }
 
-/* Appends the answer after a newline, so that each of its lines follows one. */
-static bool ask_slurm(const char *const *argv, struct gf_buffer *answer)
-{
-    struct gf_error ignored;
-    struct gf_env env;
-
-    /* The user's own filters could hide the job. */
-    gf_env_init(&env, environ);
-    gf_env_unset_matching(&env, "SQUEUE_*");
-    gf_env_unset(&env, "SLURM_CLUSTERS");
-    gf_buffer_add_char(answer, '\n');
-
-    int status = gf_run_program(argv, env.entries.items, SLURM_TIMEOUT_US, answer, &ignored);
-
-    gf_env_free(&env);
-    return status == 0;
-}
-
 bool gf_holder_shares_slurm(const struct gf_holder *holder, const struct gf_holder *self)
 {
     /* Sites may hide other users' jobs, and a hidden job looks like one that has ended. */
@@ -157,7 +139,8 @@ bool gf_holder_shares_slurm(const struct gf_holder *holder, const struct gf_hold
 
     struct gf_buffer config = {0};
     char name[256];
-    const char *line = ask_slurm((const char *[]){"scontrol", "show", "config", NULL}, &config)
+    const char *line = gf_ask_slurm((const char *[]){"scontrol", "show", "config", NULL},
+                                    SLURM_TIMEOUT_US, &config)
                            ? strstr(config.data, "\nClusterName ")
                            : NULL;
     bool same = line && sscanf(line, " ClusterName = %255s", name) == 1 &&
@@ -189,7 +172,8 @@ static enum gf_life ask_about_job(const struct gf_holder *holder, const char *jo
                           NULL};
     struct gf_buffer answer = {0};
     char *start = gf_format("\n%s|", job), *state;
-    const char *line = ask_slurm(argv, &answer) ? strstr(answer.data, start) : NULL;
+    const char *line =
+        gf_ask_slurm(argv, SLURM_TIMEOUT_US, &answer) ? strstr(answer.data, start) : NULL;
     enum gf_life life = GF_LIFE_UNKNOWN;
 
     if (strstr(answer.data, "Invalid job id"))
@@ -217,7 +201,7 @@ static enum gf_life ask_about_step(const struct gf_holder *holder, const char *j
     char *ending = gf_format(".%" PRId64 "\n", holder->step);
     enum gf_life life = GF_LIFE_UNKNOWN;
 
-    if (ask_slurm(argv, &answer)) {
+    if (gf_ask_slurm(argv, SLURM_TIMEOUT_US, &answer)) {
         if (!strstr(answer.data, ending))
             life = GF_LIFE_GONE;
         else if (holder->owns_step)

@@ -166,7 +166,9 @@ def test_slurm_ends_the_job(farm, own_cluster, launcher, stop):
 
 def test_the_farm_stops_before_the_jobs_limit(farm, cards):
     farm.write("sleep 300")
-    job = Job(farm, "srun gpufarm --grace 1m tasks.txt", "-N1 --gres=gpu:1 --time=1")
+    job = Job(
+        farm, "SQUEUE_STATES=PENDING srun gpufarm --grace 1m tasks.txt", "-N1 --gres=gpu:1 --time=1"
+    )
     assert job.status() == 3
     assert "time limit is near" in job.output()
 
