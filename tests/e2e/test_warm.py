@@ -231,18 +231,30 @@ def test_numpy_and_python_draw_their_own_numbers(farm):
     )
 
 
-def test_the_quick_exit_after_installed_packages_loses_nothing(farm):
-    require(importlib.util.find_spec("numpy"), "needs NumPy")
-    endings = [
-        "ctypes.CDLL(None).printf(b'from C')",
-        "numpy.unclosed = open(os.dup(1), 'w'); numpy.unclosed.write('text')",
-        "numpy.kept = type('Noisy', (), {'__del__': lambda _, w=os.write: w(1, b'del')})()",
-        "def f():\n try: yield\n finally: print('closed')\ng = f(); next(g)",
-    ]
-    scripts = {f"{i}.py": f"import ctypes, numpy, os\n{end}" for i, end in enumerate(endings)}
-    create(farm, scripts)
-    for pair in cold_and_warm(farm, "numpy", *(f"python {name}" for name in scripts), slots=1):
-        assert_equal_and_warm(*pair)
+GENERATOR = "def f(write=os.write):\n try: yield\n finally: write(1, b'closed')\ng = f(); next(g)\n"
+ENDINGS = {
+    "c_buffer": "ctypes.CDLL(None).printf(b'from C')",
+    "open_file": "package.unclosed = open(os.dup(1), 'w'); package.unclosed.write('text')",
+    "del": "package.kept = type('Noisy', (), {'__del__': lambda _, w=os.write: w(1, b'del')})()",
+    "generator": GENERATOR,
+    # A package that holds one of the script's functions thereby holds all its variables.
+    "generator_held_by_the_package": GENERATOR + "package.f = f",
+    "c_destructor_held_by_the_package": """
+        package.f = lambda: 0
+        new = ctypes.pythonapi.PyCapsule_New
+        new.restype = ctypes.py_object
+        # The capsule's first byte is its reference count, so puts prints an empty line.
+        capsule = new(b"pointer", None, ctypes.CDLL(None).puts)
+    """,
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_quick_exit_after_installed_packages_loses_nothing(farm, ending):
+    script = "import ctypes, os, package\n" + dedent(ENDINGS[ending])
+    create(farm, {"site-packages/package.py": "import ctypes", "a.py": script})
+    (pair,) = cold_and_warm(farm, "package", "PYTHONPATH=site-packages python a.py")
+    assert_equal_and_warm(*pair)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")

@@ -6,7 +6,7 @@ import gc
 import io
 import sys
 import weakref
-from types import FunctionType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 from .preload import Preload
@@ -20,10 +20,12 @@ def _is_open(stream: Any) -> bool:
 
 
 def _needs_finalising() -> bool:
-    """Whether the task has left an open file or an object with __del__. Frozen ones are unseen."""
+    """Whether the task has left an open file, or code to run on its end. Frozen ones are unseen."""
     objects = gc.get_objects()
     kinds = set(map(type, objects))
     if any(isinstance(getattr(kind, "__del__", None), FunctionType) for kind in kinds):
+        return True
+    if kinds & {GeneratorType, CoroutineType, AsyncGeneratorType}:
         return True
     streams = tuple(kind for kind in kinds if io.IOBase.__base__ in kind.__mro__)
     try:
@@ -32,20 +34,22 @@ def _needs_finalising() -> bool:
         return True
 
 
-def _silence_leak_reports() -> bool:
+def _silence_leak_reports(ctypes: ModuleType) -> bool:
     """Some binding libraries, such as Triton's, would list all that is spared here as leaked."""
-    ctypes = sys.modules.get("ctypes")
-    silence = ctypes and getattr(ctypes.pythonapi, "gf_silence_until_exit", None)
-    return bool(ctypes and silence and ctypes.pythonapi.Py_AtExit(silence) == 0)
+    silence = getattr(ctypes.pythonapi, "gf_silence_until_exit", None)
+    return bool(silence and ctypes.pythonapi.Py_AtExit(silence) == 0)
 
 
 def shorten(preload: Preload) -> None:
     """The last atexit handler. Python goes on to clear every module in sys.modules."""
-    if preload.own_files or _needs_finalising() or not _silence_leak_reports():
+    ctypes = sys.modules.get("ctypes")
+    if not ctypes or preload.own_files or _needs_finalising() or not _silence_leak_reports(ctypes):
         gc.unfreeze()
     else:
-        for name in preload.module_names:
-            sys.modules.pop(name, None)
+        spared = [sys.modules.pop(name, None) for name in preload.module_names]
+        # A spared module may hold one of the script's functions, and so all its variables. Python
+        # clears those regardless, provided that their module is still alive.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([preload, spared, *sys.modules.values()]))
 
 
 def _disarm(function: str) -> list[Any]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from array import array
+from collections.abc import Collection
 from importlib.machinery import PathFinder
 
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+MISSING = -1  # which no hash is
 
 
 def is_installed(path: str) -> bool:
@@ -40,28 +42,27 @@ def contents(fd: int) -> bytes:
     return os.pread(fd, os.fstat(fd).st_size, 0)
 
 
-def _version(path: str) -> tuple[int, int, int, int] | None:
+def _version(path: str, distrusted_ns: range = range(0)) -> int:
     try:
         status = os.stat(path)
     except OSError:
-        return None
-    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+        return MISSING
+    if status.st_mtime_ns in distrusted_ns:
+        return MISSING
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
 
 
 class Versions:
-    """Files as they were at one moment."""
+    """Files as they were at one moment. One written while it was being read counts as changed."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
-        self._versions = {path: _version(path) for path in paths}
-
-    def distrust(self, from_ns: int, to_ns: int) -> None:
-        """A file that was written while it was being read counts as changed."""
-        for path, version in self._versions.items():
-            if version and from_ns <= version[0] <= to_ns:
-                self._versions[path] = None
+    def __init__(self, paths: Collection[str], reading_ns: range = range(0)) -> None:
+        # Packed, because a fork copies a page of memory for each old object that it touches.
+        self._paths = "\0".join(paths)
+        self._versions = array("q", (_version(path, reading_ns) for path in paths))
 
     def changed(self) -> str | None:
-        return next((path for path, old in self._versions.items() if _version(path) != old), None)
+        files = zip(self._paths.split("\0"), self._versions)
+        return next((path for path, old in files if _version(path) != old), None)
 
 
 def shadowing_file(origins: dict[str, str]) -> str | None:

@@ -15,6 +15,7 @@ GPU_DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg")
 HARMLESS_DEVICES = ("/dev/null", "/dev/urandom", "/dev/random")
 FORK_SAFE_THREADS = ("jemalloc_bg_thd",)
 CUDA_SUCCESS = 0
+MADV_COLLAPSE = 25
 
 
 def open_descriptors() -> dict[int, str]:
@@ -24,6 +25,16 @@ def open_descriptors() -> dict[int, str]:
 
 def memory_map() -> str:
     return Path("/proc/self/maps").read_text(errors="replace")
+
+
+def gather_into_huge_pages() -> None:
+    """A fork then copies a 512th of the page table entries. Linux before 6.1 declines."""
+    if not (ctypes := sys.modules.get("ctypes")):  # every large package has it
+        return
+    for addresses, access, _, _, _, *name in map(str.split, memory_map().splitlines()):
+        if access == "rw-p" and name in ([], ["[heap]"]):
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            ctypes.CDLL(None).madvise(*map(ctypes.c_size_t, (start, end - start, MADV_COLLAPSE)))
 
 
 def _driver_is_initialised() -> bool:

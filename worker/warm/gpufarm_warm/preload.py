@@ -91,6 +91,7 @@ class Preload:
             self.names, self._packages, watch.variables, self._calls(settings)
         )
         gc.freeze()  # so that no task's collector walks, and thereby copies, these objects
+        forking.gather_into_huge_pages()
 
     def _put_in_path(self, target: Target) -> None:
         """The script's folder comes first, unless a module has put another before it."""
@@ -124,7 +125,7 @@ class Preload:
         paths = {name: files.file_of(module) for name, module in sys.modules.items()}
         for name in "__main__", "__mp_main__":
             paths.pop(name, None)
-        self.module_names = [name for name, path in paths.items() if files.is_installed(path)]
+        self.module_names = [name for name in paths if name not in self._started_with]
         self.own_files = [path for path in paths.values() if files.is_own(path)]
         self._packages = {
             name.partition(".")[0] for name, path in paths.items() if not files.is_standard(path)
@@ -139,9 +140,9 @@ class Preload:
         }
         installations = [folder for folder in sys.path if files.is_installed(folder + os.sep)]
         self._versions = files.Versions(
-            {*paths.values(), *watch.read_files, *libraries, *installations, self.program} - {""}
+            {*paths.values(), *watch.read_files, *libraries, *installations, self.program} - {""},
+            reading_ns=range(start_ns, time.time_ns()),
         )
-        self._versions.distrust(start_ns, time.time_ns())
         main = sys.modules["__main__"]
         spaces = [sys.modules, *(vars(m) for m in sys.modules.values() if type(m) is ModuleType)]
         self.main_references = [
