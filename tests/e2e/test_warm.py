@@ -173,6 +173,17 @@ def test_one_import_serves_tasks_whose_variables_it_does_not_read(farm):
     wait_for(lambda: not is_alive(printed[0][0]))
 
 
+@pytest.mark.parametrize("module, imports", [("tqdm.utils", 2), ("unknown.utils", 3)])
+def test_a_package_that_looks_for_its_own_settings_depends_on_no_others(farm, module, imports):
+    search = "FOUND = [item for item in os.environ.items() if item[0].startswith('TQDM_')]"
+    script = f"import {module} as m; print(m.FOUND); print(m.PID, file=open('pids', 'a'))"
+    create(farm, {f"site-packages/{module.replace('.', '/')}.py": HEAVY + search, "a.py": script})
+    lines = [f"{words} python a.py" for words in ("SEED=1", "SEED=2", "SEED=2 TQDM_NCOLS=9")]
+    for pair in cold_and_warm(farm, module, *lines, slots=1, env={"PYTHONPATH": "site-packages"}):
+        assert_equal_and_warm(*pair)
+    assert len(set(farm.lines("pids")[len(lines) :])) == imports
+
+
 def test_what_the_import_prints_reaches_the_tasks_that_import(farm):
     noisy = "import sys; print('out'); print('err', file=sys.stderr)"
     create(farm, {"noisy.py": noisy, "a.py": "import noisy; print(1)", "b.py": "print(2)"})

@@ -28,8 +28,10 @@ static bool starts_with_any(const char *text, const char *const *prefixes, size_
 
 static void add_variable(struct gf_key *key, const char *entry)
 {
-    struct gf_trait trait = {gf_hash(entry, strcspn(entry, "="), 0), gf_hash_text(entry, 0),
-                             GF_MATTERS_IF_LISTED};
+    struct gf_trait trait = {.name = gf_hash(entry, strcspn(entry, "="), 0),
+                             .prefix = gf_hash(entry, strcspn(entry, "_=") + 1, 0),
+                             .value = gf_hash_text(entry, 0),
+                             .weight = GF_MATTERS_IF_LISTED};
 
     if (starts_with_any(entry, start_up_prefixes, GF_COUNT(start_up_prefixes)))
         trait.weight = GF_ALWAYS_MATTERS;
@@ -42,7 +44,9 @@ static void add_fact(struct gf_key *key, const char *name, const void *value, si
 {
     uint64_t hash = gf_hash_text(name, 0);
 
-    GF_PUSH(key->traits, (struct gf_trait){hash, gf_hash(value, size, hash), GF_MATTERS_IF_NAMED});
+    GF_PUSH(key->traits, (struct gf_trait){.name = hash,
+                                           .value = gf_hash(value, size, hash),
+                                           .weight = GF_MATTERS_IF_NAMED});
 }
 
 void gf_key_make(struct gf_key *key, const struct gf_warm_task *task, const struct gf_line *line,
@@ -74,7 +78,7 @@ uint64_t gf_key_digest(const struct gf_key *key, const struct gf_map *depends_on
 
         if (trait->weight == GF_ALWAYS_MATTERS ||
             (listed && trait->weight == GF_MATTERS_IF_LISTED) ||
-            gf_map_get(depends_on, trait->name))
+            gf_map_get(depends_on, trait->name) || gf_map_get(depends_on, trait->prefix))
             digest += trait->value;
     }
     return digest;

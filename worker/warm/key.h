@@ -10,10 +10,11 @@
 #include "gpufarm/warm.h"
 #include "wire.h"
 
-/* A variable or a fact, by the hashes of its name and of its name and value. */
+/* A variable or a fact, by hashes. */
 struct gf_trait {
     uint64_t name;
-    uint64_t value;
+    uint64_t prefix; /* of a variable's name, with the first underscore */
+    uint64_t value;  /* of the name too */
     enum { GF_ALWAYS_MATTERS, GF_MATTERS_IF_LISTED, GF_MATTERS_IF_NAMED } weight;
 };
 

@@ -2,7 +2,8 @@
  * Every string ends in a zero byte. A target is "s" and a script, or "m" and a module.
  *
  * Server to pool, once it has imported: why it is of no use, or ""; then the names of the
- *     variables and facts that the imports depended on. Any later message says that it is outdated.
+ *     variables, prefixes (such as "TQDM_") and facts that the imports depended on. Any later
+ *     message says that it is outdated.
  * Pool to server: a target, unterminated, with the new worker's socket attached.
  * Worker to task: the program, argc, the number of arguments after the target, argv and the
  *     environment, with the three streams and the directory attached.

@@ -152,7 +152,6 @@ class Preload:
     def _note_dependencies(self, watch: Watch, target: Target) -> None:
         pinned = self.own_cpus or any(name in os.environ for name in THREAD_PINNING)
         facts = {
-            "*": watch.listed_variables,
             ":cpus": watch.read_cpus or pinned,
             ":script": watch.arguments.read_script,
             ":folder": any(path.startswith(target.folder()) for path in self.own_files),

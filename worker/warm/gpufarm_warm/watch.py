@@ -17,17 +17,25 @@ from . import files
 
 GETENV_LOG = "GPUFARM_GETENV_LOG"  # read by interpose.c
 
+# These go through the whole environment, but only for their own settings. PyTorch imports tqdm.
+SETTINGS_PREFIXES = {
+    "/tqdm/utils.py": "TQDM_",
+    "/fsspec/config.py": "FSSPEC_",
+    "/dask/config.py": "DASK_",
+    "/numba/core/config.py": "NUMBA_",
+}
 
-def _called_by_own_code() -> bool:
-    """Looks past the standard library for the code on whose behalf this is running."""
+
+def _caller() -> str:
+    """Looks past the standard library for the file on whose behalf this is running."""
     frame = sys._getframe().f_back
     while frame:
         path = frame.f_code.co_filename
         is_helper = os.path.dirname(path) == os.path.dirname(__file__) or files.is_standard(path)
         if not is_helper or frame.f_code.co_name == "<module>":
-            return files.is_own(path)
+            return path
         frame = frame.f_back
-    return False
+    return ""
 
 
 class _Arguments(list[str]):
@@ -46,7 +54,7 @@ class _Arguments(list[str]):
         return super().__iter__()
 
     def __len__(self) -> int:
-        self.read_rest |= _called_by_own_code()
+        self.read_rest |= files.is_own(_caller())
         return super().__len__()
 
     def __contains__(self, item: object) -> bool:
@@ -60,8 +68,7 @@ class Watch(ExitStack):
     def __init__(self, script: str, scratch_fd: int) -> None:
         super().__init__()
         self._scratch_fd = scratch_fd
-        self.variables: set[str] = set()
-        self.listed_variables = False
+        self.variables: set[str] = set()  # names; prefixes, which end in "_"; and "*" for all
         self.read_cpus = False
         self.arguments = _Arguments([script])
         self.read_files: set[str] = set()
@@ -140,7 +147,7 @@ class Watch(ExitStack):
             return value
 
         def watched_iterate(environ: object) -> Iterator[object]:
-            self.listed_variables = True
+            self.variables.add(SETTINGS_PREFIXES.get(_caller().rpartition("-packages")[2], "*"))
             for name in iterate(environ):
                 self._listed_names[id(name)] = name
                 yield name
@@ -167,7 +174,7 @@ class Watch(ExitStack):
             self.seeded[generator] = seed is not None
 
         def note_unique_value(*_: object) -> None:
-            self.made_unique_value |= _called_by_own_code()
+            self.made_unique_value |= files.is_own(_caller())
 
         shared = random.seed.__self__  # type: ignore[attr-defined]
         self._spy(random.Random, "seed", note_seed)
