@@ -159,3 +159,38 @@ def test_a_dead_server_costs_one_cold_start(farm):
 def test_a_bad_list_of_modules_is_refused(farm):
     farm.write("true")
     assert "not a list of Python modules" in farm.run("--preload", "a b", status=2).stderr
+
+
+LAZY = {
+    "lazy/__init__.py": """
+        def __getattr__(name):
+            if name != "Model":
+                raise AttributeError(name)
+            from .parts import Model
+            return Model
+    """,
+    "lazy/parts.py": "import os; Model = os.environ.get('MODE')",
+}
+SET_MODE = "import lazy, os; os.environ['MODE'] = '1'\n"
+USE = "print(lazy.Model)"
+
+
+@pytest.mark.parametrize(
+    "modules, script, reason",
+    [
+        ("lazy.Model", "import os; from lazy import Model; os.environ['MODE'] = '1'; 1 / 0", None),
+        ("lazy.Model", SET_MODE + "from lazy import Model; print(Model)", "before lazy.Model"),
+        ("lazy.Model", SET_MODE + USE, "may import lazy.Model after that"),
+        ("lazy,lazy.parts", SET_MODE + USE, "may import lazy.parts after that"),
+        ("lazy,lazy.parts", "import lazy, os; os.environ.update(MODE='1')\n" + USE, "may import"),
+        ("lazy,lazy.parts", "import lazy, os; os.environ['UNREAD'] = '1'\n" + USE, None),
+        ("lazy.Modle", "import lazy\n" + USE, "No module named 'lazy.Modle'"),
+    ],
+)
+def test_parts_that_a_package_loads_on_demand(farm, modules, script, reason):
+    create(farm, {**LAZY, "a.py": script})
+    (pair,) = cold_and_warm(farm, modules, "python a.py")
+    if reason:
+        assert_equal_and_cold(*pair, reason)
+    else:
+        assert_equal_and_warm(*pair)

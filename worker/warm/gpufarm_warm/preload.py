@@ -40,6 +40,13 @@ def _forget_interposer() -> bool:
     return INTERPOSER in forking.memory_map()
 
 
+def _import(name: str) -> None:
+    """As "from PACKAGE import LAST" does, which also wakes a lazy part of the package."""
+    package, _, last = name.rpartition(".")
+    if not package or not hasattr(__import__(package, fromlist=[last]), last):
+        importlib.import_module(name)
+
+
 def _process_settings() -> dict[str, object]:
     """What both a preloaded module and a script might set, keyed by the function that does."""
     root = getattr(sys.modules.get("logging"), "root", None)
@@ -105,7 +112,7 @@ class Preload:
         gc.set_threshold(0)  # one collection at the end is much quicker than hundreds
         for name in self.names:
             try:
-                importlib.import_module(name)
+                _import(name)
             except BaseException as error:
                 self.depends_on |= watch.variables | {":folder"}
                 problem = f"{type(error).__name__}: {error}".splitlines()[0]

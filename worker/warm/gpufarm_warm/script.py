@@ -17,8 +17,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 from . import Cold, files
 
+SETS_ENVIRON = "sets os.environ"
 CALLS = {
-    **dict.fromkeys(["putenv", "unsetenv", "load_dotenv"], "sets os.environ"),
+    **dict.fromkeys(["putenv", "unsetenv", "load_dotenv"], SETS_ENVIRON),
     **dict.fromkeys(["addsitedir", "setup_root"], "changes sys.path"),
     **dict.fromkeys(["chdir", "fchdir"], "changes directory"),
     **dict.fromkeys(["sched_setaffinity", "cpu_affinity"], "changes its CPUs"),
@@ -107,11 +108,13 @@ class Reading:
         self._pending = set(preloaded.names)
         self._done: set[str] = set()
         self._change: str | None = None
+        self._late_change: str | None = None  # of a variable that the preload may have read
         self._paths: set[str] = set()
         self._sys_names = {"sys"}
         self._uncalled: dict[str, list[tuple[ast.AST, _Place]]] = {}
         try:
             self._read_target(target)
+            self._check_unseen_imports()
         except Cold as cold:
             self.objection = str(cold)
         except RecursionError:
@@ -130,6 +133,11 @@ class Reading:
             raise Cold(f"the module {target.name} is itself preloaded")
         for spec in specs:
             self._import_spec(spec, True, follow=True)
+
+    def _check_unseen_imports(self) -> None:
+        """A package may import the remaining modules at any time, as torch.optim does."""
+        if self._pending and self.may_import and self._late_change:
+            raise Cold(f"{self._late_change}, and may import {min(self._pending)} after that")
 
     def _parse(self, path: str) -> ast.Module:
         self._paths.add(path)
@@ -166,7 +174,8 @@ class Reading:
         name = _last_name(node)
         in_sys = isinstance(node, ast.Attribute) and _last_name(node.value) in self._sys_names
         if name in ("environ", "environb") and not _only_reads(parent):
-            self._note("sets os.environ", node, place)
+            variable = parent.slice if isinstance(parent, ast.Subscript) else None
+            self._note(SETS_ENVIRON, node, place, getattr(variable, "value", None))
         elif in_sys and name in SYS_STATE and not _only_reads(parent):
             self._note(f"changes sys.{name}", node, place)
         elif in_sys and not isinstance(node.ctx, ast.Load):
@@ -181,8 +190,17 @@ class Reading:
         for definition, place in self._uncalled.pop(name, []):
             self._visit_children(definition, place)
 
-    def _note(self, change: str, node: ast.expr | ast.stmt, place: _Place) -> None:
-        self._change = self._change or f"{files.shown(place.path)}:{node.lineno} {change}"
+    def _note(
+        self, change: str, node: ast.expr | ast.stmt, place: _Place, variable: object = None
+    ) -> None:
+        text = f"{files.shown(place.path)}:{node.lineno} {change}"
+        self._change = self._change or text
+        if change == SETS_ENVIRON and (not isinstance(variable, str) or self._was_read(variable)):
+            self._late_change = self._late_change or text
+
+    def _was_read(self, variable: str) -> bool:
+        prefix = variable.partition("_")[0] + "_"
+        return not self._preloaded.variables.isdisjoint([variable, prefix])
 
     def _reach(self, name: str) -> None:
         """The program imports what is preloaded, or something that might do so."""
@@ -204,7 +222,7 @@ class Reading:
             if module == "sys" and alias.name in SYS_STATE:
                 self._note(f"changes sys.{alias.name}", node, place)
             elif alias.asname and (alias.name == "environ" or alias.name in CALLS):
-                self._note(CALLS.get(alias.name, "sets os.environ"), node, place)
+                self._note(CALLS.get(alias.name, SETS_ENVIRON), node, place)
             elif alias.asname:
                 self._call(alias.name)
 
@@ -214,6 +232,8 @@ class Reading:
             self._reach(name.partition(".")[0])
         for spec in specs:
             self._import_spec(spec, certain)
+        if name in self._pending:  # not a module, but something that one loads on demand
+            self._import_loaded(name, certain)
 
     def _import_spec(self, spec: ModuleSpec, certain: bool, follow: bool = False) -> None:
         name, path = spec.name, spec.origin or ""
@@ -252,5 +272,5 @@ class Reading:
                 else:
                     continue
                 variable = getattr(key, "value", None)
-                if _last_name(mapping) == "environ" and variable in self._preloaded.variables:
+                if _last_name(mapping) == "environ" and self._was_read(str(variable)):
                     self._change = self._change or f"{path} sets {variable}"

@@ -25,6 +25,9 @@ SETTINGS_PREFIXES = {
     "/numba/core/config.py": "NUMBA_",
 }
 
+# This goes through sys.argv, but only for use in TensorFlow's own tests.
+HARMLESS_ARGUMENT_READER = "/tensorflow/python/distribute/multi_process_lib.py"
+
 
 def _caller() -> str:
     """Looks past the standard library for the file on whose behalf this is running."""
@@ -50,7 +53,7 @@ class _Arguments(list[str]):
         return super().__getitem__(index)
 
     def __iter__(self) -> Iterator[str]:
-        self.read_rest = True
+        self.read_rest |= not _caller().endswith(HARMLESS_ARGUMENT_READER)
         return super().__iter__()
 
     def __len__(self) -> int:
