@@ -1,8 +1,10 @@
 /* Commands that run one script with equally many words form a family. A command's duration is the
  * family's, times the effect that each of its words has had so far: in a sweep, "--steps 900"
- * turns out to matter and "--seed 3" does not. Times are averaged as logarithms. */
+ * turns out to matter and "--seed 3" does not. A number that has not been seen before is judged by
+ * the trend of those that have. Times and numbers are averaged as logarithms. */
 #include "forecast.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,57 +12,36 @@
 #include "gpufarm/buffer.h"
 #include "gpufarm/map.h"
 #include "gpufarm/scripts.h"
+#include "running.h"
 
 #define MAX_WORDS 64
 #define MAX_ENTRIES 200000
 #define NEGLIGIBLE_SECONDS 0.02F
-#define NOISE 0.15 /* smaller effects reorder nothing */
-
-#define MEMORY_MARGIN 1.2F
-#define FULL_CARD_PERCENT 90
-#define TARGET_LOAD_PERCENT 150 /* past 100, because sharing tasks do not take perfect turns */
-#define USEFUL_GAIN 0.05
-
-struct mean {
-    double count;
-    double sum;
-    double squares;
-};
+#define NOISE 0.15         /* smaller effects reorder nothing */
+#define MAX_TREND_EFFECT 5 /* about 150 times */
 
 struct family {
-    struct mean time;
+    struct gf_mean time;
     double shortest, longest;
-    struct gf_profile peak;
-    struct mean busy_percent;
-    struct mean pace[GF_MAX_WAYS + 1]; /* a card's throughput with that many tasks on it */
-    int max_ways;
+    size_t first_trend; /* of one for each word */
+    struct gf_sharing sharing;
 };
 
 struct gf_forecast {
-    struct mean time;
+    struct gf_mean time;
     struct gf_map family_numbers, word_numbers;
     GF_ARRAY(struct family) families;
-    GF_ARRAY(struct mean) words;
+    GF_ARRAY(struct gf_mean) words;
+    GF_ARRAY(struct gf_trend) trends;
     struct gf_buffer scripts;
 };
 
 struct features {
     uint64_t family;
     uint64_t words[MAX_WORDS];
+    double sizes[MAX_WORDS]; /* NAN where a word is no positive number */
     int count;
 };
-
-static void observe(struct mean *mean, double value)
-{
-    mean->count++;
-    mean->sum += value;
-    mean->squares += value * value;
-}
-
-static double average(const struct mean *mean)
-{
-    return mean->sum / mean->count;
-}
 
 struct gf_forecast *gf_forecast_create(void)
 {
@@ -73,8 +54,19 @@ void gf_forecast_destroy(struct gf_forecast *forecast)
     gf_map_free(&forecast->word_numbers);
     free(forecast->families.items);
     free(forecast->words.items);
+    free(forecast->trends.items);
     gf_buffer_free(&forecast->scripts);
     free(forecast);
+}
+
+/* Of a word such as "900", "1e6" or "--steps=900". */
+static double size_in(const char *word, size_t length)
+{
+    const char *equals = memrchr(word, '=', length), *start = equals ? equals + 1 : word;
+    char *end = NULL;
+    double number = isdigit((unsigned char)*start) ? strtod(start, &end) : 0;
+
+    return end == word + length && isnormal(number) ? log(number) : NAN;
 }
 
 static void describe(struct gf_forecast *forecast, const char *command, struct features *features)
@@ -89,6 +81,7 @@ static void describe(struct gf_forecast *forecast, const char *command, struct f
         size_t length = strcspn(command, " \t");
 
         features->words[features->count] = gf_hash(command, length, features->count);
+        features->sizes[features->count] = size_in(command, length);
         command += length + strspn(command + length, " \t");
     }
     features->family = gf_hash(scripts->data, scripts->length, features->count);
@@ -106,63 +99,42 @@ static struct family *find_family(struct gf_forecast *forecast, const char *comm
     return number ? &forecast->families.items[number - 1] : NULL;
 }
 
+/* Returns NULL when there are too many. */
+static struct family *add_family(struct gf_forecast *forecast, const struct features *features,
+                                 double time)
+{
+    if (forecast->families.count >= MAX_ENTRIES / 10 || forecast->trends.count >= MAX_ENTRIES)
+        return NULL;
+    GF_PUSH(forecast->families, (struct family){.shortest = time,
+                                                .longest = time,
+                                                .first_trend = forecast->trends.count,
+                                                .sharing.max_ways = GF_MAX_WAYS});
+    for (int i = 0; i < features->count; i++)
+        GF_PUSH(forecast->trends, (struct gf_trend){0});
+    gf_map_put(&forecast->family_numbers, features->family, forecast->families.count);
+    return &forecast->families.items[forecast->families.count - 1];
+}
+
 static void learn_time(struct gf_forecast *forecast, struct family *family,
                        const struct features *features, double time)
 {
-    observe(&forecast->time, time);
-    observe(&family->time, time);
+    gf_mean_add(&forecast->time, time);
+    gf_mean_add(&family->time, time);
     family->shortest = fmin(family->shortest, time);
     family->longest = fmax(family->longest, time);
     for (int i = 0; i < features->count; i++) {
         uint32_t number = gf_map_get(&forecast->word_numbers, features->words[i]);
 
         if (!number && forecast->words.count < MAX_ENTRIES) {
-            GF_PUSH(forecast->words, (struct mean){0});
+            GF_PUSH(forecast->words, (struct gf_mean){0});
             number = forecast->words.count;
             gf_map_put(&forecast->word_numbers, features->words[i], number);
         }
         if (number)
-            observe(&forecast->words.items[number - 1], time);
-    }
-}
-
-/* Backs off once 'ways' tasks are measurably no quicker than fewer were. Uneven tasks widen the
- * error, so that one short run alone on a card is not mistaken for proof. */
-static void judge_sharing(struct family *family, int ways)
-{
-    const struct mean *more = &family->pace[ways];
-
-    if (more->count < GF_MAX(ways, 3))
-        return;
-
-    double variance = fmax(more->squares - more->sum * average(more), 0) / (more->count - 1);
-
-    for (int fewer_ways = ways - 1; fewer_ways >= 1; fewer_ways--) {
-        const struct mean *fewer = &family->pace[fewer_ways];
-
-        if (fewer->count == 0)
-            continue;
-
-        double error = 2 * sqrt(variance * (1 / more->count + 1 / fewer->count));
-
-        if (average(more) - average(fewer) + error < USEFUL_GAIN)
-            family->max_ways = GF_MIN(family->max_ways, (ways + fewer_ways) / 2);
-    }
-}
-
-static void learn_appetite(struct family *family, const struct gf_profile *profile, float crowding,
-                           double relative_time)
-{
-    family->peak.gpu_memory_bytes = fmaxf(family->peak.gpu_memory_bytes, profile->gpu_memory_bytes);
-    family->peak.rss_bytes = fmaxf(family->peak.rss_bytes, profile->rss_bytes);
-    family->peak.cpu_cores = fmaxf(family->peak.cpu_cores, profile->cpu_cores);
-    if (profile->gpu_busy_percent >= 0)
-        observe(&family->busy_percent, profile->gpu_busy_percent);
-    if (crowding > 0) {
-        int ways = GF_MIN(GF_MAX((int)lroundf(crowding), 1), GF_MAX_WAYS);
-
-        observe(&family->pace[ways], logf(crowding) - relative_time);
-        judge_sharing(family, ways);
+            gf_mean_add(&forecast->words.items[number - 1], time);
+        if (!isnan(features->sizes[i]))
+            gf_trend_add(&forecast->trends.items[family->first_trend + i], features->sizes[i],
+                         time);
     }
 }
 
@@ -176,17 +148,12 @@ bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
     struct family *family = find_family(forecast, command, &features);
     double time = logf(fmaxf(profile->seconds, NEGLIGIBLE_SECONDS));
 
-    if (!family) {
-        if (forecast->families.count >= MAX_ENTRIES / 10)
-            return false;
-        GF_PUSH(forecast->families,
-                (struct family){.shortest = time, .longest = time, .max_ways = GF_MAX_WAYS});
-        gf_map_put(&forecast->family_numbers, features.family, forecast->families.count);
-        family = &forecast->families.items[forecast->families.count - 1];
-    }
+    if (!family && !(family = add_family(forecast, &features, time)))
+        return false;
     learn_time(forecast, family, &features, time);
-    learn_appetite(family, profile, crowding,
-                   usual_seconds > 0 ? time - logf(usual_seconds) + average(&family->time) : time);
+    gf_sharing_learn(&family->sharing, profile, crowding,
+                     usual_seconds > 0 ? time - logf(usual_seconds) + gf_mean_of(&family->time)
+                                       : time);
     return true;
 }
 
@@ -196,12 +163,64 @@ void gf_forecast_ran_out(struct gf_forecast *forecast, const char *command)
     struct family *family = find_family(forecast, command, &features);
 
     if (family)
-        family->peak.gpu_memory_bytes *= MEMORY_MARGIN;
+        gf_sharing_ran_out(&family->sharing);
 }
 
 static double above_noise(double effect)
 {
     return fabs(effect) > NOISE ? effect : 0;
+}
+
+/* Zero if the word has not been seen. */
+static struct gf_mean word_at(const struct gf_forecast *forecast, const struct features *features,
+                              int place)
+{
+    uint32_t number = gf_map_get(&forecast->word_numbers, features->words[place]);
+
+    return number ? forecast->words.items[number - 1] : (struct gf_mean){0};
+}
+
+/* The place of the unfamiliar number that tells the most, or -1. Numbers often grow together, so
+ * following more than one would count the same effect twice. */
+static int telling_place(const struct gf_forecast *forecast, const struct family *family,
+                         const struct features *features)
+{
+    double best_strength = 0;
+    int best = -1;
+
+    for (int i = 0; i < features->count; i++) {
+        double strength = gf_trend_strength(&forecast->trends.items[family->first_trend + i]);
+
+        if (strength > best_strength && !isnan(features->sizes[i]) &&
+            word_at(forecast, features, i).count < 2) {
+            best = i;
+            best_strength = strength;
+        }
+    }
+    return best;
+}
+
+static double expected_time(const struct gf_forecast *forecast, const struct family *family,
+                            const struct features *features)
+{
+    int place = telling_place(forecast, family, features);
+    double typical = gf_mean_of(&family->time), time = typical;
+
+    for (int i = 0; i < features->count; i++) {
+        struct gf_mean word = word_at(forecast, features, i);
+
+        if (word.count > 0 && i != place)
+            time += above_noise(gf_mean_of(&word) - typical) * word.count / (word.count + 0.5);
+    }
+    time = fmin(fmax(time, family->shortest), family->longest);
+    if (place < 0)
+        return time;
+
+    double effect =
+        gf_trend_at(&forecast->trends.items[family->first_trend + place], features->sizes[place]) -
+        typical;
+
+    return time + fmin(fmax(effect, -MAX_TREND_EFFECT), MAX_TREND_EFFECT);
 }
 
 float gf_forecast_seconds(struct gf_forecast *forecast, const char *command)
@@ -211,24 +230,10 @@ float gf_forecast_seconds(struct gf_forecast *forecast, const char *command)
 
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
-    double usual = average(&forecast->time);
+    double usual = gf_mean_of(&forecast->time);
 
-    if (!family)
-        return (float)exp(usual);
-
-    double typical = average(&family->time), time = typical;
-
-    for (int i = 0; i < features.count; i++) {
-        uint32_t number = gf_map_get(&forecast->word_numbers, features.words[i]);
-
-        if (number) {
-            const struct mean *word = &forecast->words.items[number - 1];
-
-            time += above_noise(average(word) - typical) * word->count / (word->count + 0.5);
-        }
-    }
-    time = fmin(fmax(time, family->shortest), family->longest);
-    return (float)exp(usual + above_noise(time - usual));
+    return (float)exp(
+        family ? usual + above_noise(expected_time(forecast, family, &features) - usual) : usual);
 }
 
 struct gf_appetite gf_forecast_appetite(struct gf_forecast *forecast, const char *command,
@@ -237,21 +242,5 @@ struct gf_appetite gf_forecast_appetite(struct gf_forecast *forecast, const char
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
 
-    if (!family || family->peak.gpu_memory_bytes <= 0)
-        return (struct gf_appetite){.ways = 1};
-
-    const struct gf_profile *peak = past->gpu_memory_bytes > 0 ? past : &family->peak;
-    double busy_percent = past->gpu_busy_percent;
-
-    if (busy_percent < 0 && family->busy_percent.count > 0)
-        busy_percent = average(&family->busy_percent);
-
-    int ways = busy_percent < FULL_CARD_PERCENT
-                   ? (int)ceil(TARGET_LOAD_PERCENT / fmax(busy_percent, 1))
-                   : 1;
-
-    return (struct gf_appetite){.ways = GF_MIN(ways, family->max_ways),
-                                .gpu_memory_bytes = peak->gpu_memory_bytes * MEMORY_MARGIN,
-                                .rss_bytes = fmaxf(peak->rss_bytes, 0) * MEMORY_MARGIN,
-                                .cpu_cores = fmaxf(peak->cpu_cores, 0)};
+    return family ? gf_sharing_appetite(&family->sharing, past) : (struct gf_appetite){.ways = 1};
 }

@@ -5,18 +5,9 @@
 #include <stdbool.h>
 
 #include "gpufarm/attempt.h"
-
-/* The most tasks that automatic sharing puts on a card. */
-#define GF_MAX_WAYS 8
+#include "sharing.h"
 
 struct gf_forecast;
-
-struct gf_appetite {
-    int ways; /* how many such tasks a card should run at once; 1 while too little is known */
-    float gpu_memory_bytes;
-    float rss_bytes;
-    float cpu_cores;
-};
 
 struct gf_forecast *gf_forecast_create(void);
 void gf_forecast_destroy(struct gf_forecast *forecast);

@@ -186,6 +186,24 @@ START_TEST(automatic_sharing_follows_utilisation_and_memory)
 }
 END_TEST
 
+START_TEST(automatic_sharing_is_given_up_where_it_gains_nothing)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 1, 16, 0, false, 0}, 1);
+
+    sim->policy.per_gpu = GF_PER_GPU_AUTO;
+    for (int i = 0; i < 60; i++) {
+        sim_add(sim, "python train.py", 10, GF_TASK_DEFAULTS);
+        sim->tasks.items[i].busy_percent = 20;
+        sim->tasks.items[i].hidden_percent = 80;
+        sim->tasks.items[i].uses_bytes = GIB;
+    }
+    sim_run(sim);
+    ck_assert_int_eq(sim->cards[0].most_tasks, 8);
+    ck_assert_int_ge(sim->tasks.items[59].start_us, sim->tasks.items[58].end_us);
+    sim_destroy(sim);
+}
+END_TEST
+
 START_TEST(a_task_that_runs_out_of_shared_memory_runs_again_alone)
 {
     struct sim *sim = share_automatically(20, GIB, CARD_BYTES);
@@ -202,4 +220,5 @@ UNIT_MAIN("resources", no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,
           cpu_tasks_take_spare_cores_and_cores_reach_outward,
           a_card_does_not_idle_for_a_borrowed_core, a_failure_blocks_only_those_that_need_success,
           repeats_interleave, automatic_sharing_follows_utilisation_and_memory,
+          automatic_sharing_is_given_up_where_it_gains_nothing,
           a_task_that_runs_out_of_shared_memory_runs_again_alone)

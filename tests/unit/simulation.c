@@ -244,7 +244,7 @@ static void occupy(struct sim *sim, const struct gf_lease *lease, int sign)
         card->share += by_policy ? 0 : sign * options->gpu_share;
         card->reserved_bytes += sign * options->gpu_memory_bytes;
         card->used_bytes += sign * task->uses_bytes;
-        card->busy_percent += sign * task->busy_percent;
+        card->busy_percent += sign * (task->busy_percent + task->hidden_percent);
         ck_assert(card->share <= GF_WHOLE_CARD && card->reserved_bytes <= CARD_BYTES);
         ck_assert(card->share < GF_WHOLE_CARD || card->tasks == 1 ||
                   options->gpu_share < GF_WHOLE_CARD);
@@ -258,6 +258,40 @@ static void occupy(struct sim *sim, const struct gf_lease *lease, int sign)
         ck_assert_int_le(*users, 1000);
     }
     track_idleness(sim);
+}
+
+static void plan_end(struct sim *sim, uint32_t index, int64_t end_us)
+{
+    struct sim_task *task = &sim->tasks.items[index];
+
+    task->end_us = end_us;
+    task->ending.profile.seconds = (float)(end_us - task->start_us) / GF_SECOND;
+    schedule(sim, (struct happening){end_us, .what = TASK_ENDS, .rank = task->placement.rank,
+                                     .lease.task = index, .event = task->ending});
+}
+
+/* The tasks on an overloaded card all slow down alike. */
+static void share_cards(struct sim *sim, const struct agent *agent)
+{
+    for (size_t i = 0; i < agent->running.count; i++) {
+        uint32_t index = agent->running.items[i].task;
+        struct sim_task *task = &sim->tasks.items[index];
+
+        if (!task->busy_percent)
+            continue;
+
+        const struct sim_card *card =
+            &sim->cards[task->placement.node * sim->internals->shape.cards +
+                        gf_set_next(&task->placement.cards, 0)];
+        double slowdown = GF_MAX(card->busy_percent / 100.0, 1);
+
+        if (card->tasks > 1)
+            task->ending.profile.gpu_busy_percent = -1;
+        plan_end(sim, index,
+                 sim->now_us +
+                     (int64_t)((double)(task->end_us - sim->now_us) * slowdown / task->slowdown));
+        task->slowdown = slowdown;
+    }
 }
 
 static void start(struct sim *sim, const struct gf_lease *lease)
@@ -276,7 +310,6 @@ static void start(struct sim *sim, const struct gf_lease *lease)
         struct sim_card *card =
             &sim->cards[lease->placement.node * sim->internals->shape.cards + index];
 
-        seconds *= GF_MAX(card->busy_percent / 100.0, 1);
         if (card->tasks == 1)
             end.profile.gpu_busy_percent = (float)task->busy_percent;
         if (card->used_bytes > CARD_BYTES)
@@ -289,11 +322,11 @@ static void start(struct sim *sim, const struct gf_lease *lease)
     }
     if (task->fails || (task->fails_once && task->starts == 1))
         end.outcome = GF_OUTCOME_FAILED;
-    end.profile.seconds = (float)seconds;
+    task->ending = end;
+    task->slowdown = 1;
     GF_PUSH(sim->internals->agents[lease->placement.rank].running, *lease);
-    schedule(sim,
-             (struct happening){sim->now_us + (int64_t)(seconds * GF_SECOND), .what = TASK_ENDS,
-                                .rank = lease->placement.rank, .event = end});
+    plan_end(sim, lease->task, sim->now_us + (int64_t)(seconds * GF_SECOND));
+    share_cards(sim, &sim->internals->agents[lease->placement.rank]);
 }
 
 static bool take(struct gf_lease *leases, size_t *count, uint64_t number, uint32_t kind,
@@ -317,6 +350,7 @@ static bool end_task(struct sim *sim, int rank, struct gf_event end)
     if (!take(agent->running.items, &agent->running.count, end.lease, 0, &ended))
         return false;
     occupy(sim, &ended, -1);
+    share_cards(sim, agent);
     sim->makespan_us = sim->tasks.items[ended.task].end_us = sim->now_us;
     sim->tasks.items[ended.task].successes += end.outcome == GF_OUTCOME_DONE;
     if (end.outcome == GF_OUTCOME_DONE &&
@@ -420,7 +454,8 @@ static void happen(struct sim *sim, const struct happening *happening)
     sim->now_us = happening->at_us;
     if (happening->what == TO_AGENT && !sim->internals->agents[happening->rank].dead)
         agent_hears(sim, happening);
-    else if (happening->what == TASK_ENDS)
+    else if (happening->what == TASK_ENDS &&
+             sim->tasks.items[happening->lease.task].end_us == sim->now_us)
         end_task(sim, happening->rank, happening->event);
     else if (happening->what == TICK)
         schedule(sim, (struct happening){sim->now_us + TICK_US, .what = TICK});

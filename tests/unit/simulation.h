@@ -26,6 +26,7 @@ struct sim_task {
     bool fails_once;
     int64_t uses_bytes; /* of its card's memory; it fails if that runs out */
     int busy_percent;   /* tasks on one card slow each other down past 100 */
+    int hidden_percent; /* more of that, which the card does not report */
     struct gf_task_past past;
 
     /* Results. */
@@ -35,6 +36,8 @@ struct sim_task {
     int64_t start_us; /* of its latest attempt, as is the rest */
     int64_t end_us;
     struct gf_placement placement;
+    struct gf_event ending; /* which is due at 'end_us' while it runs */
+    double slowdown;
 };
 
 enum sim_health { SIM_HEALTHY, SIM_DEAD, SIM_SECRETLY_BROKEN };

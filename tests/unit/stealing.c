@@ -166,6 +166,29 @@ START_TEST(finished_tasks_tell_which_similar_ones_are_long)
 }
 END_TEST
 
+START_TEST(a_number_that_is_new_is_judged_by_the_trend_of_the_others)
+{
+    static const char *const forms[] = {"./train --seed %d --steps=%.0f", "./solve %d %.2e"};
+
+    for (size_t form = 0; form < GF_COUNT(forms); form++) {
+        struct sim *sim = sim_create((struct sim_shape){1, 4, 2, 0, false, 0}, 1);
+        char command[64];
+
+        /* Steps lengthen a run, and a tolerance shortens it. The last is far beyond those seen. */
+        for (int i = 0; i < 40; i++) {
+            double seconds = i == 39 ? 50 : 2 + 8 * sim_random(sim);
+
+            snprintf(command, sizeof command, forms[form], i,
+                     form ? 1e-3 / seconds : 1000 * seconds);
+            sim_add(sim, command, seconds, GF_TASK_DEFAULTS);
+        }
+        sim_run(sim);
+        ck_assert_int_lt(sim->tasks.items[39].start_us, sim->tasks.items[10].start_us);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
 START_TEST(equal_tasks_keep_file_order)
 {
     struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
@@ -257,5 +280,6 @@ UNIT_MAIN("stealing", no_leased_task_overtakes_an_urgent_dependent,
           cancels_pauses_and_lost_ranks_race_with_steals, a_long_task_holds_no_short_one_behind_it,
           a_long_task_is_not_left_until_last_in_a_backlog, thousands_of_cards_stay_busy,
           a_second_pass_comes_within_three_percent_of_the_bound,
-          finished_tasks_tell_which_similar_ones_are_long, equal_tasks_keep_file_order,
+          finished_tasks_tell_which_similar_ones_are_long,
+          a_number_that_is_new_is_judged_by_the_trend_of_the_others, equal_tasks_keep_file_order,
           the_critical_path_starts_first, tasks_that_can_still_finish_go_before_one_that_cannot)
