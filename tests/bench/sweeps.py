@@ -96,7 +96,7 @@ def long_runs():
         cpu_race(
             CPU_TRAINING,
             [f"{seed} {30 * STEPS_IN_A_SECOND}" for seed in range(4)],
-            [FAST],
+            [FAST, ""],
             rounds=2,
         )
 

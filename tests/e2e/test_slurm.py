@@ -164,6 +164,17 @@ def test_slurm_ends_the_job(farm, own_cluster, launcher, stop):
     assert_nothing_was_lost(farm)
 
 
+def test_slurm_ends_a_job_of_warm_tasks(farm, own_cluster):
+    command = "srun gpufarm --preload signal tasks.txt"
+    job = start_checkpointers(farm, command)
+    farm.call("scancel", job.id)
+    wait_for(job.is_over)
+    (farm / "again").touch()
+    Job(farm, command).succeeds()
+    assert_nothing_was_lost(farm)
+    assert all("warm" in a["flags"] for task in farm.tasks()[1:] for a in task["attempts"])
+
+
 def test_the_farm_stops_before_the_jobs_limit(farm, cards):
     farm.write("sleep 300")
     job = Job(

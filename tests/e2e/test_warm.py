@@ -173,13 +173,17 @@ def test_one_import_serves_tasks_whose_variables_it_does_not_read(farm):
     wait_for(lambda: not is_alive(printed[0][0]))
 
 
-@pytest.mark.parametrize("module, imports", [("tqdm.utils", 2), ("unknown.utils", 3)])
-def test_a_package_that_looks_for_its_own_settings_depends_on_no_others(farm, module, imports):
+@pytest.mark.parametrize("package, imports", [("tqdm", 2), ("unknown", 3)])
+def test_a_package_that_looks_for_its_own_settings_depends_on_no_others(farm, package, imports):
     search = "FOUND = [item for item in os.environ.items() if item[0].startswith('TQDM_')]"
-    script = f"import {module} as m; print(m.FOUND); print(m.PID, file=open('pids', 'a'))"
-    create(farm, {f"site-packages/{module.replace('.', '/')}.py": HEAVY + search, "a.py": script})
+    files = {
+        f"site-packages/{package}/__init__.py": "from .utils import *",
+        f"site-packages/{package}/utils.py": HEAVY + search,
+        "a.py": f"from {package} import *; print(FOUND); print(PID, file=open('pids', 'a'))",
+    }
+    create(farm, files)
     lines = [f"{words} python a.py" for words in ("SEED=1", "SEED=2", "SEED=2 TQDM_NCOLS=9")]
-    for pair in cold_and_warm(farm, module, *lines, slots=1, env={"PYTHONPATH": "site-packages"}):
+    for pair in cold_and_warm(farm, package, *lines, slots=1, env={"PYTHONPATH": "site-packages"}):
         assert_equal_and_warm(*pair)
     assert len(set(farm.lines("pids")[len(lines) :])) == imports
 
