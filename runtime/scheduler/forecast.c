@@ -203,7 +203,8 @@ static int telling_place(const struct gf_forecast *forecast, const struct family
 static double expected_time(const struct gf_forecast *forecast, const struct family *family,
                             const struct features *features)
 {
-    int place = telling_place(forecast, family, features);
+    int place =
+        family->longest - family->shortest > NOISE ? telling_place(forecast, family, features) : -1;
     double typical = gf_mean_of(&family->time), time = typical;
 
     for (int i = 0; i < features->count; i++) {

@@ -205,6 +205,22 @@ START_TEST(equal_tasks_keep_file_order)
 }
 END_TEST
 
+START_TEST(a_slight_drift_is_not_taken_for_a_trend)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
+    char command[64];
+
+    for (int i = 0; i < 500; i++) {
+        snprintf(command, sizeof command, "./run --seed %d", i + 1);
+        sim_add(sim, command, 1 + 0.02 * GF_MIN(i, 6), GF_TASK_DEFAULTS);
+    }
+    sim_run(sim);
+    for (int i = 1; i < 500; i++)
+        ck_assert_int_le(sim->tasks.items[i - 1].start_us, sim->tasks.items[i].start_us);
+    sim_destroy(sim);
+}
+END_TEST
+
 static uint32_t add_estimated(struct sim *sim, double seconds)
 {
     uint32_t task = add(sim, seconds);
@@ -282,4 +298,5 @@ UNIT_MAIN("stealing", no_leased_task_overtakes_an_urgent_dependent,
           a_second_pass_comes_within_three_percent_of_the_bound,
           finished_tasks_tell_which_similar_ones_are_long,
           a_number_that_is_new_is_judged_by_the_trend_of_the_others, equal_tasks_keep_file_order,
-          the_critical_path_starts_first, tasks_that_can_still_finish_go_before_one_that_cannot)
+          a_slight_drift_is_not_taken_for_a_trend, the_critical_path_starts_first,
+          tasks_that_can_still_finish_go_before_one_that_cannot)
