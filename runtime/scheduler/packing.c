@@ -7,8 +7,10 @@
 
 #define MAX_TASKS 2048
 #define MAX_TASKS_PER_CARD 16
-#define MAX_EXCHANGES 2000
-#define WORTHWHILE_RATIO 0.99
+#define MAX_ROUNDS 16
+
+/* Of tasks that are planned to start together, the longest can least afford to be late. */
+#define TIE_BREAK_WEIGHT 0.001
 
 struct item {
     uint32_t task;
@@ -47,17 +49,16 @@ static void move(struct packing *packing, struct item *item, size_t card)
     item->card = card;
 }
 
-/* Makes the swap that evens out the fullest card and some other the most. */
-static bool exchange(struct packing *packing)
+/* Makes the swap that evens out this card and an emptier one the most. */
+static bool exchange(struct packing *packing, size_t card)
 {
-    size_t fullest = extreme_card(packing, 1);
     struct item *end = packing->items + packing->count, *best_out = NULL, *best_in = NULL;
-    double best_gain = packing->loads[fullest] / 10000;
+    double best_gain = packing->loads[card] / 10000;
 
     for (struct item *out = packing->items; out < end; out++) {
-        for (struct item *in = out + 1; out->card == fullest && in < end; in++) {
+        for (struct item *in = out + 1; out->card == card && in < end; in++) {
             double shift = out->seconds - in->seconds;
-            double gain = GF_MIN(shift, packing->loads[fullest] - packing->loads[in->card] - shift);
+            double gain = GF_MIN(shift, packing->loads[card] - packing->loads[in->card] - shift);
 
             if (gain > best_gain) {
                 best_gain = gain;
@@ -68,7 +69,7 @@ static bool exchange(struct packing *packing)
     }
     if (best_out) {
         move(packing, best_out, best_in->card);
-        move(packing, best_in, fullest);
+        move(packing, best_in, card);
     }
     return best_out;
 }
@@ -82,10 +83,15 @@ static bool improve(struct packing *packing)
     }
 
     double longest_first_seconds = packing->loads[extreme_card(packing, 1)];
+    bool swapped = packing->count > packing->cards;
 
-    for (int i = 0; i < MAX_EXCHANGES && exchange(packing); i++)
-        ;
-    return packing->loads[extreme_card(packing, 1)] < WORTHWHILE_RATIO * longest_first_seconds;
+    /* Every card takes its turn, because the fullest often needs the others to make room first. */
+    for (int round = 0; swapped && round < MAX_ROUNDS; round++) {
+        swapped = false;
+        for (size_t card = 0; card < packing->cards; card++)
+            swapped |= exchange(packing, card);
+    }
+    return packing->loads[extreme_card(packing, 1)] < longest_first_seconds;
 }
 
 static bool is_plain_sweep(const struct gf_scheduler *sched)
@@ -122,12 +128,13 @@ void gf_pack(struct gf_scheduler *sched)
     if (sched->packed) {
         double end_seconds = packing.loads[extreme_card(&packing, 1)];
 
+        /* From here on, a card's load is the time left at its next start. */
         for (size_t card = 0; card < packing.cards; card++)
-            packing.loads[card] =
-                end_seconds; /* from here on, the time left at each card's next start */
+            packing.loads[card] = end_seconds;
         for (const struct item *item = packing.items; item < packing.items + packing.count;
              item++) {
-            sched->tasks.items[item->task].path_seconds = (float)packing.loads[item->card];
+            sched->tasks.items[item->task].path_seconds =
+                (float)(packing.loads[item->card] + TIE_BREAK_WEIGHT * item->seconds);
             packing.loads[item->card] -= item->seconds;
         }
         gf_queue_rekey(sched);
