@@ -240,8 +240,8 @@ static void add_samples(const struct gf_run *run, const struct gf_run_slot *slot
         const struct gf_run_sample *sample = &slot->samples.items[i];
         double period_us = (double)GF_MAX(sample->unix_us - since_us, 0);
 
-        gf_mean_add(&load->gpu_busy_percent, (double)sample->busy_percent, period_us);
-        gf_mean_add(&load->power_mw, (double)sample->power_mw, period_us);
+        gf_mean_add_known(&load->gpu_busy_percent, (double)sample->busy_percent, period_us);
+        gf_mean_add_known(&load->power_mw, (double)sample->power_mw, period_us);
         since_us = GF_MAX(since_us, sample->unix_us);
     }
 }
@@ -312,9 +312,9 @@ void gf_load_add(struct gf_load *sum, const struct gf_load *part)
         sum->bin_held_us[bin] += part->bin_held_us[bin];
         sum->bin_busy_us[bin] += part->bin_busy_us[bin];
     }
-    gf_mean_add(&sum->gpu_busy_percent, gf_mean_of(part->gpu_busy_percent),
-                part->gpu_busy_percent.weight);
-    gf_mean_add(&sum->power_mw, gf_mean_of(part->power_mw), part->power_mw.weight);
+    gf_mean_add_known(&sum->gpu_busy_percent, gf_mean_of(part->gpu_busy_percent),
+                      part->gpu_busy_percent.weight);
+    gf_mean_add_known(&sum->power_mw, gf_mean_of(part->power_mw), part->power_mw.weight);
 }
 
 double gf_load_busy_fraction(const struct gf_load *load)

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "gpufarm/mean.h"
 #include "run.h"
 
 #define GF_TIMELINE_BINS 32
@@ -17,27 +18,6 @@ enum gf_idle {
     GF_IDLE_RETIRED,
     GF_IDLE_CAUSES
 };
-
-/* A weighted mean. Zero is empty. */
-struct gf_mean {
-    double sum;
-    double weight;
-};
-
-/* A negative value is unknown, and is left out. */
-static inline void gf_mean_add(struct gf_mean *mean, double value, double weight)
-{
-    if (value >= 0) {
-        mean->sum += value * weight;
-        mean->weight += weight;
-    }
-}
-
-/* NAN when empty. */
-static inline double gf_mean_of(struct gf_mean mean)
-{
-    return mean.weight > 0 ? mean.sum / mean.weight : NAN;
-}
 
 /* The time of one slot, or the sum of several. Doubles, since such sums can be vast. */
 struct gf_load {

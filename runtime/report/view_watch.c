@@ -54,7 +54,7 @@ static void survey(struct frame *frame)
         bool running = attempt->outcome == GF_OUTCOME_RUNNING;
 
         if (gf_is_timing(run, attempt))
-            gf_mean_add(&frame->typical_us, (double)attempt->wall_us, 1);
+            gf_mean_add_known(&frame->typical_us, (double)attempt->wall_us, 1);
         if (running && !place->held_count)
             GF_PUSH(frame->cardless, attempt);
         if (!running && !is_brief_and_recent(run, attempt))

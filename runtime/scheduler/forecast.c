@@ -11,8 +11,9 @@
 
 #include "gpufarm/buffer.h"
 #include "gpufarm/map.h"
+#include "gpufarm/mean.h"
 #include "gpufarm/scripts.h"
-#include "running.h"
+#include "trend.h"
 
 #define MAX_WORDS 64
 #define MAX_ENTRIES 200000
@@ -118,8 +119,8 @@ static struct family *add_family(struct gf_forecast *forecast, const struct feat
 static void learn_time(struct gf_forecast *forecast, struct family *family,
                        const struct features *features, double time)
 {
-    gf_mean_add(&forecast->time, time);
-    gf_mean_add(&family->time, time);
+    gf_mean_add(&forecast->time, time, 1);
+    gf_mean_add(&family->time, time, 1);
     family->shortest = fmin(family->shortest, time);
     family->longest = fmax(family->longest, time);
     for (int i = 0; i < features->count; i++) {
@@ -131,7 +132,7 @@ static void learn_time(struct gf_forecast *forecast, struct family *family,
             gf_map_put(&forecast->word_numbers, features->words[i], number);
         }
         if (number)
-            gf_mean_add(&forecast->words.items[number - 1], time);
+            gf_mean_add(&forecast->words.items[number - 1], time, 1);
         if (!isnan(features->sizes[i]))
             gf_trend_add(&forecast->trends.items[family->first_trend + i], features->sizes[i],
                          time);
@@ -141,7 +142,7 @@ static void learn_time(struct gf_forecast *forecast, struct family *family,
 bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
                        const struct gf_profile *profile, float crowding, float usual_seconds)
 {
-    if (profile->seconds < NEGLIGIBLE_SECONDS && forecast->time.count == 0)
+    if (profile->seconds < NEGLIGIBLE_SECONDS && forecast->time.weight == 0)
         return false;
 
     struct features features;
@@ -152,7 +153,7 @@ bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
         return false;
     learn_time(forecast, family, &features, time);
     gf_sharing_learn(&family->sharing, profile, crowding,
-                     usual_seconds > 0 ? time - logf(usual_seconds) + gf_mean_of(&family->time)
+                     usual_seconds > 0 ? time - logf(usual_seconds) + gf_mean_of(family->time)
                                        : time);
     return true;
 }
@@ -192,7 +193,7 @@ static int telling_place(const struct gf_forecast *forecast, const struct family
         double strength = gf_trend_strength(&forecast->trends.items[family->first_trend + i]);
 
         if (strength > best_strength && !isnan(features->sizes[i]) &&
-            word_at(forecast, features, i).count < 2) {
+            word_at(forecast, features, i).weight < 2) {
             best = i;
             best_strength = strength;
         }
@@ -205,13 +206,13 @@ static double expected_time(const struct gf_forecast *forecast, const struct fam
 {
     int place =
         family->longest - family->shortest > NOISE ? telling_place(forecast, family, features) : -1;
-    double typical = gf_mean_of(&family->time), time = typical;
+    double typical = gf_mean_of(family->time), time = typical;
 
     for (int i = 0; i < features->count; i++) {
         struct gf_mean word = word_at(forecast, features, i);
 
-        if (word.count > 0 && i != place)
-            time += above_noise(gf_mean_of(&word) - typical) * word.count / (word.count + 0.5);
+        if (word.weight > 0 && i != place)
+            time += above_noise(gf_mean_of(word) - typical) * word.weight / (word.weight + 0.5);
     }
     time = fmin(fmax(time, family->shortest), family->longest);
     if (place < 0)
@@ -226,12 +227,12 @@ static double expected_time(const struct gf_forecast *forecast, const struct fam
 
 float gf_forecast_seconds(struct gf_forecast *forecast, const char *command)
 {
-    if (forecast->time.count == 0)
+    if (forecast->time.weight == 0)
         return 0;
 
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
-    double usual = gf_mean_of(&forecast->time);
+    double usual = gf_mean_of(forecast->time);
 
     return (float)exp(
         family ? usual + above_noise(expected_time(forecast, family, &features) - usual) : usual);

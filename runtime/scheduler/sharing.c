@@ -13,20 +13,21 @@
  * error, so that one short run alone on a card is not mistaken for proof. */
 static void judge(struct gf_sharing *sharing, int ways)
 {
-    const struct gf_mean *more = &sharing->pace[ways];
+    struct gf_mean more = sharing->pace[ways];
 
-    if (more->count < GF_MAX(ways, 3))
+    if (more.weight < GF_MAX(ways, 3))
         return;
 
-    double variance = fmax(more->squares - more->sum * gf_mean_of(more), 0) / (more->count - 1);
+    double variance =
+        fmax(sharing->pace_squares[ways] - more.sum * gf_mean_of(more), 0) / (more.weight - 1);
 
     for (int fewer_ways = ways - 1; fewer_ways >= 1; fewer_ways--) {
-        const struct gf_mean *fewer = &sharing->pace[fewer_ways];
+        struct gf_mean fewer = sharing->pace[fewer_ways];
 
-        if (fewer->count == 0)
+        if (fewer.weight == 0)
             continue;
 
-        double error = 2 * sqrt(variance * (1 / more->count + 1 / fewer->count));
+        double error = 2 * sqrt(variance * (1 / more.weight + 1 / fewer.weight));
 
         if (gf_mean_of(more) - gf_mean_of(fewer) + error < USEFUL_GAIN)
             sharing->max_ways = GF_MIN(sharing->max_ways, (ways + fewer_ways) / 2);
@@ -40,12 +41,13 @@ void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profi
         fmaxf(sharing->peak.gpu_memory_bytes, profile->gpu_memory_bytes);
     sharing->peak.rss_bytes = fmaxf(sharing->peak.rss_bytes, profile->rss_bytes);
     sharing->peak.cpu_cores = fmaxf(sharing->peak.cpu_cores, profile->cpu_cores);
-    if (profile->gpu_busy_percent >= 0)
-        gf_mean_add(&sharing->busy_percent, profile->gpu_busy_percent);
+    gf_mean_add_known(&sharing->busy_percent, profile->gpu_busy_percent, 1);
     if (crowding > 0) {
         int ways = GF_MIN(GF_MAX((int)lroundf(crowding), 1), GF_MAX_WAYS);
+        double pace = logf(crowding) - relative_time;
 
-        gf_mean_add(&sharing->pace[ways], logf(crowding) - relative_time);
+        gf_mean_add(&sharing->pace[ways], pace, 1);
+        sharing->pace_squares[ways] += pace * pace;
         judge(sharing, ways);
     }
 }
@@ -64,8 +66,8 @@ struct gf_appetite gf_sharing_appetite(const struct gf_sharing *sharing,
     const struct gf_profile *peak = past->gpu_memory_bytes > 0 ? past : &sharing->peak;
     double busy_percent = past->gpu_busy_percent;
 
-    if (busy_percent < 0 && sharing->busy_percent.count > 0)
-        busy_percent = gf_mean_of(&sharing->busy_percent);
+    if (busy_percent < 0 && sharing->busy_percent.weight > 0)
+        busy_percent = gf_mean_of(sharing->busy_percent);
 
     int ways = busy_percent < FULL_CARD_PERCENT
                    ? (int)ceil(TARGET_LOAD_PERCENT / fmax(busy_percent, 1))

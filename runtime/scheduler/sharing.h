@@ -3,7 +3,7 @@
 #define GPUFARM_SHARING_H
 
 #include "gpufarm/attempt.h"
-#include "running.h"
+#include "gpufarm/mean.h"
 
 /* The most tasks that automatic sharing puts on a card. */
 #define GF_MAX_WAYS 8
@@ -20,6 +20,7 @@ struct gf_sharing {
     struct gf_profile peak;
     struct gf_mean busy_percent;
     struct gf_mean pace[GF_MAX_WAYS + 1]; /* a card's throughput with that many tasks on it */
+    double pace_squares[GF_MAX_WAYS + 1];
     int max_ways;
 };
 

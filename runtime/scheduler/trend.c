@@ -1,19 +1,7 @@
-#include "running.h"
+#include "trend.h"
 
 #define MIN_POINTS 4
 #define MIN_T_STATISTIC 4
-
-void gf_mean_add(struct gf_mean *mean, double value)
-{
-    mean->count++;
-    mean->sum += value;
-    mean->squares += value * value;
-}
-
-double gf_mean_of(const struct gf_mean *mean)
-{
-    return mean->sum / mean->count;
-}
 
 void gf_trend_add(struct gf_trend *trend, double x, double y)
 {

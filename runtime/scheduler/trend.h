@@ -1,17 +1,8 @@
-/* running.h - statistics that are kept up as values come. Zero is empty. */
-#ifndef GPUFARM_RUNNING_H
-#define GPUFARM_RUNNING_H
+/* trend.h - a straight line, fitted by least squares to points as they come. */
+#ifndef GPUFARM_TREND_H
+#define GPUFARM_TREND_H
 
-struct gf_mean {
-    double count;
-    double sum;
-    double squares;
-};
-
-void gf_mean_add(struct gf_mean *mean, double value);
-double gf_mean_of(const struct gf_mean *mean);
-
-/* A straight line, fitted by least squares. */
+/* Zero is empty. */
 struct gf_trend {
     double count;
     double mean_x, mean_y;
