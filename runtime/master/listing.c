@@ -10,8 +10,7 @@
 struct pen {
     const struct plan *plan;
     struct gf_journal *journal;
-    bool
-        patient; /* no task is running yet, so it can wait for the disk instead of filling memory */
+    bool patient; /* nothing runs yet, so it can wait for the disk instead of filling memory */
     size_t records;
     uint64_t ticket;
 };

@@ -18,7 +18,6 @@ MPIRUN = "mpirun --oversubscribe -n"
 
 class Cost(NamedTuple):
     seconds: float
-    cpu_seconds: float
     peak_mb: float
     output: str
 
@@ -41,7 +40,7 @@ def cost(command, status=0, env=None):
         text = output.read()
     if status not in (None, process.returncode):
         raise SystemExit(f"{command}: exit {process.returncode}\n{text[-2000:]}")
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, text)
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6, text)
 
 
 def write(lines, name="tasks.txt"):

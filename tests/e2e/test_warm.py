@@ -252,6 +252,7 @@ ENDINGS = {
     "open_file": "package.unclosed = open(os.dup(1), 'w'); package.unclosed.write('text')",
     "del": "package.kept = type('Noisy', (), {'__del__': lambda _, w=os.write: w(1, b'del')})()",
     "generator": GENERATOR,
+    "generator_that_prints": "def f():\n try: yield\n finally: print('closed')\ng = f(); next(g)",
     # A package that holds one of the script's functions thereby holds all its variables.
     "generator_held_by_the_package": GENERATOR + "package.f = f",
     "c_destructor_held_by_the_package": """

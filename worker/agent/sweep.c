@@ -53,8 +53,8 @@ bool gf_sweep(const char *token, uint32_t task_id, int64_t grace_us)
     gf_env_init(&marks, NULL);
     gf_env_set(&marks, GF_SESSION_VARIABLE, token);
     gf_env_set(&marks, "GPUFARM_TASK_ID", task_id ? id : NULL);
-    gf_env_set(&marks, "SLURM_JOB_ID",
-               job ? job + 1 : NULL); /* jobs that tasks submit inherit the rest */
+    /* Jobs that tasks submit inherit the other two. */
+    gf_env_set(&marks, "SLURM_JOB_ID", job ? job + 1 : NULL);
 
     while ((left = strike(&marks, waited_us < grace_us)) &&
            waited_us < grace_us + GF_UNKILLABLE_US) {

@@ -31,10 +31,11 @@ def gather_into_huge_pages() -> None:
     """A fork then copies a 512th of the page table entries. Linux before 6.1 declines."""
     if not (ctypes := sys.modules.get("ctypes")):  # every large package has it
         return
+    madvise = ctypes.CDLL(None).madvise
     for addresses, access, _, _, _, *name in map(str.split, memory_map().splitlines()):
         if access == "rw-p" and name in ([], ["[heap]"]):
             start, end = (int(address, 16) for address in addresses.split("-"))
-            ctypes.CDLL(None).madvise(*map(ctypes.c_size_t, (start, end - start, MADV_COLLAPSE)))
+            madvise(*map(ctypes.c_size_t, (start, end - start, MADV_COLLAPSE)))
 
 
 def _driver_is_initialised() -> bool:
