@@ -89,13 +89,14 @@ bool gf_steal(struct gf_scheduler *sched)
     return true;
 }
 
-/* The master's own cards wait only microseconds for it. That counts when tasks are very short, and
- * otherwise they may as well have the exact order. */
+/* The master's own cards wait only microseconds for it. That counts when tasks are very short and
+ * several run at once, and otherwise they may as well have the exact order. */
 static bool needs_backlog(const struct gf_scheduler *sched, int rank)
 {
     return rank != GF_MASTER_RANK ||
            (sched->recent_seconds >= 0 && sched->recent_seconds < TINY_SECONDS &&
-            !sched->links.count && !has_one_slot(sched));
+            !sched->links.count && sched->progress.tasks[GF_TASK_RUNNING] > 1 &&
+            !has_one_slot(sched));
 }
 
 static int backlog_depth(const struct gf_scheduler *sched)
