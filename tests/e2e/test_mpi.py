@@ -67,6 +67,12 @@ def test_a_task_may_itself_be_an_mpi_program(farm):
     ] * 2
 
 
+def test_one_mpi_task_cannot_remove_the_folder_that_the_next_is_about_to_use(farm):
+    farm.write('own=$(mpirun -n 1 printenv PMIX_SERVER_TMPDIR) && test -d "${own%/*}"')
+    farm.run()
+    assert os.listdir(farm.env["TMPDIR"]) == []
+
+
 def test_a_checkpoint_outlasts_mpiruns_short_patience(farm):
     farm.launcher = mpirun(2)
     farm.write(*["trap 'sleep 3; echo >> saved; exit' TERM; echo >> up; sleep 100 & wait"] * 2)

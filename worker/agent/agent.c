@@ -46,6 +46,7 @@ struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_d
     if (is_remote(agent))
         agent->cut_off_us = gf_monotonic_us() + WELCOME_PATIENCE_US;
     gf_environment_init(&agent->env, environment);
+    agent->anchor = gf_anchor_create(&agent->env);
     if (terms->preload)
         gf_warming_init(agent);
     return agent;
@@ -65,6 +66,7 @@ void gf_agent_destroy(struct gf_agent *agent)
     }
     gf_warming_free(agent);
     gf_cards_stop(agent);
+    gf_anchor_remove(agent->anchor);
     gf_env_free(&agent->env);
     gf_buffer_free(&agent->backlog);
     free(agent->workers.items);

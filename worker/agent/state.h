@@ -61,6 +61,7 @@ struct gf_agent {
     struct gf_transport *transport;
     struct gf_env env; /* what all tasks have in common */
     char *worker_path;
+    char *anchor;
 
     struct gf_welcome *welcome;
     char *run_dir;
@@ -143,6 +144,10 @@ void gf_place_init(struct place *place, const struct gf_agent *agent,
                    const struct gf_message *order);
 bool gf_place_matches(const struct place *place, const struct gf_message *order);
 void gf_place_free(struct place *place);
+
+/* anchor.c */
+char *gf_anchor_create(const struct gf_env *env);
+void gf_anchor_remove(char *anchor);
 
 /* sweep.c */
 bool gf_sweep(const char *token, uint32_t task_id, int64_t grace_us);
