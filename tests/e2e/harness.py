@@ -6,8 +6,7 @@ import os
 import subprocess
 import time
 from pathlib import Path
-
-import pytest
+from unittest import SkipTest  # not pytest's, which the benchmarks must run without
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUFARM_BUILD", ROOT / "build")).resolve()
@@ -30,7 +29,7 @@ def clean_environment():
 def require(condition, reason):
     """Skips on a machine that lacks something, but never in CI."""
     if not condition:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        raise (AssertionError if os.environ.get("CI") else SkipTest)(reason)
 
 
 def wait_for(condition, patience=PATIENCE):
