@@ -123,6 +123,12 @@ static bool two_tasks_fit_each_card(const struct gf_analysis *analysis)
     return true;
 }
 
+static bool has_tried_sharing(const struct gf_analysis *analysis)
+{
+    return analysis->flagged[__builtin_ctz(GF_FLAG_SHARED_CARD)] ||
+           gf_same_text(gf_latest_session(analysis->run)->record.per_gpu, "auto");
+}
+
 static void advise_on_cards(struct gf_analysis *analysis)
 {
     const struct gf_occupancy *occupancy = &analysis->occupancy;
@@ -137,7 +143,7 @@ static void advise_on_cards(struct gf_analysis *analysis)
     if (percent < LOW_GPU_PERCENT && unused < analysis->attempts / 2 &&
         analysis->gpu_busy_percent.weight > occupancy->cards.busy_us / 2 &&
         analysis->run->order.count > occupancy->lanes.count && two_tasks_fit_each_card(analysis) &&
-        !analysis->flagged[__builtin_ctz(GF_FLAG_SHARED_CARD)])
+        !has_tried_sharing(analysis))
         remark(
             &analysis->advice,
             gf_format("cards averaged %.0f%% busy while tasks ran: try --per-gpu auto", percent));

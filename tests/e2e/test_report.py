@@ -168,11 +168,17 @@ def test_the_summary_names_what_casts_doubt_on_timings(farm):
 
 
 @pytest.mark.parametrize(
-    "percent, gigabytes, advised",
-    [(18, 2, True), (90, 2, False), (18, 30, False), (None, 2, False)],
+    "percent, gigabytes, per_gpu, advised",
+    [
+        (18, 2, None, True),
+        (90, 2, None, False),
+        (18, 30, None, False),
+        (None, 2, None, False),
+        (18, 2, "auto", False),
+    ],
 )
-def test_sharing_is_advised_only_for_underused_cards(farm, percent, gigabytes, advised):
-    journal = begin(farm)
+def test_sharing_is_advised_only_for_underused_cards(farm, percent, gigabytes, per_gpu, advised):
+    journal = begin(farm, per_gpu=per_gpu)
     journal.slots(1, model="A100", memory_bytes=40 << 30)
     readings = {"gpu_busy_percent": percent, "gpu_memory_bytes": gigabytes << 30}
     for id in range(1, 5):
