@@ -219,6 +219,28 @@ def test_binding_is_the_tasks_own(farm):
     assert {warm.output for _, warm in pairs} == {cold.output for cold, _ in pairs}
 
 
+def test_a_library_that_remembers_its_cpus_remembers_the_tasks_own(farm):
+    """LLVM's OpenMP reads them where Python cannot see, and restores them after every fork."""
+    library = """
+        import ctypes, os
+        libc, mask = ctypes.CDLL(None), ctypes.create_string_buffer(128)
+        libc.sched_getaffinity(0, len(mask), mask)
+        os.register_at_fork(after_in_child=lambda: libc.sched_setaffinity(0, len(mask), mask))
+    """
+    script = """
+        import openmp, os, time
+        time.sleep(0.1)
+        if os.fork():
+            os.wait()
+        else:
+            print(os.environ["GPUFARM_SLOT"], os.sched_getaffinity(0))
+    """
+    create(farm, {"openmp.py": library, "a.py": script})
+    pairs = cold_and_warm(farm, "openmp", *["python a.py"] * 8)
+    assert all(warm.warm for _, warm in pairs)
+    assert {warm.output for _, warm in pairs} <= {cold.output for cold, _ in pairs}
+
+
 def check_random_numbers(farm, modules, imports, draws, seed):
     script = f"{imports}\nimport sys\nif sys.argv[1:]: {seed}\nprint({draws})"
     create(farm, {"a.py": script})

@@ -52,7 +52,8 @@ static void add_fact(struct gf_key *key, const char *name, const void *value, si
 void gf_key_make(struct gf_key *key, const struct gf_warm_task *task, const struct gf_line *line,
                  const struct gf_python_line *python)
 {
-    uint64_t start = gf_set_count(task->cpus) * 2 + python->unbuffered;
+    /* Compiled code reads its CPUs unseen, and LLVM's OpenMP returns to them after every fork. */
+    uint64_t start = gf_hash(task->cpus, sizeof *task->cpus, python->unbuffered);
     size_t folder_length = python->is_module ? 0 : basename(python->target) - python->target;
 
     start = gf_hash(task->numa_nodes, sizeof *task->numa_nodes, start);
@@ -61,7 +62,6 @@ void gf_key_make(struct gf_key *key, const struct gf_warm_task *task, const stru
         start = gf_hash_text(line->argv.items[i], start);
     key->traits.count = 0;
     GF_PUSH(key->traits, (struct gf_trait){.value = start, .weight = GF_ALWAYS_MATTERS});
-    add_fact(key, GF_FACT_CPUS, task->cpus, sizeof *task->cpus);
     add_fact(key, GF_FACT_SCRIPT, python->target, strlen(python->target));
     add_fact(key, GF_FACT_FOLDER, python->target, folder_length);
     for (size_t i = 0; i < line->envp.count; i++)

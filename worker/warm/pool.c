@@ -144,8 +144,6 @@ static bool hear(struct gf_warm_pool *pool, struct server *server, char *message
         return true;
     }
     message[GF_MAX(size, 0)] = '\0';
-    if (!server->ready)
-        gf_map_free(&server->depends_on);
     for (char *name = strchr(message, '\0') + 1; name < message + size; name += strlen(name) + 1)
         gf_map_put(&server->depends_on, gf_hash_text(name, 0), 1);
     if (size <= 0 || *message) {
@@ -294,10 +292,6 @@ static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *t
         pool->servers,
         (struct server){.socket = ends[0], .pid = pid, .last_use = ++pool->uses, .key = pool->key});
     pool->key = (struct gf_key){0};
-
-    /* Numerical libraries count their CPUs on import, so tasks on others do not wait to be told. */
-    gf_map_put(&pool->servers.items[pool->servers.count - 1].depends_on,
-               gf_hash_text(GF_FACT_CPUS, 0), 1);
     return NULL;
 }
 

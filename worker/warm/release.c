@@ -1,7 +1,6 @@
 /* The worker's side of a warm start. */
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -62,11 +61,6 @@ bool gf_warm_release(struct gf_spawner *spawner, const struct gf_spawn *spawn, p
     struct pollfd answer = {.fd = GF_WARM_LINK, .events = POLLIN};
     char verdict[MAX_REASON_BYTES] = "";
     struct gf_direct direct;
-    cpu_set_t cpus;
-
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
-        sched_setaffinity(child, sizeof cpus, &cpus);
-
     const char *reason = gf_spawner_open(spawner, spawn, &direct);
 
     if (!reason)

@@ -23,7 +23,6 @@ struct gf_buffer;
 
 /* Facts, which are compared as variables are. */
 #define GF_FACT_ALL "*" /* every variable but the farm's own for each task */
-#define GF_FACT_CPUS ":cpus"
 #define GF_FACT_SCRIPT ":script"
 #define GF_FACT_FOLDER ":folder"
 

@@ -21,7 +21,6 @@ from .watch import Watch
 ENVIRONMENT_FD = 4
 INTERPOSER = "gf-interpose.so"
 PER_TASK = ("GPUFARM_TASK_ID", "GPUFARM_TASK_NAME", "MASTER_PORT")
-THREAD_PINNING = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 
 def _given_environment() -> dict[bytes, bytes]:
@@ -80,7 +79,7 @@ class Preload:
         self._put_in_path(target)
         self.environment_before = dict(os.environb)
         descriptors, chance = forking.open_descriptors(), random.getstate()
-        settings, cpus = _process_settings(), os.sched_getaffinity(0)
+        settings = _process_settings()
         self.directory, start_ns = os.stat("."), time.time_ns()
         exit_handlers = atexit._ncallbacks()
         with Watch("-m" if target.is_module else target.name, ENVIRONMENT_FD) as watch:
@@ -88,7 +87,7 @@ class Preload:
         self.arguments = watch.arguments
         hooked = atexit._ncallbacks() != exit_handlers or _process_settings() != settings
         self.output = [self._take_output(fd) for fd in (1, 2)]
-        self.own_cpus = os.sched_getaffinity(0) if os.sched_getaffinity(0) != cpus else None
+        self.cpus = os.sched_getaffinity(0)
         self._survey_modules(watch, start_ns)
         self._leaves_hooks = hooked and bool(self.own_files)
         self._note_dependencies(watch, target)
@@ -157,9 +156,7 @@ class Preload:
         ]
 
     def _note_dependencies(self, watch: Watch, target: Target) -> None:
-        pinned = self.own_cpus or any(name in os.environ for name in THREAD_PINNING)
         facts = {
-            ":cpus": watch.read_cpus or pinned,
             ":script": watch.arguments.read_script,
             ":folder": any(path.startswith(target.folder()) for path in self.own_files),
         }

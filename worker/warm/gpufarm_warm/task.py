@@ -81,8 +81,7 @@ def become(preload: Preload, target: Target, reading: Reading, order: Order) -> 
     if not reading.may_import:
         _set_variables(dict(os.environb), preload.environment_before)
     _set_variables(preload.given_environment, order.environment)
-    if preload.own_cpus:
-        os.sched_setaffinity(0, preload.own_cpus)
+    os.sched_setaffinity(0, preload.cpus)  # as the imports left them; a fork handler may undo that
 
     arguments = order.argv[len(order.argv) - order.argument_count :]
     preload.arguments[:] = ["-m" if target.is_module else target.name, *arguments]

@@ -72,7 +72,6 @@ class Watch(ExitStack):
         super().__init__()
         self._scratch_fd = scratch_fd
         self.variables: set[str] = set()  # names; prefixes, which end in "_"; and "*" for all
-        self.read_cpus = False
         self.arguments = _Arguments([script])
         self.read_files: set[str] = set()
         self.missing_modules: set[str] = set()
@@ -86,7 +85,6 @@ class Watch(ExitStack):
         self._watch_native_getenv()
         self._watch_environment()
         self._watch_randomness()
-        self._spy(os, "sched_getaffinity", lambda *_: setattr(self, "read_cpus", True))
         self._spy(builtins, "open", self._note_file)
         self._spy(io, "open", self._note_file)
         self._replace(sys, "argv", self.arguments)
