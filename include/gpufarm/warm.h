@@ -55,8 +55,8 @@ struct gf_warm_answer {
 
 struct gf_warm_answer gf_warm_pool_ask(struct gf_warm_pool *pool, const struct gf_warm_task *task);
 
-/* In a warm worker, in place of gf_spawn: gives 'child' the caller's CPUs and lets it run. When
- * that could differ from a cold start, reaps it, fills 'cold_reason' and returns false. */
+/* In a warm worker, in place of gf_spawn: sends 'child' its task and lets it run. When that could
+ * differ from a cold start, reaps it, fills 'cold_reason' and returns false. */
 bool gf_warm_release(struct gf_spawner *spawner, const struct gf_spawn *spawn, pid_t child,
                      struct gf_buffer *cold_reason);
 
