@@ -1,4 +1,4 @@
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/exit.h"
+#include "gpufarm/base/exit.h"
 
 #define BLOCK_BYTES ((size_t)256 * 1024)
 

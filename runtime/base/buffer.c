@@ -1,11 +1,11 @@
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 char *gf_buffer_room(struct gf_buffer *buffer, size_t size)
 {

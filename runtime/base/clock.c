@@ -1,4 +1,4 @@
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 
 #include <poll.h>
 #include <time.h>

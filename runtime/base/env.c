@@ -1,11 +1,11 @@
-#include "gpufarm/env.h"
+#include "gpufarm/base/env.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 static void terminate(struct gf_env *env)
 {

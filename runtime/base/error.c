@@ -1,4 +1,4 @@
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 
 int gf_fail(struct gf_error *err, const char *format, ...)
 {

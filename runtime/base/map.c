@@ -1,4 +1,4 @@
-#include "gpufarm/map.h"
+#include "gpufarm/base/map.h"
 
 #include <stdlib.h>
 #include <string.h>

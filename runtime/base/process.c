@@ -1,4 +1,4 @@
-#include "gpufarm/process.h"
+#include "gpufarm/base/process.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -7,9 +7,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/system.h"
 
 #define MAX_FILE_BYTES (16 << 20)
 #define FLAG_EXITING 4

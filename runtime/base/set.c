@@ -1,10 +1,10 @@
-#include "gpufarm/set.h"
+#include "gpufarm/base/set.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 #define WORDS (GF_SET_SIZE / 64)
 

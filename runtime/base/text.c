@@ -1,8 +1,8 @@
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 
 #include <string.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 #define ESCAPE_WIDTH 4 /* \xNN */
 

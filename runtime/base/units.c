@@ -1,4 +1,4 @@
-#include "gpufarm/units.h"
+#include "gpufarm/base/units.h"
 
 #include <ctype.h>
 #include <stdbool.h>
@@ -7,9 +7,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
 
 #define MAX_SECONDS (3650.0 * 86400)
 #define MAX_BYTES 0x1p60

@@ -5,13 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/control.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/rundir.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/run/control.h"
+#include "gpufarm/run/rundir.h"
 
 #define EXIT_UNHEARD 3
 

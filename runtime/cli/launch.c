@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpufarm/env.h"
+#include "gpufarm/base/env.h"
 
 /* A shell from 'srun --pty' or salloc has a step's variables too, but only it was started. */
 static bool is_srun_rank(void)

@@ -5,14 +5,14 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/config.h"
-#include "gpufarm/error.h"
-#include "gpufarm/taskfile.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
-#include "gpufarm/warm.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/tasks/taskfile.h"
+#include "gpufarm/worker/warm.h"
 
 /* Each worker takes one of the 1,024 descriptors that a process usually has. */
 #define MAX_CPU_SLOTS 900

@@ -4,18 +4,18 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gpufarm/agent.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/config.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/master.h"
-#include "gpufarm/message.h"
-#include "gpufarm/network.h"
-#include "gpufarm/topology.h"
-#include "gpufarm/transport.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/farm/master.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/transport/network.h"
+#include "gpufarm/transport/transport.h"
+#include "gpufarm/worker/agent.h"
 #include "launch.h"
 #include "signals.h"
 
@@ -53,7 +53,7 @@ static void loop(struct rank *rank)
         int64_t timeout_us = rank->master ? gf_master_step(rank->master) : GF_NEVER;
         eventfd_t wakes;
 
-        gf_transport_flush(rank->transport, !rank->master && gf_agent_is_well_stocked(rank->agent));
+        gf_transport_flush(rank->transport, !rank->master && gf_agent_has_prefetched(rank->agent));
         gf_transport_receive_own(rank->transport, deliver, rank);
         if (rank->over)
             return;

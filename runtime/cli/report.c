@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/report.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/farm/report.h"
 
 static const char help[] =
     "Usage: gpufarm-report [VIEW] RUN\n"

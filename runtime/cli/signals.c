@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "gpufarm/exit.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
 
 static int ends[2] = {-1, -1};
 static volatile sig_atomic_t deferred;

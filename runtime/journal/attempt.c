@@ -1,10 +1,10 @@
-#include "gpufarm/attempt.h"
+#include "gpufarm/run/attempt.h"
 
 #include <signal.h>
 #include <stdio.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
 
 #define EXIT_NOT_EXECUTABLE 126
 #define EXIT_NOT_FOUND 127

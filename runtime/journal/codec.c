@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "fields.h"
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/json.h"
-#include "gpufarm/map.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/run/json.h"
 
 /* A line's last member holds a hash of what precedes it, since damage can leave valid JSON.
  * The space in its closing shows that a line had one, even when damage has taken the rest. */

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "gpufarm/record.h"
+#include "gpufarm/run/record.h"
 
 /* Every line starts so. No other part of a line can, because strings escape their quotes. */
 #define GF_LINE_START "{\"type\":\""

@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/attempt.h"
-#include "gpufarm/json.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/run/attempt.h"
+#include "gpufarm/run/json.h"
 
 #define KEY_DIGITS 16
 #define LARGEST_EXACT_NUMBER (INT64_C(1) << 53)

@@ -1,12 +1,12 @@
-#include "gpufarm/history.h"
+#include "gpufarm/run/history.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "../rundir/layout.h"
 #include "codec.h"
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
 #include "ledger.h"
 #include "segment.h"
 

@@ -4,7 +4,7 @@
  * NFS and Lustre may accept a write and report the full disk only at a later write or sync, having
  * dropped the data. So written bytes are kept until they are synced, and every retry puts the same
  * bytes at the same offset. */
-#include "gpufarm/journal.h"
+#include "gpufarm/run/journal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,10 +18,10 @@
 
 #include "../rundir/layout.h"
 #include "codec.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 
 #define BATCH_US (5 * GF_MILLISECOND)
 #define RETRY_US (200 * GF_MILLISECOND)

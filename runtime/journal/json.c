@@ -1,11 +1,11 @@
-#include "gpufarm/json.h"
+#include "gpufarm/run/json.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
 /* Byte 0xNN that is not UTF-8 travels as the private character U+EFNN. */

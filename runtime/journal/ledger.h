@@ -2,8 +2,8 @@
 #ifndef GPUFARM_LEDGER_H
 #define GPUFARM_LEDGER_H
 
-#include "gpufarm/history.h"
-#include "gpufarm/map.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/run/history.h"
 
 struct gf_ledger {
     GF_ARRAY(struct gf_history_task) tasks; /* by id - 1 */

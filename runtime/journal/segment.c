@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "codec.h"
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
 
 #define READ_BYTES ((size_t)256 << 10)
 #define LONGEST_LINE ((size_t)128 << 20)

@@ -1,17 +1,17 @@
-#include "gpufarm/batch.h"
+#include "gpufarm/batch/batch.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/node/allocation.h"
 
 #define SLURM_TIMEOUT_US (10 * GF_SECOND)
 

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
-#include "gpufarm/batch.h"
-#include "gpufarm/journal.h"
-#include "gpufarm/lock.h"
-#include "gpufarm/network.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/run/journal.h"
+#include "gpufarm/run/lock.h"
+#include "gpufarm/transport/network.h"
 #include "housekeeper.h"
 #include "provenance.h"
 #include "selftest.h"

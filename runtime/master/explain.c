@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/master.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/farm/master.h"
 #include "plan.h"
 
 #define MAX_NAMED_SCRIPTS 5

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/env.h"
-#include "gpufarm/journal.h"
-#include "gpufarm/record.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/run/journal.h"
+#include "gpufarm/run/record.h"
 #include "state.h"
 
 static void lay_out(struct gf_master *master, struct host *host)

@@ -6,13 +6,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/control.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/lock.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/control.h"
+#include "gpufarm/run/lock.h"
 
 #define MAILBOX_INTERVAL_US (100 * GF_MILLISECOND)
 #define LOCK_INTERVAL_US GF_SECOND

@@ -1,7 +1,7 @@
 /* Brings the journal's list of tasks into line with the task file, writing only what differs. */
 #include <stdlib.h>
 
-#include "gpufarm/journal.h"
+#include "gpufarm/run/journal.h"
 #include "state.h"
 
 #define MAX_QUEUED_BYTES ((size_t)2 << 20)

@@ -3,8 +3,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gpufarm/journal.h"
-#include "gpufarm/lock.h"
+#include "gpufarm/run/journal.h"
+#include "gpufarm/run/lock.h"
 #include "housekeeper.h"
 #include "notes.h"
 #include "provenance.h"

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/task.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/attempt.h"
+#include "gpufarm/tasks/task.h"
 
 #define MAX_TASKS_SHOWN 5
 #define COMMAND_WIDTH 70

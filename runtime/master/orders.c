@@ -1,7 +1,7 @@
 /* Turns the scheduler's decisions into messages and records. */
 #include <stdlib.h>
 
-#include "gpufarm/journal.h"
+#include "gpufarm/run/journal.h"
 #include "state.h"
 
 /* With this much unwritten, the disk has stalled, and more work would only be more to lose. */

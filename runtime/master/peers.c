@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/journal.h"
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
+#include "gpufarm/run/journal.h"
 #include "state.h"
 
 /* A rank that is settling in may be ending a dead farm's tasks, or loading a slow driver. */
@@ -78,13 +78,14 @@ void gf_peers_watch(struct gf_master *master)
     }
 }
 
-/* The quickest pulse gives the offset, and then nothing appears to end after the master knew. */
-static void hear_pulse(struct gf_master *master, int rank, const struct gf_message *message)
+/* The quickest heartbeat gives the offset, and then nothing appears to end after the master knew.
+ */
+static void hear_heartbeat(struct gf_master *master, int rank, const struct gf_message *message)
 {
     struct peer *peer = &master->peers[rank];
     int64_t error_us = gf_monotonic_us() - *(const int64_t *)message->body - peer->clock_offset_us;
 
-    if (!peer->pulses++ || (error_us < 0 && master->phase == WELCOMING))
+    if (!peer->heartbeats++ || (error_us < 0 && master->phase == WELCOMING))
         peer->clock_offset_us += error_us;
     else if (error_us < 0)
         peer->clock_offset_us += GF_MAX(error_us, -CLOCK_STEP_US);
@@ -160,8 +161,8 @@ void gf_master_receive(struct gf_master *master, int from, const struct gf_messa
         peer->heard_us += SETTLING_US;
         stop_expecting(master, peer);
         break;
-    case GF_PULSE:
-        hear_pulse(master, from, message);
+    case GF_HEARTBEAT:
+        hear_heartbeat(master, from, message);
         break;
     case GF_READY:
         hear_ready(master, peer->host, message->body);

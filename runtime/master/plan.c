@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/batch.h"
-#include "gpufarm/error.h"
-#include "gpufarm/scripts.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
-#include "gpufarm/toposort.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/tasks/scripts.h"
+#include "gpufarm/tasks/toposort.h"
 
 /* Retries are counted by the job, so that a requeued job goes on where it was. */
 static void note_this_job(void *context, uint32_t session, const struct gf_record *record)

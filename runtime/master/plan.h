@@ -2,11 +2,11 @@
 #ifndef GPUFARM_PLAN_H
 #define GPUFARM_PLAN_H
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/config.h"
-#include "gpufarm/history.h"
-#include "gpufarm/map.h"
-#include "gpufarm/taskfile.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/run/history.h"
+#include "gpufarm/tasks/taskfile.h"
 
 enum verdict {
     VERDICT_RUN,

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/journal.h"
-#include "gpufarm/record.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/journal.h"
+#include "gpufarm/run/record.h"
 
 #define GIT_TIMEOUT_US (10 * GF_SECOND)
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/control.h"
-#include "gpufarm/journal.h"
+#include "gpufarm/run/control.h"
+#include "gpufarm/run/journal.h"
 #include "housekeeper.h"
 #include "state.h"
 

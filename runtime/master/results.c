@@ -1,7 +1,7 @@
 /* Turns what agents report into the journal's attempts and the scheduler's events. */
 #include <stdlib.h>
 
-#include "gpufarm/journal.h"
+#include "gpufarm/run/journal.h"
 #include "state.h"
 
 /* How much later than a task the farm may get a signal that was meant for both. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpufarm/selftest.h"
+#include "gpufarm/farm/selftest.h"
 #include "state.h"
 
 int gf_master_prepare_self_test(const struct gf_master *master)

@@ -1,7 +1,7 @@
 /* --show-slots. */
 #include <stdio.h>
 
-#include "gpufarm/json.h"
+#include "gpufarm/run/json.h"
 #include "state.h"
 
 static void add_slot(struct gf_buffer *out, const struct gf_layout *layout, int slot, bool json)

@@ -2,15 +2,15 @@
 #ifndef GPUFARM_MASTER_STATE_H
 #define GPUFARM_MASTER_STATE_H
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/master.h"
-#include "gpufarm/message.h"
-#include "gpufarm/text.h"
-#include "gpufarm/topology.h"
-#include "gpufarm/transport.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/farm/master.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/transport/transport.h"
 #include "plan.h"
 
 struct span {
@@ -38,7 +38,7 @@ struct peer {
     bool expected; /* the current phase awaits its word */
     bool lost;
     bool interrupted; /* by a first Ctrl-C */
-    int pulses;
+    int heartbeats;
     int64_t heard_us;
     int64_t clock_offset_us; /* add it to the rank's times */
 };

@@ -2,8 +2,8 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "gpufarm/batch.h"
-#include "gpufarm/journal.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/run/journal.h"
 #include "housekeeper.h"
 #include "state.h"
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/text.h"
 #include "timings.h"
 
 void gf_tally_add(struct gf_tally *tally, const char *text, size_t count)

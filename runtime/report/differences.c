@@ -4,9 +4,9 @@
 
 #include "analysis.h"
 #include "comparison.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/set.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/text.h"
 
 #define VALUES_SHOWN 4
 #define VALUE_WIDTH 200

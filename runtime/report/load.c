@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/history.h"
-#include "gpufarm/lock.h"
-#include "gpufarm/rundir.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/run/history.h"
+#include "gpufarm/run/lock.h"
+#include "gpufarm/run/rundir.h"
 #include "run.h"
 
 /* Thousands of years: later than any real time, and far from overflowing a sum. */

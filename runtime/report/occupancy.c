@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 
 /* A shorter pause between two tasks is the hand-over, whatever else is waiting. */
 #define HAND_OVER_US (10 * GF_MILLISECOND)

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-#include "gpufarm/mean.h"
+#include "gpufarm/base/mean.h"
 #include "run.h"
 
 #define GF_TIMELINE_BINS 32

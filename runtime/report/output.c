@@ -7,9 +7,9 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 
 #define BATCH_BYTES ((size_t)64 * 1024)
 #define PLAIN_COLUMNS 100

@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/units.h"
 #include "run.h"
 
 struct gf_output {

@@ -1,9 +1,9 @@
 /* remarks.c - the notes and the advice. Each appears only when the measurements call for it. */
 #include "analysis.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
 
 #define NAMES_SHOWN 3
 

@@ -1,4 +1,4 @@
-#include "gpufarm/report.h"
+#include "gpufarm/farm/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 #include "views.h"
 
 #define PAGE_START "<!DOCTYPE html>"

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/history.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/run/history.h"
 
 void gf_run_freeze(struct gf_run *run)
 {

@@ -6,9 +6,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/map.h"
-#include "gpufarm/record.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/run/record.h"
 
 struct gf_buffer;
 struct gf_error;

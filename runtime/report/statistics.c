@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 #define MAD_TO_SIGMA 1.4826
 #define OUTLIER_SIGMAS 3.5

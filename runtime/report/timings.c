@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 
 static int by_group(const struct gf_run *run, const struct gf_run_attempt *a,
                     const struct gf_run_attempt *b)

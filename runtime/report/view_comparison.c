@@ -1,8 +1,8 @@
 /* view_comparison.c - a comparison as a table or as JSON. */
 #include "comparison.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/json.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/json.h"
 #include "views.h"
 
 #define DIFFERENCES_SHOWN 20

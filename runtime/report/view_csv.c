@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
 #include "timings.h"
 #include "views.h"
 

@@ -1,8 +1,8 @@
 /* view_html.c - fills the page with data. Records are arrays, whose order page/data.js knows. */
 #include <string.h>
 
-#include "gpufarm/json.h"
-#include "gpufarm/logs.h"
+#include "gpufarm/run/json.h"
+#include "gpufarm/run/logs.h"
 #include "timings.h"
 #include "views.h"
 

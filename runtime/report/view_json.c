@@ -1,7 +1,7 @@
 /* view_json.c - the whole run as one object, streamed task by task.
  * The Python package indexes it without parsing, and so needs "tasks" to come last, and each task
  * to begin with "id" and end with "attempts". */
-#include "gpufarm/json.h"
+#include "gpufarm/run/json.h"
 #include "timings.h"
 #include "views.h"
 

@@ -2,9 +2,9 @@
 #include <limits.h>
 #include <string.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/logs.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/logs.h"
 #include "views.h"
 
 #define TAIL_BYTES 16384

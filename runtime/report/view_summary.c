@@ -3,8 +3,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
 #include "views.h"
 
 #define MAX_ROWS 16

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "timings.h"
 #include "views.h"
 

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <time.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/history.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/history.h"
 #include "views.h"
 
 /* The alternate screen, without cursor or wrapping. */

@@ -11,15 +11,15 @@
 #include <unistd.h>
 
 #include "../journal/fields.h"
-#include "gpufarm/attempt.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/json.h"
-#include "gpufarm/process.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/process.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/attempt.h"
+#include "gpufarm/run/json.h"
 
 #define SLURM_TIMEOUT_US (5 * GF_SECOND)
 #define PROC_FILE_BYTES 4096

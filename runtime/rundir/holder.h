@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/lock.h"
+#include "gpufarm/run/lock.h"
 
 struct gf_arena;
 struct gf_buffer;

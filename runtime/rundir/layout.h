@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 /* Files that follow one another, such as journal/000001.jsonl. */
 struct gf_series {

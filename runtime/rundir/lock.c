@@ -1,7 +1,7 @@
 /* The lock belongs to whoever made the highest-numbered file in lock/. Taking it means creating the
  * next number exclusively, so of several successors exactly one wins, and nobody ever has to remove
  * or replace a file that may have just changed hands. The file's time is the holder's heartbeat. */
-#include "gpufarm/lock.h"
+#include "gpufarm/run/lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,11 +11,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/units.h"
 #include "holder.h"
 #include "layout.h"
 
@@ -46,9 +46,9 @@ struct sighting {
 };
 
 /* What a would-be successor has learnt about one holder. */
-struct vigil {
+struct watchdog {
     struct sighting first;
-    int64_t earlier_silence_us; /* before the vigil, by the file server's clock */
+    int64_t earlier_silence_us; /* before the watchdog, by the file server's clock */
     int64_t watched_us;         /* without the time in which file operations stalled */
     int64_t steady_us;          /* since the latest stall */
     bool may_ask_slurm;
@@ -125,56 +125,56 @@ static int64_t silence_so_far_us(const char *run_dir, const struct sighting *see
     return stamped ? GF_MAX(modified_us(&status) - seen->beat_us, 0) : 0;
 }
 
-static int64_t silence_us(const struct vigil *vigil)
+static int64_t silence_us(const struct watchdog *watchdog)
 {
-    return vigil->earlier_silence_us + vigil->watched_us;
+    return watchdog->earlier_silence_us + watchdog->watched_us;
 }
 
-static enum verdict judge_by_slurm(const struct gf_lock *lock, struct vigil *vigil,
+static enum verdict judge_by_slurm(const struct gf_lock *lock, struct watchdog *watchdog,
                                    enum gf_life process)
 {
-    const struct gf_holder *holder = &vigil->first.holder;
+    const struct gf_holder *holder = &watchdog->first.holder;
 
-    if (vigil->job != GF_LIFE_GONE && vigil->watched_us >= vigil->next_question_us) {
-        vigil->job = gf_holder_job(holder, &lock->self);
-        vigil->next_question_us = vigil->watched_us + BEAT_US + vigil->watched_us / 8;
+    if (watchdog->job != GF_LIFE_GONE && watchdog->watched_us >= watchdog->next_question_us) {
+        watchdog->job = gf_holder_job(holder, &lock->self);
+        watchdog->next_question_us = watchdog->watched_us + BEAT_US + watchdog->watched_us / 8;
     }
-    if (vigil->job == GF_LIFE_ALIVE && process != GF_LIFE_GONE)
-        return vigil->watched_us >= ENDING_STEP_US ? OCCUPIED : KEEP_WATCHING;
+    if (watchdog->job == GF_LIFE_ALIVE && process != GF_LIFE_GONE)
+        return watchdog->watched_us >= ENDING_STEP_US ? OCCUPIED : KEEP_WATCHING;
 
     /* Two clusters may share a name, and a shell may keep the variables of a job that is over. */
     bool is_certain = process == GF_LIFE_GONE || holder->job == lock->self.job ||
-                      silence_us(vigil) >= FEW_BEATS_US;
+                      silence_us(watchdog) >= FEW_BEATS_US;
 
-    return vigil->job == GF_LIFE_GONE && is_certain ? VACANT : KEEP_WATCHING;
+    return watchdog->job == GF_LIFE_GONE && is_certain ? VACANT : KEEP_WATCHING;
 }
 
-static enum verdict judge(const struct gf_lock *lock, struct vigil *vigil)
+static enum verdict judge(const struct gf_lock *lock, struct watchdog *watchdog)
 {
-    const struct gf_holder *holder = &vigil->first.holder;
+    const struct gf_holder *holder = &watchdog->first.holder;
     enum gf_life process = gf_holder_process(holder, &lock->self);
 
     if (process == GF_LIFE_ALIVE)
         return OCCUPIED;
     if (process == GF_LIFE_GONE && !holder->spans_hosts)
         return VACANT;
-    if (!vigil->watched_us) {
-        vigil->earlier_silence_us = silence_so_far_us(lock->run_dir, &vigil->first);
-        vigil->may_ask_slurm = gf_holder_shares_slurm(holder, &lock->self);
+    if (!watchdog->watched_us) {
+        watchdog->earlier_silence_us = silence_so_far_us(lock->run_dir, &watchdog->first);
+        watchdog->may_ask_slurm = gf_holder_shares_slurm(holder, &lock->self);
     }
 
     enum verdict verdict =
-        vigil->may_ask_slurm ? judge_by_slurm(lock, vigil, process) : KEEP_WATCHING;
-    bool may_beat =
-        process != GF_LIFE_GONE && (vigil->steady_us < FEW_BEATS_US || vigil->job == GF_LIFE_ALIVE);
+        watchdog->may_ask_slurm ? judge_by_slurm(lock, watchdog, process) : KEEP_WATCHING;
+    bool may_beat = process != GF_LIFE_GONE &&
+                    (watchdog->steady_us < FEW_BEATS_US || watchdog->job == GF_LIFE_ALIVE);
 
-    if (verdict == KEEP_WATCHING && !may_beat && silence_us(vigil) >= holder->lease_us)
+    if (verdict == KEEP_WATCHING && !may_beat && silence_us(watchdog) >= holder->lease_us)
         return VACANT;
     return verdict;
 }
 
 /* Waits a moment, and sees whether the lock has stirred. */
-static enum verdict look_again(const struct gf_lock *lock, struct vigil *vigil)
+static enum verdict look_again(const struct gf_lock *lock, struct watchdog *watchdog)
 {
     struct gf_arena arena = {0};
     struct sighting now;
@@ -189,12 +189,12 @@ static enum verdict look_again(const struct gf_lock *lock, struct vigil *vigil)
     errno = cause;
     if (result < 0)
         return UNREADABLE;
-    if (now.number != vigil->first.number || now.legible != vigil->first.legible ||
+    if (now.number != watchdog->first.number || now.legible != watchdog->first.legible ||
         now.holder.state == GF_HOLDING_FREE)
         return CHANGED_HANDS;
-    vigil->watched_us += took_us < STALL_US ? took_us : LOOK_US;
-    vigil->steady_us = took_us < STALL_US ? vigil->steady_us + took_us : 0;
-    return now.beat_us == vigil->first.beat_us ? KEEP_WATCHING : OCCUPIED;
+    watchdog->watched_us += took_us < STALL_US ? took_us : LOOK_US;
+    watchdog->steady_us = took_us < STALL_US ? watchdog->steady_us + took_us : 0;
+    return now.beat_us == watchdog->first.beat_us ? KEEP_WATCHING : OCCUPIED;
 }
 
 /* The caller frees it. */
@@ -213,20 +213,20 @@ static char *describe(const struct gf_holder *holder)
     return text.data;
 }
 
-static void announce_wait(const struct gf_lock *lock, struct vigil *vigil)
+static void announce_wait(const struct gf_lock *lock, struct watchdog *watchdog)
 {
-    int64_t left_us = vigil->first.holder.lease_us - silence_us(vigil);
+    int64_t left_us = watchdog->first.holder.lease_us - silence_us(watchdog);
 
-    if (vigil->announced || vigil->watched_us < FEW_BEATS_US || left_us < BEAT_US ||
-        vigil->job == GF_LIFE_ALIVE)
+    if (watchdog->announced || watchdog->watched_us < FEW_BEATS_US || left_us < BEAT_US ||
+        watchdog->job == GF_LIFE_ALIVE)
         return;
 
-    char *whom = describe(&vigil->first.holder);
+    char *whom = describe(&watchdog->first.holder);
 
     gf_say("the farm %s that held %s has fallen silent; waiting up to %s, until its tasks must "
            "have ended",
            whom, lock->run_dir, gf_show_duration(left_us - left_us % GF_SECOND + GF_SECOND).text);
-    vigil->announced = true;
+    watchdog->announced = true;
     free(whom);
 }
 
@@ -236,15 +236,15 @@ static enum verdict await_verdict(struct gf_lock *lock, struct sighting *seen)
     if (look(lock->run_dir, &lock->arena, seen) < 0)
         return UNREADABLE;
 
-    struct vigil vigil = {.first = *seen};
-    enum verdict verdict = seen->holder.state == GF_HOLDING_FREE ? VACANT : judge(lock, &vigil);
+    struct watchdog watchdog = {.first = *seen};
+    enum verdict verdict = seen->holder.state == GF_HOLDING_FREE ? VACANT : judge(lock, &watchdog);
 
     while (verdict == KEEP_WATCHING) {
-        verdict = look_again(lock, &vigil);
+        verdict = look_again(lock, &watchdog);
         if (verdict == KEEP_WATCHING)
-            verdict = judge(lock, &vigil);
+            verdict = judge(lock, &watchdog);
         if (verdict == KEEP_WATCHING)
-            announce_wait(lock, &vigil);
+            announce_wait(lock, &watchdog);
     }
     return verdict;
 }

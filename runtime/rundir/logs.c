@@ -1,6 +1,6 @@
 /* A pack is a series of frames, each a header line and then a piece of one attempt's output.
  * A writer that is killed may leave its frame short, and others may append after it. */
-#include "gpufarm/logs.h"
+#include "gpufarm/run/logs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,10 +13,10 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/map.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/system.h"
 #include "layout.h"
 
 #define FOLDER_ENTRIES 2000

@@ -9,9 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/control.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/control.h"
 #include "layout.h"
 
 #define TICKET_LENGTH ((int)sizeof(struct gf_ticket) - 1)

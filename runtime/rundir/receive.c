@@ -1,5 +1,5 @@
 /* The farm's side of control.h. */
-#include "gpufarm/control.h"
+#include "gpufarm/run/control.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
 #include "layout.h"
 #include "mailbox.h"
 

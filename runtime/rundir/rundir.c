@@ -1,4 +1,4 @@
-#include "gpufarm/rundir.h"
+#include "gpufarm/run/rundir.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -7,11 +7,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
 #include "layout.h"
 
 #define SUFFIX ".run"

@@ -1,5 +1,5 @@
 /* The sender's side of control.h. */
-#include "gpufarm/control.h"
+#include "gpufarm/run/control.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,11 +11,11 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/lock.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/run/lock.h"
 #include "mailbox.h"
 
 #define FIRST_POLL_US (5 * GF_MILLISECOND)
@@ -26,7 +26,7 @@
 
 enum { NO_ANSWER_YET = -1, NO_ANSWER_EVER = -2 };
 
-struct errand {
+struct delivery {
     const char *run_dir;
     int mailbox;
     struct gf_ticket ticket;
@@ -34,53 +34,53 @@ struct errand {
     size_t queue_ahead;
 };
 
-static int64_t waited_us(const struct errand *errand)
+static int64_t waited_us(const struct delivery *delivery)
 {
-    return gf_monotonic_us() - errand->start_us;
+    return gf_monotonic_us() - delivery->start_us;
 }
 
 /* Waits a moment, unless the farm is gone or has had its time. */
-static bool wait_more(const struct errand *errand, int64_t if_alive_us, int64_t if_silent_us)
+static bool wait_more(const struct delivery *delivery, int64_t if_alive_us, int64_t if_silent_us)
 {
-    enum gf_life life = gf_lock_glance(errand->run_dir);
+    enum gf_life life = gf_lock_glance(delivery->run_dir);
 
     if (life == GF_LIFE_GONE ||
-        waited_us(errand) >= (life == GF_LIFE_ALIVE ? if_alive_us : if_silent_us))
+        waited_us(delivery) >= (life == GF_LIFE_ALIVE ? if_alive_us : if_silent_us))
         return false;
-    gf_sleep_us(GF_MIN(FIRST_POLL_US + waited_us(errand) / 4, LONGEST_POLL_US));
+    gf_sleep_us(GF_MIN(FIRST_POLL_US + waited_us(delivery) / 4, LONGEST_POLL_US));
     return true;
 }
 
-static int fail_unheard(const struct errand *errand, struct gf_error *err)
+static int fail_unheard(const struct delivery *delivery, struct gf_error *err)
 {
-    if (gf_lock_glance(errand->run_dir) != GF_LIFE_ALIVE)
-        return gf_fail(err, "no farm is running in %s", errand->run_dir);
+    if (gf_lock_glance(delivery->run_dir) != GF_LIFE_ALIVE)
+        return gf_fail(err, "no farm is running in %s", delivery->run_dir);
     return gf_fail(err,
                    "the farm in %s does not answer, so the request was withdrawn: it may be "
                    "starting, stopping or suspended",
-                   errand->run_dir);
+                   delivery->run_dir);
 }
 
 /* A farm takes its lock a moment before it opens its mailbox. */
-static int find_mailbox(struct errand *errand, struct gf_error *err)
+static int find_mailbox(struct delivery *delivery, struct gf_error *err)
 {
     /* A dead farm's mailbox may still be there, and its successor would clear the request away. */
-    if (gf_lock_glance(errand->run_dir) == GF_LIFE_GONE)
-        return fail_unheard(errand, err);
+    if (gf_lock_glance(delivery->run_dir) == GF_LIFE_GONE)
+        return fail_unheard(delivery, err);
     do {
-        char *path = gf_mailbox_path(errand->run_dir);
+        char *path = gf_mailbox_path(delivery->run_dir);
 
-        errand->mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+        delivery->mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
         free(path);
-        if (errand->mailbox >= 0)
+        if (delivery->mailbox >= 0)
             return 0;
         if (errno == EPERM || errno == EACCES)
             return gf_fail(err, "only the user who started the farm in %s can control it",
-                           errand->run_dir);
+                           delivery->run_dir);
         if (errno != ENOENT)
-            return gf_fail_errno(err, "cannot reach the farm in %s", errand->run_dir);
-    } while (wait_more(errand, LIVE_FARM_US, SILENT_FARM_US));
-    return fail_unheard(errand, err);
+            return gf_fail_errno(err, "cannot reach the farm in %s", delivery->run_dir);
+    } while (wait_more(delivery, LIVE_FARM_US, SILENT_FARM_US));
+    return fail_unheard(delivery, err);
 }
 
 static struct gf_ticket new_ticket(void)
@@ -94,12 +94,13 @@ static struct gf_ticket new_ticket(void)
     return ticket;
 }
 
-static int post(const struct errand *errand, const struct gf_request *request, struct gf_error *err)
+static int post(const struct delivery *delivery, const struct gf_request *request,
+                struct gf_error *err)
 {
-    const char *ticket = errand->ticket.text;
+    const char *ticket = delivery->ticket.text;
     struct gf_mail_name draft = gf_mail_name(ticket, GF_DRAFT);
     struct gf_buffer file = {0};
-    int mailbox = errand->mailbox, result = 0;
+    int mailbox = delivery->mailbox, result = 0;
 
     gf_buffer_printf(&file, "%s%c%s%c", gf_verb_name(request->verb), '\0',
                      gf_buffer_text(&request->name), '\0');
@@ -109,8 +110,8 @@ static int post(const struct errand *errand, const struct gf_request *request, s
         gf_mailbox_write(mailbox, draft, O_CREAT | O_EXCL, &file) < 0 ||
         renameat(mailbox, draft.text, mailbox, gf_mail_name(ticket, GF_REQUEST).text) < 0) {
         result = errno == ENOENT
-                     ? fail_unheard(errand, err)
-                     : gf_fail_errno(err, "cannot leave a request in %s", errand->run_dir);
+                     ? fail_unheard(delivery, err)
+                     : gf_fail_errno(err, "cannot leave a request in %s", delivery->run_dir);
         unlinkat(mailbox, draft.text, 0);
     }
     gf_buffer_free(&file);
@@ -118,12 +119,13 @@ static int post(const struct errand *errand, const struct gf_request *request, s
 }
 
 /* Returns the answer's status, having appended its text, or one of the NO_ANSWER values. */
-static int read_answer(const struct errand *errand, struct gf_buffer *text)
+static int read_answer(const struct delivery *delivery, struct gf_buffer *text)
 {
     struct gf_buffer file = {0};
     int status = NO_ANSWER_YET;
 
-    if (gf_mailbox_read(errand->mailbox, gf_mail_name(errand->ticket.text, GF_ANSWER), &file) < 0) {
+    if (gf_mailbox_read(delivery->mailbox, gf_mail_name(delivery->ticket.text, GF_ANSWER), &file) <
+        0) {
         status = NO_ANSWER_EVER;
     } else if (file.length && strlen(file.data) == file.length - 1 && strchr(file.data, ' ')) {
         status = (unsigned char)strtol(file.data, NULL, 10);
@@ -134,18 +136,18 @@ static int read_answer(const struct errand *errand, struct gf_buffer *text)
 }
 
 /* A farm that is working through other senders' requests earns more time. */
-static bool queue_has_moved(struct errand *errand)
+static bool queue_has_moved(struct delivery *delivery)
 {
     gf_tickets waiting = {0};
-    size_t before = errand->queue_ahead;
+    size_t before = delivery->queue_ahead;
 
-    gf_mailbox_list(errand->mailbox, &waiting);
-    errand->queue_ahead = 0;
+    gf_mailbox_list(delivery->mailbox, &waiting);
+    delivery->queue_ahead = 0;
     for (size_t i = 0; i < waiting.count; i++)
-        errand->queue_ahead += strcmp(waiting.items[i].text, errand->ticket.text) < 0;
-    errand->start_us = gf_monotonic_us();
+        delivery->queue_ahead += strcmp(waiting.items[i].text, delivery->ticket.text) < 0;
+    delivery->start_us = gf_monotonic_us();
     free(waiting.items);
-    return errand->queue_ahead < before;
+    return delivery->queue_ahead < before;
 }
 
 static bool is_interrupted(const sigset_t *held)
@@ -158,32 +160,32 @@ static bool is_interrupted(const sigset_t *held)
 }
 
 /* Returns the answer's status, or a NO_ANSWER value once the farm has had its chance. */
-static int offer(struct errand *errand, const sigset_t *held, struct gf_buffer *answer)
+static int offer(struct delivery *delivery, const sigset_t *held, struct gf_buffer *answer)
 {
     int status;
 
-    queue_has_moved(errand);
-    while ((status = read_answer(errand, answer)) == NO_ANSWER_YET && !is_interrupted(held))
-        if (!wait_more(errand, LIVE_FARM_US, SILENT_FARM_US) && !queue_has_moved(errand))
+    queue_has_moved(delivery);
+    while ((status = read_answer(delivery, answer)) == NO_ANSWER_YET && !is_interrupted(held))
+        if (!wait_more(delivery, LIVE_FARM_US, SILENT_FARM_US) && !queue_has_moved(delivery))
             break;
     return status;
 }
 
 /* The farm has the request, so it cannot be withdrawn any more. */
-static int await_answer(struct errand *errand, struct gf_buffer *answer)
+static int await_answer(struct delivery *delivery, struct gf_buffer *answer)
 {
     bool is_last_look = false;
     int status;
 
-    errand->start_us = gf_monotonic_us();
-    while ((status = read_answer(errand, answer)) == NO_ANSWER_YET && !is_last_look)
-        is_last_look = !wait_more(errand, TAKEN_REQUEST_US, 2 * LIVE_FARM_US);
+    delivery->start_us = gf_monotonic_us();
+    while ((status = read_answer(delivery, answer)) == NO_ANSWER_YET && !is_last_look)
+        is_last_look = !wait_more(delivery, TAKEN_REQUEST_US, 2 * LIVE_FARM_US);
     if (status >= 0)
         return status;
     gf_buffer_printf(answer,
                      "the farm in %s took the request but gave no answer: gpufarm-report shows "
                      "whether it took effect",
-                     errand->run_dir);
+                     delivery->run_dir);
     return GF_EXIT_BROKEN;
 }
 
@@ -201,38 +203,39 @@ static void hold_signals(sigset_t *held, sigset_t *before)
 }
 
 /* Returns false when the farm has the request, and has yet to answer. */
-static bool settle(struct errand *errand, const sigset_t *held, struct gf_buffer *answer,
+static bool settle(struct delivery *delivery, const sigset_t *held, struct gf_buffer *answer,
                    int *status, struct gf_error *err)
 {
-    *status = offer(errand, held, answer);
+    *status = offer(delivery, held, answer);
     if (*status >= 0)
         return true;
-    if (unlinkat(errand->mailbox, gf_mail_name(errand->ticket.text, GF_REQUEST).text, 0) < 0)
+    if (unlinkat(delivery->mailbox, gf_mail_name(delivery->ticket.text, GF_REQUEST).text, 0) < 0)
         return false;
-    *status = fail_unheard(errand, err);
+    *status = fail_unheard(delivery, err);
     return true;
 }
 
 int gf_control_send(const char *run_dir, const struct gf_request *request, struct gf_buffer *answer,
                     struct gf_error *err)
 {
-    struct errand errand = {.run_dir = run_dir, .start_us = gf_monotonic_us()};
+    struct delivery delivery = {.run_dir = run_dir, .start_us = gf_monotonic_us()};
     sigset_t held, before;
     int status = -1;
 
     if (request->body.length > GF_MOST_REQUEST_BYTES)
         return gf_fail(err, "a request holds at most %s", gf_show_size(GF_MOST_REQUEST_BYTES).text);
-    if (find_mailbox(&errand, err) < 0)
+    if (find_mailbox(&delivery, err) < 0)
         return -1;
-    errand.ticket = new_ticket();
+    delivery.ticket = new_ticket();
     hold_signals(&held, &before);
 
-    bool settled = post(&errand, request, err) < 0 || settle(&errand, &held, answer, &status, err);
+    bool settled =
+        post(&delivery, request, err) < 0 || settle(&delivery, &held, answer, &status, err);
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!settled)
-        status = await_answer(&errand, answer);
-    unlinkat(errand.mailbox, gf_mail_name(errand.ticket.text, GF_ANSWER).text, 0);
-    close(errand.mailbox);
+        status = await_answer(&delivery, answer);
+    unlinkat(delivery.mailbox, gf_mail_name(delivery.ticket.text, GF_ANSWER).text, 0);
+    close(delivery.mailbox);
     return status;
 }

@@ -14,15 +14,15 @@ struct attempt {
     struct gf_scheduler *sched;
     struct kind *kind;
     size_t outranked_by; /* this many of the active kinds come first, and have holds */
-    struct gf_appetite appetite;
+    struct gf_expected_usage expected_usage;
     bool last_resort; /* even the card that it failed on will do */
 };
 
-/* The first hopeful node from 'first' on, or -1. */
-static int next_hopeful(const struct gf_scheduler *sched, const struct kind *kind, int first)
+/* The first candidate node from 'first' on, or -1. */
+static int next_candidate(const struct gf_scheduler *sched, const struct kind *kind, int first)
 {
     for (int node = first; node < (int)sched->nodes.count; node = (node | 63) + 1) {
-        uint64_t bits = kind->hopeful_nodes[node / 64] >> node % 64;
+        uint64_t bits = kind->candidate_nodes[node / 64] >> node % 64;
 
         if (bits) {
             node += __builtin_ctzll(bits);
@@ -74,10 +74,10 @@ static bool try_node(struct attempt *attempt, int node, struct claim *claim)
     struct offer offer;
     bool withheld = make_offer(attempt, node, GF_NEVER, &offer);
 
-    if (gf_fit(attempt->sched, node, &kind->need, &attempt->appetite, &offer, claim))
+    if (gf_fit(attempt->sched, node, &kind->need, &attempt->expected_usage, &offer, claim))
         return true;
     if (!withheld)
-        kind->hopeful_nodes[node / 64] &= ~(UINT64_C(1) << node % 64);
+        kind->candidate_nodes[node / 64] &= ~(UINT64_C(1) << node % 64);
     return false;
 }
 
@@ -89,9 +89,9 @@ static bool find_place(struct attempt *attempt, struct claim *best)
     int found = 0;
 
     for (int lap = 0; lap < 2; lap++) {
-        for (int node = next_hopeful(sched, kind, lap ? 0 : kind->cursor);
+        for (int node = next_candidate(sched, kind, lap ? 0 : kind->cursor);
              node >= 0 && (!lap || node < kind->cursor);
-             node = next_hopeful(sched, kind, node + 1)) {
+             node = next_candidate(sched, kind, node + 1)) {
             struct claim claim;
 
             if (!try_node(attempt, node, &claim))
@@ -130,7 +130,7 @@ static ptrdiff_t backfill(struct attempt *attempt, struct claim *claim)
 {
     const struct gf_scheduler *sched = attempt->sched;
 
-    attempt->appetite = (struct gf_appetite){.ways = 1};
+    attempt->expected_usage = (struct gf_expected_usage){.ways = 1};
     for (size_t i = 0; i < attempt->outranked_by; i++) {
         const struct hold *hold = &sched->active_kinds.items[i]->hold;
         struct offer offer;
@@ -138,7 +138,8 @@ static ptrdiff_t backfill(struct attempt *attempt, struct claim *claim)
         if (hold->node < 0 || hold->clear_us == GF_NEVER)
             continue;
         make_offer(attempt, hold->node, hold->clear_us, &offer);
-        if (gf_fit(sched, hold->node, &attempt->kind->need, &attempt->appetite, &offer, claim)) {
+        if (gf_fit(sched, hold->node, &attempt->kind->need, &attempt->expected_usage, &offer,
+                   claim)) {
             ptrdiff_t position = find_filler(sched, attempt->kind, hold->clear_us);
 
             if (position >= 0)
@@ -153,9 +154,9 @@ static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind,
 {
     struct attempt attempt = {sched, kind, GF_MIN(outranked_by, MAX_HOLDS), {.ways = 1}, false};
 
-    if (kind->need.automatic && next_hopeful(sched, kind, 0) >= 0)
-        attempt.appetite = gf_forecast_appetite(sched->forecast, spec_of(sched, task)->command,
-                                                &sched->profiles.items[task]);
+    if (kind->need.automatic && next_candidate(sched, kind, 0) >= 0)
+        attempt.expected_usage = gf_forecast_expected_usage(
+            sched->forecast, spec_of(sched, task)->command, &sched->profiles.items[task]);
     return attempt;
 }
 

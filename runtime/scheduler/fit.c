@@ -18,7 +18,7 @@ struct search {
     const struct gf_scheduler *sched;
     const struct node *node;
     const struct need *need;
-    const struct gf_appetite *appetite;
+    const struct gf_expected_usage *expected_usage;
     const struct offer *offer;
     struct gf_set closed_cores; /* to any use */
 };
@@ -38,12 +38,14 @@ static bool has_room_for_auto(const struct search *search, const struct card *ca
 {
     const struct gf_layout *layout = search->node->layout;
     const struct gf_card *spec = &layout->cards[card->index];
-    const struct gf_appetite *appetite = search->appetite;
+    const struct gf_expected_usage *expected_usage = search->expected_usage;
 
-    return card->tasks == card->auto_tasks && card->tasks < GF_MIN(card->ways, appetite->ways) &&
-           card->memory_bytes + (int64_t)appetite->gpu_memory_bytes <= spec->device.memory_bytes &&
-           search->node->rss_bytes + (int64_t)appetite->rss_bytes <= layout->memory_bytes &&
-           card->cpu_cores + appetite->cpu_cores <=
+    return card->tasks == card->auto_tasks &&
+           card->tasks < GF_MIN(card->ways, expected_usage->ways) &&
+           card->memory_bytes + (int64_t)expected_usage->gpu_memory_bytes <=
+               spec->device.memory_bytes &&
+           search->node->rss_bytes + (int64_t)expected_usage->rss_bytes <= layout->memory_bytes &&
+           card->cpu_cores + expected_usage->cpu_cores <=
                (float)gf_set_count(&spec->home) * CPU_TOLERANCE;
 }
 
@@ -170,8 +172,8 @@ static bool choose_cores(const struct search *search, int member, struct claim *
         placement->threads = GF_MAX((int)(count * need->memory_bytes / GF_MAX(card_bytes, 1)), 1);
         return !gf_set_is_empty(&placement->cores);
     }
-    claim->shorthanded = !gf_set_equals(&placement->cores, &homes);
-    claim->penalty += claim->shorthanded ? BORROWED_CORES_PENALTY : 0;
+    claim->lent_cores = !gf_set_equals(&placement->cores, &homes);
+    claim->penalty += claim->lent_cores ? BORROWED_CORES_PENALTY : 0;
     placement->threads =
         GF_MAX(gf_set_count(&placement->cores) / (need->automatic ? GF_MAX_WAYS : need->gpus), 1);
     return count > 0;
@@ -292,9 +294,10 @@ static bool fit_cores(const struct search *search, struct claim *claim)
 }
 
 bool gf_fit(const struct gf_scheduler *sched, int node, const struct need *need,
-            const struct gf_appetite *appetite, const struct offer *offer, struct claim *claim)
+            const struct gf_expected_usage *expected_usage, const struct offer *offer,
+            struct claim *claim)
 {
-    struct search search = {sched, &sched->nodes.items[node], need, appetite,
+    struct search search = {sched, &sched->nodes.items[node], need, expected_usage,
                             offer, offer->barred_cores};
 
     if (!offer->as_if_idle)
@@ -304,13 +307,13 @@ bool gf_fit(const struct gf_scheduler *sched, int node, const struct need *need,
     claim->placement.node = node;
     claim->share = need->share;
     claim->memory_bytes = need->memory_bytes;
-    if (need->automatic && appetite && appetite->ways > 1) {
+    if (need->automatic && expected_usage && expected_usage->ways > 1) {
         claim->automatic = true;
         claim->share = 0;
-        claim->ways = appetite->ways;
-        claim->memory_bytes = (int64_t)appetite->gpu_memory_bytes;
-        claim->rss_bytes = (int64_t)appetite->rss_bytes;
-        claim->cpu_cores = appetite->cpu_cores;
+        claim->ways = expected_usage->ways;
+        claim->memory_bytes = (int64_t)expected_usage->gpu_memory_bytes;
+        claim->rss_bytes = (int64_t)expected_usage->rss_bytes;
+        claim->cpu_cores = expected_usage->cpu_cores;
     }
     return true;
 }

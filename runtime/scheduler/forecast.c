@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/map.h"
-#include "gpufarm/mean.h"
-#include "gpufarm/scripts.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/mean.h"
+#include "gpufarm/tasks/scripts.h"
 #include "trend.h"
 
 #define MAX_WORDS 64
@@ -238,11 +238,13 @@ float gf_forecast_seconds(struct gf_forecast *forecast, const char *command)
         family ? usual + above_noise(expected_time(forecast, family, &features) - usual) : usual);
 }
 
-struct gf_appetite gf_forecast_appetite(struct gf_forecast *forecast, const char *command,
-                                        const struct gf_profile *past)
+struct gf_expected_usage gf_forecast_expected_usage(struct gf_forecast *forecast,
+                                                    const char *command,
+                                                    const struct gf_profile *past)
 {
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
 
-    return family ? gf_sharing_appetite(&family->sharing, past) : (struct gf_appetite){.ways = 1};
+    return family ? gf_sharing_expected_usage(&family->sharing, past)
+                  : (struct gf_expected_usage){.ways = 1};
 }

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/attempt.h"
+#include "gpufarm/run/attempt.h"
 #include "sharing.h"
 
 struct gf_forecast;
@@ -23,7 +23,8 @@ void gf_forecast_ran_out(struct gf_forecast *forecast, const char *command);
 /* 0 while nothing has been learnt. */
 float gf_forecast_seconds(struct gf_forecast *forecast, const char *command);
 
-struct gf_appetite gf_forecast_appetite(struct gf_forecast *forecast, const char *command,
-                                        const struct gf_profile *past);
+struct gf_expected_usage gf_forecast_expected_usage(struct gf_forecast *forecast,
+                                                    const char *command,
+                                                    const struct gf_profile *past);
 
 #endif

@@ -8,7 +8,7 @@
 
 #define QUICK_SECONDS 60
 #define MAX_SUSPICIOUS_STREAK 48
-#define ACQUITTALS_TO_CONDEMN 2
+#define SUCCESSES_TO_QUARANTINE 2
 #define TRUST_US (60 * GF_SECOND)
 
 /* The longest that a card rests between tasks, and that its victims' dependents wait. */
@@ -50,7 +50,7 @@ static void close_case(struct gf_scheduler *sched, struct card *card)
     }
     sched->streaking_cards -= card->streak >= UNRELIABLE_STREAK;
     card->victims.count = card->judged_victims = 0;
-    card->streak = card->acquittals = 0;
+    card->streak = card->successes_elsewhere = 0;
     card->trial = 0;
     wake(sched, card);
 }
@@ -156,11 +156,11 @@ static void deliberate(struct gf_scheduler *sched, struct card *card)
         return;
     if (card->streak >= sched->suspicious_streak && has_witness(sched)) {
         /* If every task fails once and then succeeds, success elsewhere proves nothing. */
-        if (card->acquittals >= ACQUITTALS_TO_CONDEMN && sched->any_clean_success) {
+        if (card->successes_elsewhere >= SUCCESSES_TO_QUARANTINE && sched->any_clean_success) {
             gf_card_retire(sched, card, GF_RETIRED_FAILS_TASKS);
             return;
         }
-        if (card->acquittals < ACQUITTALS_TO_CONDEMN)
+        if (card->successes_elsewhere < SUCCESSES_TO_QUARANTINE)
             begin_trial(sched, card);
     }
     if (card->trial && sched->now_us < card->failed_us + PATIENCE_US)
@@ -172,7 +172,8 @@ static void deliberate(struct gf_scheduler *sched, struct card *card)
 enum testimony { NONE, SUCCEEDED, FAILED_AGAIN };
 
 /* A victim's trial is over. A task on several cards speaks for or against them all. */
-static void hear_witness(struct gf_scheduler *sched, uint32_t index, enum testimony testimony)
+static void record_retry_result(struct gf_scheduler *sched, uint32_t index,
+                                enum testimony testimony)
 {
     struct task *task = &sched->tasks.items[index];
     uint32_t accused = task->victim_of;
@@ -188,7 +189,7 @@ static void hear_witness(struct gf_scheduler *sched, uint32_t index, enum testim
     for (struct card *card = node->cards; card < node->cards + node->layout->card_count; card++) {
         if (card->trial != index + 1 && !is_recent_victim(card, index))
             continue;
-        card->acquittals += testimony == SUCCEEDED;
+        card->successes_elsewhere += testimony == SUCCEEDED;
         if (card->trial == index + 1 && testimony == FAILED_AGAIN)
             sched->suspicious_streak =
                 GF_MAX(GF_MIN(2 * threshold, MAX_SUSPICIOUS_STREAK), 2 * card->streak);
@@ -206,7 +207,7 @@ void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *leas
     GF_EACH (index, &lease->placement.cards)
         if (cards[index].victims.count)
             close_case(sched, &cards[index]);
-    hear_witness(sched, lease->task, SUCCEEDED);
+    record_retry_result(sched, lease->task, SUCCEEDED);
 }
 
 /* A card may die in the middle of a run of bad commands. */
@@ -251,8 +252,8 @@ void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
     bool quick = event->outcome == GF_OUTCOME_FAILED && event->profile.seconds < QUICK_SECONDS &&
                  !task->victim_of;
 
-    hear_witness(sched, lease->task, FAILED_AGAIN);
-    if (sched->rehearsal || never_started || was_on_trial)
+    record_retry_result(sched, lease->task, FAILED_AGAIN);
+    if (sched->cpu_slots_only || never_started || was_on_trial)
         return;
     GF_EACH (index, &lease->placement.cards)
         accuse(sched, &cards[index], lease->task, quick);
@@ -283,7 +284,7 @@ static void review_trials(struct gf_scheduler *sched, struct kind *kind)
         bool cancelled = !sched->tasks.items[kind->heap.items[0].task].queued;
         uint32_t task = gf_queue_take(sched, kind, 0);
 
-        hear_witness(sched, task, NONE);
+        record_retry_result(sched, task, NONE);
         if (!cancelled)
             gf_queue_push(sched, task, NULL);
     }

@@ -119,7 +119,7 @@ void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct 
     lease->public.placement = claim->placement;
     lease->claim = *claim;
     lease->public.since_us = sched->now_us;
-    if (claim->shorthanded || gf_task_unlocks_others(sched, lease->public.task))
+    if (claim->lent_cores || gf_task_unlocks_others(sched, lease->public.task))
         lease->public.kind = 0; /* no task is to inherit this place */
     else
         count_running(rank, lease);

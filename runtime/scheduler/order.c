@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/toposort.h"
+#include "gpufarm/tasks/toposort.h"
 #include "state.h"
 
 /* Ranking again visits every task, so it waits for the end of a large run, where order matters,

@@ -12,7 +12,7 @@ struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_op
     struct need need = {
         .gpus = options->gpus, .share = options->gpu_share, .cores = options->cores};
 
-    if (!sched->rehearsal) {
+    if (!sched->cpu_slots_only) {
         need.memory_bytes = options->gpu_memory_bytes;
         need.model = options->gpu_model;
     } else if (!need.gpus || !need.share) {
@@ -24,7 +24,7 @@ struct need gf_need_of(const struct gf_scheduler *sched, const struct gf_task_op
     if (alone || need.gpus > 1)
         need.share = GF_WHOLE_CARD;
     else if (!options->gpus_given && sched->policy.per_gpu == GF_PER_GPU_AUTO)
-        need.automatic = !sched->rehearsal;
+        need.automatic = !sched->cpu_slots_only;
     else if (!options->gpus_given)
         need.share = GF_WHOLE_CARD / sched->policy.per_gpu;
     return need;
@@ -61,7 +61,7 @@ static struct kind *kind_for(struct gf_scheduler *sched, const struct need *need
         GF_PUSH(sched->kinds, kind);
         kind->number = number = sched->kinds.count;
         kind->need = *need;
-        kind->hopeful_nodes = gf_alloc(node_words(sched), sizeof(uint64_t));
+        kind->candidate_nodes = gf_alloc(node_words(sched), sizeof(uint64_t));
         gf_map_put(&sched->kind_numbers, hash, number);
     }
 
@@ -73,7 +73,7 @@ static struct kind *kind_for(struct gf_scheduler *sched, const struct need *need
 
 void gf_queue_reopen_kind(const struct gf_scheduler *sched, struct kind *kind)
 {
-    memset(kind->hopeful_nodes, 0xff, node_words(sched) * sizeof(uint64_t));
+    memset(kind->candidate_nodes, 0xff, node_words(sched) * sizeof(uint64_t));
 }
 
 void gf_queue_reopen_node(struct gf_scheduler *sched, int node)
@@ -81,9 +81,9 @@ void gf_queue_reopen_node(struct gf_scheduler *sched, int node)
     uint64_t bit = UINT64_C(1) << node % 64;
 
     for (size_t i = 0; i < sched->active_kinds.count; i++)
-        sched->active_kinds.items[i]->hopeful_nodes[node / 64] |= bit;
+        sched->active_kinds.items[i]->candidate_nodes[node / 64] |= bit;
     if (sched->leased_kind)
-        sched->leased_kind->hopeful_nodes[node / 64] |= bit;
+        sched->leased_kind->candidate_nodes[node / 64] |= bit;
 }
 
 static bool precedes(struct entry a, struct entry b)

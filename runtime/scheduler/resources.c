@@ -81,7 +81,7 @@ void gf_resources_return(struct gf_scheduler *sched, struct lease *lease)
     }
     if (card_joins != lease->joins[0])
         lease->public.flags |= GF_FLAG_SHARED_CARD;
-    if (claim->shorthanded || (claim->pooled && core_joins != lease->joins[1]))
+    if (claim->lent_cores || (claim->pooled && core_joins != lease->joins[1]))
         lease->public.flags |= GF_FLAG_SHARED_CORES;
     if (!claim->pooled)
         gf_set_subtract(&node->exclusive_cores, &claim->placement.cores);

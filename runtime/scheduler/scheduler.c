@@ -1,9 +1,9 @@
 /* The scheduler's life, its round of decisions, and questions about the whole farm. */
 #include <stdlib.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
 #include "state.h"
 
 #define FIRST_SUSPICIOUS_STREAK 3
@@ -32,7 +32,7 @@ void gf_scheduler_destroy(struct gf_scheduler *sched)
         free(sched->nodes.items[i].cards);
     for (size_t i = 0; i < sched->kinds.count; i++) {
         free(sched->kinds.items[i]->heap.items);
-        free(sched->kinds.items[i]->hopeful_nodes);
+        free(sched->kinds.items[i]->candidate_nodes);
         free(sched->kinds.items[i]);
     }
 
@@ -75,7 +75,7 @@ void gf_scheduler_add_node(struct gf_scheduler *sched, const struct gf_layout *l
                           .index = i,
                           .home_overlaps = gf_set_overlaps(&shared_homes, &layout->cards[i].home)};
         gf_set_add(&node.open_cards, i);
-        sched->rehearsal = layout->cards[i].device.vendor == GF_VENDOR_NONE;
+        sched->cpu_slots_only = layout->cards[i].device.vendor == GF_VENDOR_NONE;
     }
     sched->progress.usable_cards += layout->card_count;
     GF_PUSH(sched->nodes, node);
@@ -119,7 +119,7 @@ int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_op
                        gf_show_size(need.memory_bytes).text, gf_show_size(most_bytes).text);
     if (need.gpus > most_cards)
         return gf_fail(err, "gpus=%d can never fit: no node has more than %d suitable %s%s",
-                       need.gpus, most_cards, sched->rehearsal ? "slot" : "card",
+                       need.gpus, most_cards, sched->cpu_slots_only ? "slot" : "card",
                        gf_plural(most_cards));
     return gf_fail(
         err,

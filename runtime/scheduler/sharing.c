@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 #define MEMORY_MARGIN 1.2F
 #define FULL_CARD_PERCENT 90
@@ -57,11 +57,11 @@ void gf_sharing_ran_out(struct gf_sharing *sharing)
     sharing->peak.gpu_memory_bytes *= MEMORY_MARGIN;
 }
 
-struct gf_appetite gf_sharing_appetite(const struct gf_sharing *sharing,
-                                       const struct gf_profile *past)
+struct gf_expected_usage gf_sharing_expected_usage(const struct gf_sharing *sharing,
+                                                   const struct gf_profile *past)
 {
     if (sharing->peak.gpu_memory_bytes <= 0)
-        return (struct gf_appetite){.ways = 1};
+        return (struct gf_expected_usage){.ways = 1};
 
     const struct gf_profile *peak = past->gpu_memory_bytes > 0 ? past : &sharing->peak;
     double busy_percent = past->gpu_busy_percent;
@@ -73,8 +73,8 @@ struct gf_appetite gf_sharing_appetite(const struct gf_sharing *sharing,
                    ? (int)ceil(TARGET_LOAD_PERCENT / fmax(busy_percent, 1))
                    : 1;
 
-    return (struct gf_appetite){.ways = GF_MIN(ways, sharing->max_ways),
-                                .gpu_memory_bytes = peak->gpu_memory_bytes * MEMORY_MARGIN,
-                                .rss_bytes = fmaxf(peak->rss_bytes, 0) * MEMORY_MARGIN,
-                                .cpu_cores = fmaxf(peak->cpu_cores, 0)};
+    return (struct gf_expected_usage){.ways = GF_MIN(ways, sharing->max_ways),
+                                      .gpu_memory_bytes = peak->gpu_memory_bytes * MEMORY_MARGIN,
+                                      .rss_bytes = fmaxf(peak->rss_bytes, 0) * MEMORY_MARGIN,
+                                      .cpu_cores = fmaxf(peak->cpu_cores, 0)};
 }

@@ -2,13 +2,13 @@
 #ifndef GPUFARM_SHARING_H
 #define GPUFARM_SHARING_H
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/mean.h"
+#include "gpufarm/base/mean.h"
+#include "gpufarm/run/attempt.h"
 
 /* The most tasks that automatic sharing puts on a card. */
 #define GF_MAX_WAYS 8
 
-struct gf_appetite {
+struct gf_expected_usage {
     int ways; /* how many such tasks a card should run at once; 1 while too little is known */
     float gpu_memory_bytes;
     float rss_bytes;
@@ -31,7 +31,7 @@ void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profi
 void gf_sharing_ran_out(struct gf_sharing *sharing);
 
 /* 'past' is the task's own latest profile, which counts for more than the family's. */
-struct gf_appetite gf_sharing_appetite(const struct gf_sharing *sharing,
-                                       const struct gf_profile *past);
+struct gf_expected_usage gf_sharing_expected_usage(const struct gf_sharing *sharing,
+                                                   const struct gf_profile *past);
 
 #endif

@@ -2,12 +2,12 @@
 #ifndef GPUFARM_SCHEDULER_STATE_H
 #define GPUFARM_SCHEDULER_STATE_H
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/map.h"
-#include "gpufarm/scheduler.h"
-#include "gpufarm/task.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/schedule/scheduler.h"
+#include "gpufarm/tasks/task.h"
 
 #include "forecast.h"
 
@@ -72,9 +72,9 @@ struct card {
     int64_t trusted_until_us;
     int64_t resting_until_us;
     int64_t failed_us;
-    int streak;     /* quick failures since its last success */
-    int acquittals; /* how many of those tasks have succeeded elsewhere */
-    uint32_t trial; /* the task that is being tried elsewhere, plus 1 */
+    int streak;              /* quick failures since its last success */
+    int successes_elsewhere; /* how many of those tasks have succeeded elsewhere */
+    uint32_t trial;          /* the task that is being tried elsewhere, plus 1 */
     GF_ARRAY(uint32_t) victims;
     size_t judged_victims; /* the first ones no longer hold up their dependents */
 };
@@ -128,7 +128,7 @@ struct kind {
     uint32_t number;
     struct need need;
     GF_ARRAY(struct entry) heap;
-    uint64_t *hopeful_nodes; /* bits: it has not failed to fit there since something was freed */
+    uint64_t *candidate_nodes; /* bits: it has not failed to fit there since something was freed */
     int cursor;
     bool active;
     bool hopeless; /* no node is left that could ever fit it */
@@ -141,7 +141,7 @@ struct claim {
     struct gf_placement placement;
     int penalty;
     bool pooled;
-    bool shorthanded; /* some of its cards' own cores have been lent to other tasks */
+    bool lent_cores; /* some of its cards' own cores have been lent to other tasks */
     bool automatic;
     int share;
     int ways;
@@ -195,7 +195,7 @@ struct gf_scheduler {
     GF_ARRAY(struct node) nodes;
     GF_ARRAY(struct card *) cards;
     GF_ARRAY(struct rank) ranks;
-    bool rehearsal; /* CPU slots stand in for cards */
+    bool cpu_slots_only; /* CPU slots stand in for cards */
 
     GF_ARRAY(struct kind *) kinds;
     GF_ARRAY(struct kind *) active_kinds;
@@ -298,7 +298,8 @@ struct offer {
 
 bool gf_card_suits(const struct node *node, int card, const struct need *need);
 bool gf_fit(const struct gf_scheduler *sched, int node, const struct need *need,
-            const struct gf_appetite *appetite, const struct offer *offer, struct claim *claim);
+            const struct gf_expected_usage *expected_usage, const struct offer *offer,
+            struct claim *claim);
 bool gf_fit_idle_node(const struct gf_scheduler *sched, int node, const struct need *need,
                       struct claim *claim);
 bool gf_fits_anywhere(const struct gf_scheduler *sched, const struct need *need);

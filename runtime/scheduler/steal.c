@@ -16,7 +16,7 @@ static int idle_cards(const struct gf_scheduler *sched, size_t enough)
     size_t count = 0;
 
     for (size_t node = 0; node < sched->nodes.count && count < enough; node++)
-        if (sched->leased_kind->hopeful_nodes[node / 64] >> node % 64 & 1)
+        if (sched->leased_kind->candidate_nodes[node / 64] >> node % 64 & 1)
             count += gf_set_count(&sched->nodes.items[node].open_cards);
     return (int)count;
 }

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/units.h"
 
 /* A link that has lost lanes or a generation has half the speed or less. */
 #define SLOW_SHARE 0.7

@@ -2,9 +2,9 @@
 #ifndef GPUFARM_SELFTEST_CHECKS_H
 #define GPUFARM_SELFTEST_CHECKS_H
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/exercise.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/node/exercise.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/run/attempt.h"
 
 /* One task on the card: what the farm recorded, and what the task said itself. */
 struct gf_round {

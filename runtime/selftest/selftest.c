@@ -1,6 +1,6 @@
 /* Two rounds, each with as many tasks as there are cards, so that every card gets one. The first
  * works and has itself cancelled; the second looks at what that has left behind. */
-#include "gpufarm/selftest.h"
+#include "gpufarm/farm/selftest.h"
 
 #include <ftw.h>
 #include <libgen.h>
@@ -11,14 +11,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/history.h"
-#include "gpufarm/logs.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/history.h"
+#include "gpufarm/run/logs.h"
 #include "table.h"
 
 #define MAX_LOG_BYTES (1 << 20)

@@ -1,7 +1,7 @@
 /* Walks a line's simple commands and sees through the programs that only run another. */
 #include <string.h>
 
-#include "gpufarm/words.h"
+#include "gpufarm/tasks/words.h"
 
 struct wrapper {
     const char *names;

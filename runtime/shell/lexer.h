@@ -2,7 +2,7 @@
 #ifndef GPUFARM_SHELL_LEXER_H
 #define GPUFARM_SHELL_LEXER_H
 
-#include "gpufarm/words.h"
+#include "gpufarm/tasks/words.h"
 
 struct gf_lexer {
     struct gf_words *words;

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/map.h"
-#include "gpufarm/scripts.h"
-#include "gpufarm/text.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/scripts.h"
+#include "gpufarm/tasks/words.h"
 
 #define MAX_PATH_BYTES 1024
 

@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/map.h"
-#include "gpufarm/scripts.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/tasks/scripts.h"
 
 #define HASH_DIGITS 16
 

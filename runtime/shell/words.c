@@ -1,5 +1,5 @@
 /* Reads a line's tokens, and follows just enough of bash's grammar to tell their kinds apart. */
-#include "gpufarm/words.h"
+#include "gpufarm/tasks/words.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 struct gf_choices;
 struct gf_line;

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/taskfile.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/tasks/taskfile.h"
 #include "problems.h"
 
 #define TAG_PREFIX "tag."

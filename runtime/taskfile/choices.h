@@ -3,7 +3,7 @@
 #define GPUFARM_TASKFILE_CHOICES_H
 
 #include "directive.h"
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 #include "graph.h"
 
 struct gf_choices {

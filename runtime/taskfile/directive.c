@@ -6,8 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gpufarm/text.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/words.h"
 #include "lines.h"
 #include "problems.h"
 

@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "advice.h"
-#include "gpufarm/set.h"
-#include "gpufarm/taskfile.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/taskfile.h"
 #include "rewrite.h"
 
 #define OWN_NUMBER                                                                                 \

@@ -6,7 +6,7 @@
 #include <strings.h>
 
 #include "advice.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "lines.h"
 #include "problems.h"
 #include "rewrite.h"

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/map.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/text.h"
 #include "rewrite.h"
 
 /* Each job is searched for each of the loop's variables. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/toposort.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/toposort.h"
 #include "problems.h"
 
 #define MAX_NAME_BYTES 255

@@ -2,8 +2,8 @@
 #ifndef GPUFARM_TASKFILE_GRAPH_H
 #define GPUFARM_TASKFILE_GRAPH_H
 
-#include "gpufarm/map.h"
-#include "gpufarm/task.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/tasks/task.h"
 
 struct gf_problems;
 

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/text.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/words.h"
 
 #define DIGITS "0123456789"
 #define LONG_JOB_ID_DIGITS 4

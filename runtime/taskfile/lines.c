@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "problems.h"
 
 #define MAX_LINE_MIB 16

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/words.h"
 
 struct gf_problems;
 

@@ -6,7 +6,7 @@
 #include "advice.h"
 #include "directive.h"
 #include "foreign.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "lines.h"
 #include "problems.h"
 #include "rewrite.h"

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/set.h"
-#include "gpufarm/taskfile.h"
-#include "gpufarm/units.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/tasks/taskfile.h"
+#include "gpufarm/tasks/words.h"
 #include "problems.h"
 
 /* A decimal or a fraction such as 1/3; negative for anything else. */

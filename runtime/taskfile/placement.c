@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "advice.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "rewrite.h"
 #include "step.h"
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
 
 #define MAX_WIDTH 2000
 #define MAX_BYTES (4 * MAX_WIDTH + 8) /* enough for a cut to be made, and marked, in print */

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 /* Counted for each kind, so that a million copies of one mistake hide no other. */
 #define GF_PROBLEMS_SHOWN 100

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/words.h"
 
 /* Set the first three, which are borrowed, and leave the rest zero. */
 struct gf_rewrite {

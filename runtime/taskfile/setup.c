@@ -4,7 +4,7 @@
 
 #include "advice.h"
 #include "choices.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "rewrite.h"
 
 enum role {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "advice.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
 #include "rewrite.h"
 
 #define MAX_COUNT (1 << 15)

@@ -2,9 +2,9 @@
 #ifndef GPUFARM_TASKFILE_SYNTAX_H
 #define GPUFARM_TASKFILE_SYNTAX_H
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/map.h"
-#include "gpufarm/task.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/tasks/task.h"
 
 struct gf_problems;
 struct gf_words;

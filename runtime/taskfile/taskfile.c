@@ -1,5 +1,5 @@
 /* Reads a source line by line, and keeps its tasks only if it had no problem. */
-#include "gpufarm/taskfile.h"
+#include "gpufarm/tasks/taskfile.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 
 #include "choices.h"
 #include "foreign.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 #include "identity.h"
 #include "lines.h"
 #include "lint.h"

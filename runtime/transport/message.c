@@ -1,9 +1,9 @@
-#include "gpufarm/message.h"
+#include "gpufarm/transport/message.h"
 
 #include <stdint.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 /* The body and the texts follow. Frames are padded, so that bodies can be read in place. */
 struct header {

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/network.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/transport/network.h"
 
 #define TAG 1
 #define FINALIZE_SECONDS 20

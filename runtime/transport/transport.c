@@ -1,12 +1,12 @@
-#include "gpufarm/transport.h"
+#include "gpufarm/transport/transport.h"
 
 #include <stdlib.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/message.h"
-#include "gpufarm/network.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/transport/network.h"
 
 /* The longest nap keeps a waiting rank under half a percent of a core, and a steal, which is three
  * messages, under 30 ms. */

@@ -8,16 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/config.h"
-#include "gpufarm/error.h"
-#include "gpufarm/master.h"
-#include "gpufarm/message.h"
-#include "gpufarm/network.h"
-#include "gpufarm/rundir.h"
-#include "gpufarm/topology.h"
-#include "gpufarm/transport.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/farm/master.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/run/rundir.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/transport/network.h"
+#include "gpufarm/transport/transport.h"
 
 #define LATENCY_US GF_MILLISECOND
 #define NAP_US 250
@@ -138,7 +138,7 @@ static void start(struct gf_network *network, int rank, uint64_t lease)
     if (!network->first_start_us)
         network->first_start_us = now_us;
     gf_message_put(&network->running.messages, GF_MESSAGE(0, &running, NULL));
-    if (network->task_us >= GF_BRISK_US)
+    if (network->task_us >= GF_SHORT_TASK_US)
         tell(network, rank, GF_MESSAGE(GF_RUNNING, (&(struct gf_started){lease, now_us}), NULL));
 }
 

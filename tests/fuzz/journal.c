@@ -14,11 +14,11 @@
 
 #include "../../runtime/journal/codec.h"
 #include "../../runtime/rundir/layout.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/history.h"
-#include "gpufarm/logs.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/history.h"
+#include "gpufarm/run/logs.h"
 
 #define FIRST "journal/000001.jsonl"
 #define SECOND "journal/000002.jsonl"

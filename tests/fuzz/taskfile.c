@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/map.h"
-#include "gpufarm/taskfile.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/taskfile.h"
 
 /* Starting bash takes a hundred times longer than the rest, so most inputs do not find it. */
 #define ONE_IN_WITH_BASH 128

@@ -7,8 +7,8 @@
 
 #include "../../worker/gpu/library.h"
 #include "cards.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
 
 struct options {
     const char *vendor;

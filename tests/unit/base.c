@@ -1,14 +1,14 @@
 #include <stdlib.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/map.h"
-#include "gpufarm/set.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
 #include "unit.h"
 
 static struct gf_error err;

@@ -1,9 +1,9 @@
 #include <signal.h>
 
 #include "../../runtime/rundir/mailbox.h"
-#include "gpufarm/control.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/lock.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/run/control.h"
+#include "gpufarm/run/lock.h"
 #include "run.h"
 
 #define MAILBOX RUN "/control/000001.mailbox"

@@ -1,4 +1,4 @@
-#include "gpufarm/history.h"
+#include "gpufarm/run/history.h"
 #include "../../runtime/journal/codec.h"
 #include "run.h"
 

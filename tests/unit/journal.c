@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#include "gpufarm/history.h"
-#include "gpufarm/journal.h"
+#include "gpufarm/run/history.h"
+#include "gpufarm/run/journal.h"
 #include "run.h"
 
 #define SEGMENT RUN "/journal/000001.jsonl"

@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "gpufarm/lock.h"
+#include "gpufarm/run/lock.h"
 #include "run.h"
 
 #define HOUR_US (3600 * GF_SECOND)

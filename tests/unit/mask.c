@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/node/allocation.h"
 #include "unit.h"
 
 #define SRUN(masks)                                                                                \

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/gpu.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/gpu.h"
 #include "unit.h"
 
 #define WORKER 100

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "../../runtime/journal/codec.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/json.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/run/json.h"
 #include "unit.h"
 
 static struct gf_buffer out;

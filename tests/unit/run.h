@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "../../runtime/rundir/layout.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 #include "unit.h"
 
 #define RUN "run"

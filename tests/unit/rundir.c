@@ -1,5 +1,5 @@
-#include "gpufarm/rundir.h"
-#include "gpufarm/logs.h"
+#include "gpufarm/run/rundir.h"
+#include "gpufarm/run/logs.h"
 #include "run.h"
 
 #define PACK "logs/1/node.pack"

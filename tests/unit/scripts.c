@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/scripts.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/scripts.h"
 #include "unit.h"
 
 static struct gf_buffer paths;

@@ -1,6 +1,6 @@
 #include "../../runtime/selftest/checks.h"
 
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 #include "unit.h"
 
 #define MIB (1 << 20)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/map.h"
+#include "gpufarm/base/map.h"
 
 #define TICK_US (200 * GF_MILLISECOND)
 

@@ -3,10 +3,10 @@
 #ifndef GPUFARM_SIMULATION_H
 #define GPUFARM_SIMULATION_H
 
-#include "gpufarm/clock.h"
-#include "gpufarm/scheduler.h"
-#include "gpufarm/task.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/schedule/scheduler.h"
+#include "gpufarm/tasks/task.h"
 
 #define GIB (INT64_C(1) << 30)
 #define CARD_BYTES (40 * GIB)

@@ -9,13 +9,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/direct.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/spawn.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/spawn.h"
 #include "unit.h"
 
 #define PICK(choices) (choices)[rand_r(&seed) % GF_COUNT(choices)]

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
 #include "taskfile.h"
 
 static struct gf_buffer text;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/taskfile.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/taskfile.h"
 #include "unit.h"
 
 /* The latest reading. Each test is a process of its own. */

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "../../worker/topology/view.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 #include "unit.h"
 
 /* Every generated host has two packages of two NUMA nodes of four cores. Core N has CPUs N and

@@ -4,7 +4,7 @@
 
 #include <check.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 static inline int run_tests(const char *name, const TTest *const *tests, size_t count)
 {

@@ -1,12 +1,12 @@
 #include <stdlib.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/words.h"
 #include "unit.h"
 
 static struct gf_words words;

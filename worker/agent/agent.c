@@ -6,15 +6,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "gpufarm/scheduler.h"
-#include "gpufarm/telemetry.h"
-#include "gpufarm/transport.h"
+#include "gpufarm/node/telemetry.h"
+#include "gpufarm/schedule/scheduler.h"
+#include "gpufarm/transport/transport.h"
 #include "state.h"
 
-/* The master takes the quickest of these first pulses to align the clocks. */
-#define OPENING_PULSES 6
-#define PULSES_PER_SILENCE 8
-#define MAX_PULSE_INTERVAL_US (2 * GF_SECOND)
+/* The master takes the quickest of these first heartbeats to align the clocks. */
+#define OPENING_HEARTBEATS 6
+#define HEARTBEATS_PER_SILENCE 8
+#define MAX_HEARTBEAT_INTERVAL_US (2 * GF_SECOND)
 
 /* Before the welcome, the master may be reading stdin or waiting out a dead farm's lock. */
 #define WELCOME_PATIENCE_US (1800 * GF_SECOND)
@@ -40,7 +40,7 @@ struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_d
                                .transport = transport,
                                .worker_path = gf_helper_path(GF_WORKER_NAME),
                                .announce_us = GF_NEVER,
-                               .pulse_us = GF_NEVER,
+                               .heartbeat_us = GF_NEVER,
                                .expiry_us = GF_NEVER,
                                .cut_off_us = GF_NEVER};
     if (is_remote(agent))
@@ -112,13 +112,13 @@ void gf_agent_signal(struct gf_agent *agent, int signal_number)
     stop(agent, impatient ? 0 : agent->terms->grace_us);
 }
 
-static void pulse(struct gf_agent *agent)
+static void heartbeat(struct gf_agent *agent)
 {
     int64_t now_us = gf_monotonic_us();
 
-    gf_agent_tell(agent, GF_MESSAGE(GF_PULSE, &now_us, NULL));
-    agent->pulse_us =
-        now_us + GF_MIN(agent->terms->silence_us / PULSES_PER_SILENCE, MAX_PULSE_INTERVAL_US);
+    gf_agent_tell(agent, GF_MESSAGE(GF_HEARTBEAT, &now_us, NULL));
+    agent->heartbeat_us = now_us + GF_MIN(agent->terms->silence_us / HEARTBEATS_PER_SILENCE,
+                                          MAX_HEARTBEAT_INTERVAL_US);
 }
 
 static void say_ready(struct gf_agent *agent)
@@ -167,22 +167,22 @@ static void settle_in(struct gf_agent *agent, const struct gf_message *message)
     sweep_dead_sessions(agent, message->texts[GF_WELCOME_DEAD_TOKENS]);
     gf_cards_start(agent, message->texts[GF_WELCOME_TOKEN]);
     if (is_remote(agent))
-        pulse(agent);
+        heartbeat(agent);
     else
         say_ready(agent);
 }
 
-/* The time is that of the pulse, not of the echo, which may have been long on its way. */
-static void hear_echo(struct gf_agent *agent, int64_t pulse_us)
+/* The time is that of the heartbeat, not of the echo, which may have been long on its way. */
+static void hear_echo(struct gf_agent *agent, int64_t heartbeat_us)
 {
-    agent->expiry_us = pulse_us + agent->terms->silence_us;
+    agent->expiry_us = heartbeat_us + agent->terms->silence_us;
     agent->cut_off_us = GF_MAX(agent->expiry_us, gf_monotonic_us() + GF_MILLISECOND);
     for (size_t i = 0; i < agent->workers.count; i++)
         if (agent->workers.items[i]->order.lease)
             gf_workers_renew(agent, agent->workers.items[i]);
-    if (++agent->echoes < OPENING_PULSES)
-        pulse(agent);
-    else if (agent->echoes == OPENING_PULSES)
+    if (++agent->echoes < OPENING_HEARTBEATS)
+        heartbeat(agent);
+    else if (agent->echoes == OPENING_HEARTBEATS)
         say_ready(agent);
 }
 
@@ -253,8 +253,8 @@ static void do_chores(struct gf_agent *agent, int64_t now_us)
 {
     if (now_us >= agent->announce_us)
         gf_agent_announce(agent, now_us);
-    if (now_us >= agent->pulse_us)
-        pulse(agent);
+    if (now_us >= agent->heartbeat_us)
+        heartbeat(agent);
     if (now_us >= agent->chores_us) {
         gf_cards_report(agent);
         gf_warming_tend(agent, false);
@@ -270,7 +270,7 @@ static void do_chores(struct gf_agent *agent, int64_t now_us)
 unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us)
 {
     int64_t before_us = gf_monotonic_us();
-    int64_t due_us = GF_MIN(GF_MIN(agent->announce_us, agent->pulse_us), agent->chores_us);
+    int64_t due_us = GF_MIN(GF_MIN(agent->announce_us, agent->heartbeat_us), agent->chores_us);
 
     if (agent->finishing && !agent->workers.count && !agent->said_bye)
         due_us = before_us;
@@ -287,9 +287,10 @@ unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us)
     return tags;
 }
 
-bool gf_agent_is_well_stocked(const struct gf_agent *agent)
+bool gf_agent_has_prefetched(const struct gf_agent *agent)
 {
-    return agent->brisk && !agent->stopping && agent->backlog_count > 2 * agent->workers.count;
+    return agent->short_tasks && !agent->stopping &&
+           agent->backlog_count > 2 * agent->workers.count;
 }
 
 bool gf_agent_is_cut_off(const struct gf_agent *agent)

@@ -2,7 +2,7 @@
  * slots; the GPU module speaks of this rank's devices. */
 #include <stdlib.h>
 
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
 #include "state.h"
 
 void gf_cards_start(struct gf_agent *agent, const char *token)

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/job.h"
+#include "gpufarm/worker/job.h"
 #include "state.h"
 
 static const char *const hosts_own_variables[] = {"SLURM*",     "PBS_*", "LSB_*",    "SSH_*",

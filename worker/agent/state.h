@@ -4,15 +4,15 @@
 
 #include <stdatomic.h>
 
-#include "gpufarm/agent.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/gpu.h"
-#include "gpufarm/message.h"
-#include "gpufarm/system.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/gpu.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/worker/agent.h"
+#include "gpufarm/worker/worker.h"
 
 /* Where a task runs: the cards, the cores and the environment that goes with them. */
 struct place {
@@ -81,13 +81,13 @@ struct gf_agent {
     size_t backlog_start;
     size_t backlog_count;
 
-    bool brisk; /* the latest task was very short */
+    bool short_tasks; /* the latest task was very short */
     int64_t announce_us;
     int64_t chores_us;
 
     int echoes;
-    int64_t pulse_us;  /* when the next is due */
-    int64_t expiry_us; /* the master will not give this rank's tasks to another before then */
+    int64_t heartbeat_us; /* when the next is due */
+    int64_t expiry_us;    /* the master will not give this rank's tasks to another before then */
     int64_t cut_off_us;
 
     bool stopping;

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/process.h"
+#include "gpufarm/base/process.h"
 #include "state.h"
 
 static bool is_marked(pid_t pid, const struct gf_env *marks)

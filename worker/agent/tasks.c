@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
 #include "state.h"
 
 #define READING_POLL_US 200
@@ -33,7 +33,7 @@ static void note_start(struct gf_agent *agent, struct worker *worker, const stru
         worker->watch = gf_telemetry_watch(agent->telemetry, &worker->place.devices, worker->guard,
                                            worker->start_us);
     agent->announce_us =
-        GF_MIN(agent->announce_us, worker->start_us + (agent->brisk ? GF_BRISK_US : 0));
+        GF_MIN(agent->announce_us, worker->start_us + (agent->short_tasks ? GF_SHORT_TASK_US : 0));
 }
 
 static void run(struct gf_agent *agent, struct worker *worker, const struct gf_message *order)
@@ -49,7 +49,7 @@ void gf_agent_feed(struct gf_agent *agent)
 {
     struct gf_message message;
 
-    for (size_t i = 0; i < agent->workers.count && agent->brisk && !agent->warming; i++) {
+    for (size_t i = 0; i < agent->workers.count && agent->short_tasks && !agent->warming; i++) {
         struct worker *worker = agent->workers.items[i];
 
         if (worker->order.lease && !worker->next.lease && !agent->stopping &&
@@ -147,7 +147,7 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
     worker->watch = NULL;
     worker->order.lease = 0;
     worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
-    agent->brisk = ended->wall_us < GF_BRISK_US;
+    agent->short_tasks = ended->wall_us < GF_SHORT_TASK_US;
 
     if (ended->successor) {
         note_start(agent, worker, &worker->next);
@@ -247,7 +247,7 @@ void gf_agent_announce(struct gf_agent *agent, int64_t now_us)
     release_ends(agent, now_us);
     for (size_t i = 0; i < agent->workers.count; i++) {
         struct worker *worker = agent->workers.items[i];
-        int64_t due_us = worker->start_us + (agent->brisk ? GF_BRISK_US : 0);
+        int64_t due_us = worker->start_us + (agent->short_tasks ? GF_SHORT_TASK_US : 0);
 
         if (!worker->order.lease || worker->announced)
             continue;

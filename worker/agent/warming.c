@@ -5,8 +5,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "gpufarm/job.h"
-#include "gpufarm/warm.h"
+#include "gpufarm/worker/job.h"
+#include "gpufarm/worker/warm.h"
 #include "state.h"
 
 /* Imports are taken to hang when they outlast the task's timeout, kept within these bounds. */

@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
 #include "state.h"
 
 static void flush(struct worker *worker)

@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/attempt.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/gpu.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/node/gpu.h"
+#include "gpufarm/run/attempt.h"
 #include "sensor.h"
 
 /* Every ROCm process has a file for every card, including those that it does not use. */

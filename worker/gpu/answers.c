@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/exercise.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/node/exercise.h"
+#include "gpufarm/run/attempt.h"
 #include "listing.h"
 
 #define TAKE_FIELD(line, target) take_field(line, target, sizeof(target))

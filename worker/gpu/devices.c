@@ -1,16 +1,16 @@
 /* Joins the vendors' surveys into one list of cards, and shows cards to tasks. */
-#include "gpufarm/gpu.h"
+#include "gpufarm/node/gpu.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/allocation.h"
 #include "survey.h"
 
 const char *gf_vendor_name(enum gf_vendor vendor)

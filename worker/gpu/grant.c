@@ -5,10 +5,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/node/allocation.h"
 #include "survey.h"
 
 /* Cards in some order, by their numbers in the survey. */

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
 
 static void *open_first(const char *const *files, struct gf_error *err)
 {

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/process.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/process.h"
 
 /* The kernel's fixed inode number for the first pid namespace. */
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU

@@ -2,7 +2,7 @@
 #ifndef GPUFARM_LISTING_H
 #define GPUFARM_LISTING_H
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 #include "probe/probe.h"
 
 struct gf_name {

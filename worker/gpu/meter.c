@@ -1,7 +1,7 @@
 #include "meter.h"
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
 
 /* Counters move in steps of about 0.1 s, so they say little about a shorter attempt. */
 #define MIN_METERED_US (500 * GF_MILLISECOND)

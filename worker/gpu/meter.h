@@ -5,8 +5,8 @@
 
 #include <sys/queue.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
+#include "gpufarm/run/attempt.h"
 #include "lineage.h"
 #include "sensor.h"
 

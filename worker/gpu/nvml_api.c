@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 #include "library.h"
 
 bool gf_nvml_open(struct gf_nvml *nvml)

@@ -1,7 +1,7 @@
-#include "gpufarm/alloc.h"
-#include "gpufarm/attempt.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/gpu.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/node/gpu.h"
+#include "gpufarm/run/attempt.h"
 #include "nvml_api.h"
 #include "sensor.h"
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "gpufarm/attempt.h"
+#include "gpufarm/run/attempt.h"
 
 #define GF_MAX_GPU_PROCESSES 128
 

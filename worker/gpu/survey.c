@@ -7,8 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
 
 /* How many indices are tried when the driver cannot even count the cards. */
 #define LIKELY_MAX_CARDS 16

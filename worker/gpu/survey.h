@@ -2,7 +2,7 @@
 #ifndef GPUFARM_SURVEY_H
 #define GPUFARM_SURVEY_H
 
-#include "gpufarm/set.h"
+#include "gpufarm/base/set.h"
 #include "listing.h"
 
 struct gf_survey {

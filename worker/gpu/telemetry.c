@@ -1,16 +1,16 @@
 /* One thread reads the cards and another waits for NVIDIA's error events. Neither holds the lock
  * while it is in a driver, and since a driver may never return, the last to leave cleans up. */
-#include "gpufarm/telemetry.h"
+#include "gpufarm/node/telemetry.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/gpu.h"
-#include "gpufarm/set.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/gpu.h"
 #include "nvml_api.h"
 #include "watch.h"
 #include "xid.h"

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/clock.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
 
 /* The cards stand idle until they have been read, and a driver may hang. */
 #define END_PATIENCE_US (50 * GF_MILLISECOND)

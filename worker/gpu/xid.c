@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 
 #define XID_EVENTS 0x8
 #define WAIT_MS 2000

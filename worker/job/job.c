@@ -1,4 +1,4 @@
-#include "gpufarm/job.h"
+#include "gpufarm/worker/job.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 
 /* Among the helpers, the folder of the srun, sbatch and scontrol that tasks find first. */
 #define COMMANDS_FOLDER "slurm"

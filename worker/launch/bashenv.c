@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 #include "spawner.h"
 
 #define UNCHANGED "=unchanged="

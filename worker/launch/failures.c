@@ -9,8 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/intent.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/intent.h"
 #include "spawner.h"
 #include "stages.h"
 
@@ -80,7 +80,7 @@ static const char *program_of(const struct gf_stage *stage)
 /* A program that meets a broken pipe with an exit code looks as if it had failed. A cat between it
  * and its reader tells the two apart, by dying of SIGPIPE first. That copies the data once more,
  * so it goes only where a broken pipe is likely to be met in that way. */
-static bool needs_witness(const char *writer, const char *reader)
+static bool needs_relay(const char *writer, const char *reader)
 {
     if (gf_listed(plain_writers, writer) || strcmp(reader, "tee") == 0)
         return false;
@@ -121,7 +121,7 @@ static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
     while (stage->writer >= 0) {
         const struct gf_stage *writer = &edit->stages.all.items[stage->writer];
 
-        if (needs_witness(program_of(writer), program_of(stage))) {
+        if (needs_relay(program_of(writer), program_of(stage))) {
             insert(edit, stage->command.first->start, WITNESS, gf_strdup("command -p cat | "));
             gf_buffer_add_char(&kinds, WRITER);
         }

@@ -1,6 +1,6 @@
-#include "gpufarm/env.h"
-#include "gpufarm/message.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/worker/worker.h"
 
 /* Rounded down, so that a program which trusts it is never late. */
 static void export_deadline(struct gf_env *env, const struct gf_order *task)

@@ -1,4 +1,4 @@
-#include "gpufarm/intent.h"
+#include "gpufarm/worker/intent.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/scripts.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/scripts.h"
 #include "stages.h"
 
 /* A longer script, or one that is reached through more others, counts as work unread. */

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/direct.h"
-#include "gpufarm/env.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/direct.h"
 
 /* Each costs a search of the environment or an open file. */
 #define MAX_ASSIGNMENTS 256

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/env.h"
+#include "gpufarm/base/env.h"
 #include "spawner.h"
 
 /* Nothing is cached: an earlier task may have installed the program or another of its name. */

@@ -5,8 +5,8 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "gpufarm/direct.h"
-#include "gpufarm/spawn.h"
+#include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/spawn.h"
 
 /* What is known about the file that BASH_ENV names. */
 struct gf_bash_env {

@@ -3,7 +3,7 @@
 #ifndef GPUFARM_LAUNCH_STAGES_H
 #define GPUFARM_LAUNCH_STAGES_H
 
-#include "gpufarm/words.h"
+#include "gpufarm/tasks/words.h"
 
 /* One member of a pipeline, which may have no other. */
 struct gf_stage {

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "descendants.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/system.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/tasks/words.h"
 #include "symptoms.h"
 
 /* A window lasts a second. After one that saw computing, the work is left in peace for a while. */

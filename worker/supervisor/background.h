@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/intent.h"
+#include "gpufarm/worker/intent.h"
 
 struct gf_buffer;
 

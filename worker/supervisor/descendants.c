@@ -7,12 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/message.h"
-#include "gpufarm/process.h"
-#include "gpufarm/system.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/process.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/worker/worker.h"
 
 static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
 {

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "gpufarm/process.h"
+#include "gpufarm/base/process.h"
 
 struct gf_descendants {
     GF_ARRAY(struct gf_process) processes; /* parents before their children */

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "descendants.h"
-#include "gpufarm/clock.h"
+#include "gpufarm/base/clock.h"
 #include "state.h"
 #include "stop.h"
 #include "tmux.h"

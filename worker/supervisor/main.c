@@ -8,11 +8,11 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
-#include "gpufarm/system.h"
-#include "gpufarm/warm.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/worker/warm.h"
+#include "gpufarm/worker/worker.h"
 
 /* MPI and launchers leave descriptors open across exec. */
 static void close_inherited(int last_kept)

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "descendants.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/map.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
 #include "rounds.h"
 
 #define MAX_COUNT_INTERVAL_US (30 * GF_SECOND)

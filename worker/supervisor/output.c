@@ -9,9 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 
 #define CHUNK_BYTES 65536
 

@@ -6,8 +6,8 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/logs.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/run/logs.h"
 
 struct gf_buffer;
 struct gf_error;

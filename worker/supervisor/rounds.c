@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "descendants.h"
-#include "gpufarm/map.h"
+#include "gpufarm/base/map.h"
 
 #define MAX_INTERVAL_US GF_SECOND
 

@@ -7,8 +7,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/set.h"
 #include "memory.h"
 
 /* Tasks that are shorter than this are never looked over. */

@@ -7,13 +7,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/job.h"
-#include "gpufarm/process.h"
-#include "gpufarm/scripts.h"
-#include "gpufarm/spawn.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/process.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/tasks/scripts.h"
+#include "gpufarm/worker/job.h"
+#include "gpufarm/worker/spawn.h"
 #include "port.h"
 #include "state.h"
 

@@ -3,11 +3,11 @@
 #define GPUFARM_WORKER_STATE_H
 
 #include "background.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/message.h"
-#include "gpufarm/system.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/transport/message.h"
+#include "gpufarm/worker/worker.h"
 #include "output.h"
 #include "rounds.h"
 #include "symptoms.h"

@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "descendants.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/text.h"
 
 /* Well within the quarter of a second that Open MPI 5 leaves between its signals. */
 #define POLL_US (10 * GF_MILLISECOND)

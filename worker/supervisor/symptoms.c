@@ -10,10 +10,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/process.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/process.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/attempt.h"
 #include "output.h"
 
 /* By now a task has made its redirections, and is worth a look at the host's counters. */

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 struct gf_symptoms {
     bool catches_term;

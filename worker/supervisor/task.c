@@ -2,11 +2,11 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/error.h"
-#include "gpufarm/scripts.h"
-#include "gpufarm/spawn.h"
-#include "gpufarm/warm.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/tasks/scripts.h"
+#include "gpufarm/worker/spawn.h"
+#include "gpufarm/worker/warm.h"
 #include "state.h"
 #include "tmux.h"
 

@@ -9,12 +9,12 @@
 #include <unistd.h>
 
 #include "descendants.h"
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/direct.h"
-#include "gpufarm/env.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/direct.h"
 
 #define MAX_CODES_BYTES (1 << 20)
 

@@ -1,4 +1,4 @@
-#include "gpufarm/allocation.h"
+#include "gpufarm/node/allocation.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/set.h"
-#include "gpufarm/system.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/topology.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
 

@@ -6,11 +6,11 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/topology.h"
 
 /* With several nodes, the default policy already takes memory from the one that a thread runs on.
  * This is only a preference, so a kernel or container that refuses it does no harm. */

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
 #include "share.h"
 #include "view.h"
 

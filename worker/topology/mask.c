@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/env.h"
-#include "gpufarm/process.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/process.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/node/allocation.h"
 
 static bool matches(const char *text, const char *pattern)
 {

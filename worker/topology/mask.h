@@ -4,7 +4,7 @@
 #ifndef GPUFARM_MASK_H
 #define GPUFARM_MASK_H
 
-#include "gpufarm/topology.h"
+#include "gpufarm/node/topology.h"
 
 struct gf_mask_facts {
     const struct gf_core *cores; /* the whole machine's, in hwloc's order */

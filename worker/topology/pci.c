@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 #include "view.h"
 
 hwloc_obj_t gf_pci_find(hwloc_topology_t topology, const struct gf_device *device)

@@ -4,7 +4,7 @@
 
 #include <hwloc.h>
 
-#include "gpufarm/gpu.h"
+#include "gpufarm/node/gpu.h"
 
 /* Returns NULL if the topology lacks it. */
 hwloc_obj_t gf_pci_find(hwloc_topology_t topology, const struct gf_device *device);

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/node/allocation.h"
 
 #define SLURM_TIMEOUT_US (30 * GF_SECOND)
 

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 /* Cards that draw on the same cores. */
 struct pool {

@@ -2,7 +2,7 @@
 #ifndef GPUFARM_SHARE_H
 #define GPUFARM_SHARE_H
 
-#include "gpufarm/topology.h"
+#include "gpufarm/node/topology.h"
 
 /* Fills each card's 'home' and 'nearest_cores'. 'local' holds the cores near each card, and
  * 'package' those on its socket; either may be empty. */

@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/allocation.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/allocation.h"
 #include "mask.h"
 #include "pci.h"
 

@@ -2,7 +2,7 @@
 #ifndef GPUFARM_VIEW_H
 #define GPUFARM_VIEW_H
 
-#include "gpufarm/topology.h"
+#include "gpufarm/node/topology.h"
 
 /* Followed by 'device_count' devices, 'core_count' cores and the devices' square of distances. */
 struct gf_view_header {

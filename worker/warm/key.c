@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "gpufarm/job.h"
-#include "gpufarm/set.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/job.h"
 
 /* Read before the server can watch, or by libraries that go through the whole environment. */
 static const char *const start_up_prefixes[] = {

@@ -4,10 +4,10 @@
 
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/direct.h"
-#include "gpufarm/map.h"
-#include "gpufarm/warm.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/warm.h"
 #include "wire.h"
 
 /* A variable or a fact, by hashes. */

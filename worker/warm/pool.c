@@ -9,10 +9,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/error.h"
-#include "gpufarm/set.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 #include "key.h"
 
 #define MAX_MESSAGE_BYTES 200000

@@ -10,13 +10,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "gpufarm/direct.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/set.h"
-#include "gpufarm/spawn.h"
-#include "gpufarm/system.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/spawn.h"
 #include "wire.h"
 
 static _Noreturn void refuse(const char *reason)

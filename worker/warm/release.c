@@ -7,9 +7,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/direct.h"
-#include "gpufarm/warm.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/warm.h"
 #include "wire.h"
 
 /* For the child to look at each preloaded file, on a file system that may be struggling. */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "commands.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 
 #define CHECK_WORDS (1 << 18)
 

@@ -7,7 +7,7 @@
 
 #include "../nvml_api.h"
 #include "commands.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/error.h"
 
 static void read_nvidia_uuid(const struct listing_calls *calls, int handle,
                              struct gf_device *device)

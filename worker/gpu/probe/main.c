@@ -4,9 +4,9 @@
 #include <sys/prctl.h>
 
 #include "commands.h"
-#include "gpufarm/alloc.h"
-#include "gpufarm/error.h"
-#include "gpufarm/exit.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
 
 static enum gf_vendor vendor_named(const char *name)
 {

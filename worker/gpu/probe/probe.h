@@ -17,7 +17,7 @@
 #ifndef GPUFARM_PROBE_H
 #define GPUFARM_PROBE_H
 
-#include "gpufarm/gpu.h"
+#include "gpufarm/node/gpu.h"
 
 #define GF_PROBE_TAG "gf-probe\t"
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "../library.h"
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 #include "kernel.h"
 
 static const char *const cuda_driver_files[] = {"libcuda.so.1", NULL};

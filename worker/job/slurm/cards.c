@@ -4,14 +4,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/map.h"
-#include "gpufarm/set.h"
-#include "gpufarm/text.h"
-#include "gpufarm/worker.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/worker.h"
 #include "step.h"
 
 /* A step holds a card by locking a byte. Such a lock survives exec, is not inherited by children

@@ -7,13 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/buffer.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/direct.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/system.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/direct.h"
 #include "step.h"
 
 #define LDD_TIMEOUT_US (60 * GF_SECOND)

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/text.h"
-#include "gpufarm/units.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/base/units.h"
 #include "step.h"
 
 #define MAX_COUNT 4096

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/job.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/worker/job.h"
 
 _Noreturn void gf_become(const char *program, char *const *argv, const struct gf_env *env)
 {

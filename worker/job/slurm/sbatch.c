@@ -1,7 +1,7 @@
 /* A task's sbatch. The job that it submits must not inherit the task's confinement. */
 #include <unistd.h>
 
-#include "gpufarm/env.h"
+#include "gpufarm/base/env.h"
 #include "real.h"
 
 int main(int argc, char **argv)

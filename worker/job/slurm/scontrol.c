@@ -5,10 +5,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/job.h"
-#include "gpufarm/text.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/worker/job.h"
 #include "real.h"
 
 /* 'id' is JOB or ARRAY_INDEX, and is cut at the underscore. */

@@ -8,10 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/env.h"
-#include "gpufarm/error.h"
-#include "gpufarm/job.h"
-#include "gpufarm/topology.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/node/topology.h"
+#include "gpufarm/worker/job.h"
 #include "real.h"
 #include "step.h"
 

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/error.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
 #include "step.h"
 
 #define MAX_WIDTH 10

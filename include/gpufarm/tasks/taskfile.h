@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/task.h"
+#include "gpufarm/tasks/task.h"
 
 struct gf_buffer;
 struct gf_error;

@@ -5,10 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/clock.h"
-#include "gpufarm/protocol.h"
-#include "gpufarm/scheduler.h"
-#include "gpufarm/task.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/schedule/scheduler.h"
+#include "gpufarm/tasks/task.h"
+#include "gpufarm/transport/protocol.h"
 
 struct gf_env;
 

@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 struct gf_buffer;
 

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/exit.h"
+#include "gpufarm/base/exit.h"
 
 struct gf_error;
 

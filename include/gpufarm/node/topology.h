@@ -6,8 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/gpu.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/node/gpu.h"
 
 struct gf_buffer;
 struct gf_env;

@@ -1,8 +1,8 @@
-#include "gpufarm/toposort.h"
+#include "gpufarm/tasks/toposort.h"
 
 #include <stdlib.h>
 
-#include "gpufarm/task.h"
+#include "gpufarm/tasks/task.h"
 
 size_t gf_toposort(const struct gf_task_list *list, size_t first_task, size_t first_edge,
                    uint32_t *order, gf_edge_visitor *visit, void *context)

@@ -2,9 +2,9 @@
 #ifndef GPUFARM_DIRECT_H
 #define GPUFARM_DIRECT_H
 
-#include "gpufarm/alloc.h"
-#include "gpufarm/buffer.h"
-#include "gpufarm/words.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/words.h"
 
 struct gf_env;
 struct gf_spawn;

@@ -32,7 +32,7 @@ void gf_agent_watch(struct gf_agent *agent, int fd, unsigned tag);
 unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us);
 
 /* Tasks are very short and more are at hand, so news of them can wait to go in a batch. */
-bool gf_agent_is_well_stocked(const struct gf_agent *agent);
+bool gf_agent_has_prefetched(const struct gf_agent *agent);
 
 /* The master has been silent for too long. The tasks here have been ended. */
 bool gf_agent_is_cut_off(const struct gf_agent *agent);

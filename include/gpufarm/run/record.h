@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/attempt.h"
+#include "gpufarm/run/attempt.h"
 
 #define GF_JOURNAL_FORMAT 1
 

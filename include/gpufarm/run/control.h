@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/buffer.h"
+#include "gpufarm/base/buffer.h"
 
 struct gf_control;
 struct gf_error;

@@ -2,8 +2,8 @@
 #ifndef GPUFARM_EXERCISE_H
 #define GPUFARM_EXERCISE_H
 
-#include "gpufarm/gpu.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/node/gpu.h"
 
 enum gf_fact {
     GF_FACT_FREE_BYTES, /* on the card, just after opening it */

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 /* Shares of a card are counted in millionths, rounded down so that three thirds fit. */
 #define GF_WHOLE_CARD 1000000

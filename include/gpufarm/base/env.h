@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 struct gf_buffer;
 

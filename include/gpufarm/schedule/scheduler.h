@@ -7,8 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/run/attempt.h"
 
 struct gf_error;
 struct gf_layout;

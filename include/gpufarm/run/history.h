@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/record.h"
+#include "gpufarm/run/record.h"
 
 struct gf_error;
 struct gf_history;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 enum gf_token_kind {
     GF_TOKEN_WORD,

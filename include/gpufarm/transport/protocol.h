@@ -6,15 +6,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/attempt.h"
-#include "gpufarm/clock.h"
-#include "gpufarm/logs.h"
-#include "gpufarm/set.h"
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/set.h"
+#include "gpufarm/run/attempt.h"
+#include "gpufarm/run/logs.h"
 
 enum gf_message_type {
     /* To the master. */
     GF_HELLO,     /* body: its view of the host; and GF_HELLO_* texts */
-    GF_PULSE,     /* int64_t: the time now */
+    GF_HEARTBEAT, /* int64_t: the time now */
     GF_READY,     /* gf_set: the slots that strangers are using */
     GF_RUNNING,   /* gf_started */
     GF_ENDED,     /* gf_ended, and GF_ENDED_* texts */
@@ -29,7 +29,7 @@ enum gf_message_type {
     GF_FIRST_TO_AGENT,
     GF_WELCOME = GF_FIRST_TO_AGENT, /* gf_welcome, and GF_WELCOME_* texts */
     GF_ENVIRONMENT, /* before the welcome: rank 0's, if the launcher has not passed it on */
-    GF_ECHO,        /* int64_t: the time in a pulse that has arrived */
+    GF_ECHO,        /* int64_t: the time in a heartbeat that has arrived */
     GF_START,       /* gf_order, and every GF_ORDER_* text */
     GF_LEASE,       /* the same without a place: it goes into the backlog */
     GF_RECALL,      /* uint64_t: a lease to return, unless it has started */
@@ -87,7 +87,7 @@ enum {
 };
 
 /* While tasks are shorter than this, the master hears only of their ends. */
-#define GF_BRISK_US (20 * GF_MILLISECOND)
+#define GF_SHORT_TASK_US (20 * GF_MILLISECOND)
 
 struct gf_started {
     uint64_t lease;

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/alloc.h"
+#include "gpufarm/base/alloc.h"
 
 /* XXH3. Journals store these values, so the function must never change. */
 uint64_t gf_hash(const void *bytes, size_t size, uint64_t seed);

@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "gpufarm/protocol.h"
+#include "gpufarm/transport/protocol.h"
 
 /* Not "gpufarm...", so that 'pkill -9 gpufarm' leaves workers to clear up. */
 #define GF_WORKER_NAME "gf-worker"
