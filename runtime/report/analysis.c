@@ -53,9 +53,9 @@ void gf_tally_free(struct gf_tally *tally)
     free(tally->counts.items);
 }
 
-static void count_attempt(struct gf_analysis *analysis, const struct gf_run_attempt *attempt)
+static void count_attempt(struct gf_analysis *analysis, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run *run = analysis->run;
+    const struct gf_snapshot *run = analysis->run;
     bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
 
     analysis->attempts++;
@@ -159,14 +159,14 @@ static void count_groups(struct gf_analysis *analysis, const struct gf_timings *
 
 static void count_timings(struct gf_analysis *analysis)
 {
-    const struct gf_run *run = analysis->run;
+    const struct gf_snapshot *run = analysis->run;
     size_t *version_uses = gf_alloc(run->strings.texts.count + 1, sizeof *version_uses);
     struct gf_timings timings = {0};
     GF_ARRAY(double) medians = {0}, spreads = {0};
 
     for (size_t i = 0; i < run->order.count; i++) {
         uint32_t id = run->order.items[i];
-        const struct gf_run_task *task = &run->tasks.items[id];
+        const struct gf_snapshot_task *task = &run->tasks.items[id];
         const struct gf_timing_group *group = gf_timings_gather(&timings, run, task);
 
         if (!group)
@@ -188,7 +188,7 @@ static void count_timings(struct gf_analysis *analysis)
     free(spreads.items);
 }
 
-void gf_analyse(struct gf_analysis *analysis, const struct gf_run *run)
+void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run)
 {
     *analysis = (struct gf_analysis){.run = run, .gpu_memory_bytes = GF_UNKNOWN};
     gf_occupancy_measure(&analysis->occupancy, run);
@@ -217,7 +217,7 @@ void gf_analysis_free(struct gf_analysis *analysis)
     free_remarks(&analysis->advice);
 }
 
-const char *gf_session_status(const struct gf_run_session *session)
+const char *gf_session_status(const struct gf_snapshot_session *session)
 {
     if (!session->finished)
         return session->is_live ? "running" : "killed";

@@ -3,7 +3,7 @@
 #define GPUFARM_REPORT_ANALYSIS_H
 
 #include "occupancy.h"
-#include "run.h"
+#include "snapshot.h"
 
 #define GF_SLOWEST_KEPT 3
 #define GF_FLAG_BITS 16
@@ -38,7 +38,7 @@ struct gf_remarks {
 };
 
 struct gf_analysis {
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_occupancy occupancy;
 
     /* Of every attempt. */
@@ -67,14 +67,14 @@ struct gf_analysis {
 };
 
 /* Borrows 'run' until that is loaded again. */
-void gf_analyse(struct gf_analysis *analysis, const struct gf_run *run);
+void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run);
 void gf_analysis_free(struct gf_analysis *analysis);
 
 /* The last step of gf_analyse. */
 void gf_add_remarks(struct gf_analysis *analysis);
 
 /* "running", "finished", "stopped" or "killed". */
-const char *gf_session_status(const struct gf_run_session *session);
+const char *gf_session_status(const struct gf_snapshot_session *session);
 
 /* NAN without cards. */
 double gf_gpu_hours(const struct gf_analysis *analysis, double card_us);

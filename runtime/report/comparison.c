@@ -9,9 +9,9 @@
 enum identity { BY_NAME, BY_COMMAND_AND_DIR, BY_COMMAND, IDENTITIES };
 
 /* 0 for a task that has no such identity. */
-static uint64_t identify(const struct gf_run *run, uint32_t id, enum identity identity)
+static uint64_t identify(const struct gf_snapshot *run, uint32_t id, enum identity identity)
 {
-    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_snapshot_task *task = &run->tasks.items[id];
     const char *dir = gf_strings_get(&run->strings, task->dir);
 
     if (identity == BY_NAME)
@@ -23,7 +23,7 @@ static uint64_t identify(const struct gf_run *run, uint32_t id, enum identity id
 /* Tasks of equal identity pair up in file order. Returns how many pairs it made. */
 static size_t match_by(struct gf_comparison *comparison, enum identity identity, bool *taken)
 {
-    const struct gf_run *run = comparison->runs[0], *other = comparison->runs[1];
+    const struct gf_snapshot *run = comparison->runs[0], *other = comparison->runs[1];
     uint32_t *next_alike = gf_alloc(other->tasks.count, sizeof *next_alike);
     struct gf_map first_alike = {0};
     size_t pairs = 0;
@@ -106,7 +106,7 @@ static bool visit_task(const struct gf_timings *ours, const struct gf_timings *t
 void gf_each_match(const struct gf_comparison *comparison,
                    bool (*visit)(void *context, const struct gf_match *match), void *context)
 {
-    const struct gf_run *run = comparison->runs[0], *other = comparison->runs[1];
+    const struct gf_snapshot *run = comparison->runs[0], *other = comparison->runs[1];
     struct gf_timings ours = {0}, theirs = {0};
 
     for (size_t i = 0; i < run->order.count; i++) {
@@ -168,8 +168,8 @@ static bool count_verdict(void *context, const struct gf_match *match)
     return true;
 }
 
-void gf_compare(struct gf_comparison *comparison, const struct gf_run *run,
-                const struct gf_run *other)
+void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
+                const struct gf_snapshot *other)
 {
     bool *taken = gf_alloc(other->tasks.count, sizeof *taken);
     struct totals totals = {0};

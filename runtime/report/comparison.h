@@ -2,7 +2,7 @@
 #ifndef GPUFARM_REPORT_COMPARISON_H
 #define GPUFARM_REPORT_COMPARISON_H
 
-#include "run.h"
+#include "snapshot.h"
 
 enum gf_verdict {
     GF_VERDICT_FASTER,
@@ -28,7 +28,7 @@ struct gf_difference {
 };
 
 struct gf_comparison {
-    const struct gf_run *runs[2];
+    const struct gf_snapshot *runs[2];
     uint32_t *partners; /* for each id of the run, the other's or 0 */
     size_t only_in[2];
     size_t untimed; /* matched, but without a timing on one side */
@@ -41,8 +41,8 @@ struct gf_comparison {
     GF_ARRAY(struct gf_difference) differences;
 };
 
-void gf_compare(struct gf_comparison *comparison, const struct gf_run *run,
-                const struct gf_run *other);
+void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
+                const struct gf_snapshot *other);
 void gf_comparison_free(struct gf_comparison *comparison);
 
 /* Visits the matches in the run's file order, until 'visit' returns false. A task that ran on

@@ -57,7 +57,7 @@ static void describe_slot(struct facts *facts, const struct gf_slot_record *slot
     add_fact(facts, "GPU runtime", slot->runtime_version);
 }
 
-static void describe_session(struct facts *facts, const struct gf_run_session *session)
+static void describe_session(struct facts *facts, const struct gf_snapshot_session *session)
 {
     const struct gf_context_record *context = &session->context;
     struct gf_pair pair;
@@ -83,7 +83,7 @@ static void describe_session(struct facts *facts, const struct gf_run_session *s
 }
 
 /* Returns the run's wall time. */
-static int64_t describe_run(struct facts *facts, const struct gf_run *run)
+static int64_t describe_run(struct facts *facts, const struct gf_snapshot *run)
 {
     struct gf_analysis analysis;
 

@@ -8,17 +8,17 @@
 #include "gpufarm/run/history.h"
 #include "gpufarm/run/lock.h"
 #include "gpufarm/run/rundir.h"
-#include "run.h"
+#include "snapshot.h"
 
 /* Thousands of years: later than any real time, and far from overflowing a sum. */
 #define LATEST_US (INT64_C(1) << 57)
 
-static const char *shared(struct gf_run *run, const char *text)
+static const char *shared(struct gf_snapshot *run, const char *text)
 {
     return gf_strings_get(&run->strings, gf_strings_add(&run->strings, text));
 }
 
-static const char *copied(struct gf_run *run, const char *text)
+static const char *copied(struct gf_snapshot *run, const char *text)
 {
     return text ? gf_arena_copy(&run->arena, text, strlen(text)) : NULL;
 }
@@ -28,15 +28,15 @@ static const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-static struct gf_run_session *open_session(struct gf_run *run)
+static struct gf_snapshot_session *open_session(struct gf_snapshot *run)
 {
     return &run->sessions.items[run->sessions.count - 1];
 }
 
 /* Widens the session to include a moment, and returns that moment made plausible. */
-static int64_t witness(struct gf_run *run, int64_t unix_us)
+static int64_t note_time(struct gf_snapshot *run, int64_t unix_us)
 {
-    struct gf_run_session *session = open_session(run);
+    struct gf_snapshot_session *session = open_session(run);
 
     if (unix_us <= 0 || unix_us > LATEST_US)
         return session->end_unix_us;
@@ -46,7 +46,7 @@ static int64_t witness(struct gf_run *run, int64_t unix_us)
     return unix_us;
 }
 
-static void take_session(struct gf_run *run, const struct gf_session_record *record)
+static void take_session(struct gf_snapshot *run, const struct gf_session_record *record)
 {
     struct gf_session_record *kept = &open_session(run)->record;
 
@@ -60,10 +60,10 @@ static void take_session(struct gf_run *run, const struct gf_session_record *rec
     kept->repeats = record->repeats;
     kept->per_gpu = shared(run, record->per_gpu);
     kept->preload = shared(run, record->preload);
-    witness(run, record->start_unix_us);
+    note_time(run, record->start_unix_us);
 }
 
-static void take_context(struct gf_run *run, const struct gf_context_record *record)
+static void take_context(struct gf_snapshot *run, const struct gf_context_record *record)
 {
     open_session(run)->context =
         (struct gf_context_record){.git_commit = shared(run, record->git_commit),
@@ -73,7 +73,7 @@ static void take_context(struct gf_run *run, const struct gf_context_record *rec
 }
 
 /* The open session's slot, created if this is the first word of it. */
-static struct gf_run_slot *slot_at(struct gf_run *run, const char *host, int number)
+static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *host, int number)
 {
     uint32_t session = run->sessions.count - 1;
     uint64_t key = gf_hash_text(or_empty(host), (uint64_t)session << 32 | (uint32_t)number);
@@ -83,14 +83,14 @@ static struct gf_run_slot *slot_at(struct gf_run *run, const char *host, int num
         struct gf_slot_record record = {
             .host = shared(run, or_empty(host)), .slot = number, .memory_bytes = GF_UNKNOWN};
 
-        GF_PUSH(run->slots, (struct gf_run_slot){.record = record, .session = session});
+        GF_PUSH(run->slots, (struct gf_snapshot_slot){.record = record, .session = session});
         position = run->slots.count;
         gf_map_put(&run->slot_numbers, key, position);
     }
     return &run->slots.items[position - 1];
 }
 
-static void take_slot(struct gf_run *run, const struct gf_slot_record *record)
+static void take_slot(struct gf_snapshot *run, const struct gf_slot_record *record)
 {
     struct gf_slot_record *kept = &slot_at(run, record->host, record->slot)->record;
 
@@ -106,18 +106,18 @@ static void take_slot(struct gf_run *run, const struct gf_slot_record *record)
     kept->memory_bytes = record->memory_bytes;
 }
 
-static void add_place(struct gf_run *run, const struct gf_attempt *attempt)
+static void add_place(struct gf_snapshot *run, const struct gf_attempt *attempt)
 {
-    struct gf_run_place place = {.session = run->sessions.count - 1,
-                                 .host = shared(run, or_empty(attempt->host)),
-                                 .cpus = shared(run, attempt->cpus),
-                                 .slot = attempt->slot};
+    struct gf_snapshot_place place = {.session = run->sessions.count - 1,
+                                      .host = shared(run, or_empty(attempt->host)),
+                                      .cpus = shared(run, attempt->cpus),
+                                      .slot = attempt->slot};
     struct gf_set held;
 
     if (gf_set_parse(or_empty(attempt->slots), &held)) {
         place.held = gf_arena_alloc(&run->arena, gf_set_count(&held) * sizeof *place.held);
         GF_EACH (number, &held) {
-            const struct gf_run_slot *slot = slot_at(run, place.host, number);
+            const struct gf_snapshot_slot *slot = slot_at(run, place.host, number);
 
             place.held[place.held_count++] = slot - run->slots.items;
         }
@@ -125,7 +125,7 @@ static void add_place(struct gf_run *run, const struct gf_attempt *attempt)
     GF_PUSH(run->places, place);
 }
 
-static uint32_t place_for(struct gf_run *run, const struct gf_attempt *attempt)
+static uint32_t place_for(struct gf_snapshot *run, const struct gf_attempt *attempt)
 {
     uint64_t key = (uint64_t)run->sessions.count << 32 | (uint32_t)attempt->slot;
 
@@ -144,20 +144,20 @@ static uint32_t place_for(struct gf_run *run, const struct gf_attempt *attempt)
 }
 
 /* The history has vetted the id. After damage, it may have passed to another task. */
-static struct gf_run_task *task_at(struct gf_run *run, uint32_t id)
+static struct gf_snapshot_task *task_at(struct gf_snapshot *run, uint32_t id)
 {
     uint32_t key = gf_history_task(run->history, id)->key;
 
     while (run->tasks.count <= id)
-        GF_PUSH(run->tasks, (struct gf_run_task){0});
+        GF_PUSH(run->tasks, (struct gf_snapshot_task){0});
     if (run->tasks.items[id].key != key)
-        run->tasks.items[id] = (struct gf_run_task){.key = key};
+        run->tasks.items[id] = (struct gf_snapshot_task){.key = key};
     return &run->tasks.items[id];
 }
 
-static void take_task(struct gf_run *run, const struct gf_task_record *record)
+static void take_task(struct gf_snapshot *run, const struct gf_task_record *record)
 {
-    struct gf_run_task *task = task_at(run, record->id);
+    struct gf_snapshot_task *task = task_at(run, record->id);
 
     /* A line inserted at the top lists every later task again. */
     if (!task->command || strcmp(task->command, record->command) != 0)
@@ -171,15 +171,15 @@ static void take_task(struct gf_run *run, const struct gf_task_record *record)
 }
 
 /* The entry that its start made, or a new one. A task's attempts never overlap. */
-static struct gf_run_attempt *attempt_for(struct gf_run *run, struct gf_run_task *task,
-                                          const struct gf_attempt *record)
+static struct gf_snapshot_attempt *
+attempt_for(struct gf_snapshot *run, struct gf_snapshot_task *task, const struct gf_attempt *record)
 {
-    const struct gf_run_attempt *last = gf_run_attempt(run, task->last_attempt);
+    const struct gf_snapshot_attempt *last = gf_snapshot_attempt(run, task->last_attempt);
 
     if (!last || last->number != record->number || gf_session_of(run, last) != open_session(run)) {
-        GF_PUSH(run->attempts, (struct gf_run_attempt){.task_id = record->task_id,
-                                                       .number = record->number,
-                                                       .previous = task->last_attempt});
+        GF_PUSH(run->attempts, (struct gf_snapshot_attempt){.task_id = record->task_id,
+                                                            .number = record->number,
+                                                            .previous = task->last_attempt});
         if (task->last_attempt)
             run->attempts.items[task->last_attempt - 1].next = run->attempts.count;
         else
@@ -189,10 +189,10 @@ static struct gf_run_attempt *attempt_for(struct gf_run *run, struct gf_run_task
     return &run->attempts.items[task->last_attempt - 1];
 }
 
-static void take_attempt(struct gf_run *run, const struct gf_attempt *record)
+static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *record)
 {
-    struct gf_run_task *task = task_at(run, record->task_id);
-    struct gf_run_attempt *attempt = attempt_for(run, task, record);
+    struct gf_snapshot_task *task = task_at(run, record->task_id);
+    struct gf_snapshot_attempt *attempt = attempt_for(run, task, record);
     bool ended = record->outcome != GF_OUTCOME_RUNNING;
     struct gf_usage usage = ended ? record->usage : GF_USAGE_UNKNOWN;
 
@@ -204,7 +204,7 @@ static void take_attempt(struct gf_run *run, const struct gf_attempt *record)
     attempt->repeat = record->repeat;
     attempt->place = place_for(run, record);
     attempt->log = run->is_lean ? NULL : copied(run, record->log);
-    attempt->start_unix_us = witness(run, record->start_unix_us);
+    attempt->start_unix_us = note_time(run, record->start_unix_us);
     attempt->wall_us = ended && record->wall_us < LATEST_US ? record->wall_us : GF_UNKNOWN;
     attempt->exit_code = ended ? record->exit_code : GF_UNKNOWN;
     attempt->signal = ended ? record->signal : GF_UNKNOWN;
@@ -217,52 +217,52 @@ static void take_attempt(struct gf_run *run, const struct gf_attempt *record)
     attempt->scripts = gf_strings_add(&run->strings, record->scripts);
     attempt->cause = gf_strings_add(&run->strings, record->cause);
     attempt->cold_reason = gf_strings_add(&run->strings, record->cold_reason);
-    witness(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
+    note_time(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
 }
 
-static void take_mark(struct gf_run *run, const struct gf_mark_record *record)
+static void take_mark(struct gf_snapshot *run, const struct gf_mark_record *record)
 {
-    struct gf_run_task *task = task_at(run, record->id);
+    struct gf_snapshot_task *task = task_at(run, record->id);
 
     if (record->mark == GF_MARK_REDO)
         task->superseded = task->last_attempt;
 }
 
-static void take_sample(struct gf_run *run, const struct gf_sample_record *record)
+static void take_sample(struct gf_snapshot *run, const struct gf_sample_record *record)
 {
-    struct gf_run_slot *slot = slot_at(run, record->host, record->slot);
-    struct gf_run_sample sample = {witness(run, record->unix_us), record->busy_percent,
-                                   record->memory_bytes, record->power_mw};
+    struct gf_snapshot_slot *slot = slot_at(run, record->host, record->slot);
+    struct gf_snapshot_sample sample = {note_time(run, record->unix_us), record->busy_percent,
+                                        record->memory_bytes, record->power_mw};
 
     GF_PUSH(slot->samples, sample);
 }
 
-static void take_retirement(struct gf_run *run, const struct gf_retirement_record *record)
+static void take_retirement(struct gf_snapshot *run, const struct gf_retirement_record *record)
 {
-    struct gf_run_slot *slot = slot_at(run, record->host, record->slot);
+    struct gf_snapshot_slot *slot = slot_at(run, record->host, record->slot);
 
     if (!slot->retired_reason) {
-        slot->retired_unix_us = witness(run, record->unix_us);
+        slot->retired_unix_us = note_time(run, record->unix_us);
         slot->retired_reason = shared(run, or_empty(record->reason));
     }
 }
 
-static void take_finish(struct gf_run *run, const struct gf_finish_record *record)
+static void take_finish(struct gf_snapshot *run, const struct gf_finish_record *record)
 {
-    struct gf_run_session *session = open_session(run);
+    struct gf_snapshot_session *session = open_session(run);
 
     session->finished = true;
-    session->finish = (struct gf_finish_record){witness(run, record->unix_us), record->exit_status,
-                                                shared(run, record->reason)};
+    session->finish = (struct gf_finish_record){note_time(run, record->unix_us),
+                                                record->exit_status, shared(run, record->reason)};
 }
 
 static void take_record(void *context, uint32_t session, const struct gf_record *record)
 {
-    struct gf_run *run = context;
+    struct gf_snapshot *run = context;
 
     if (!run->sessions.count || open_session(run)->record.number != session)
         GF_PUSH(run->sessions,
-                (struct gf_run_session){
+                (struct gf_snapshot_session){
                     .record = {.number = session, .pass = gf_history_pass(run->history)},
                     .context.git_dirty = GF_UNKNOWN});
 
@@ -301,15 +301,15 @@ static void take_record(void *context, uint32_t session, const struct gf_record 
 
 static int by_position(const void *left, const void *right, void *tasks)
 {
-    const struct gf_run_task *a = (struct gf_run_task *)tasks + *(const uint32_t *)left;
-    const struct gf_run_task *b = (struct gf_run_task *)tasks + *(const uint32_t *)right;
+    const struct gf_snapshot_task *a = (struct gf_snapshot_task *)tasks + *(const uint32_t *)left;
+    const struct gf_snapshot_task *b = (struct gf_snapshot_task *)tasks + *(const uint32_t *)right;
 
     if (a->source != b->source)
         return a->source < b->source ? -1 : 1;
     return (a->line > b->line) - (a->line < b->line);
 }
 
-static void list_tasks(struct gf_run *run)
+static void list_tasks(struct gf_snapshot *run)
 {
     bool sorted = true;
 
@@ -317,7 +317,7 @@ static void list_tasks(struct gf_run *run)
     memset(run->in_state, 0, sizeof run->in_state);
     for (uint32_t id = 1; id < run->tasks.count; id++) {
         const struct gf_history_task *known = gf_history_task(run->history, id);
-        struct gf_run_task *task = &run->tasks.items[id];
+        struct gf_snapshot_task *task = &run->tasks.items[id];
 
         if (!known->listing || !task->command)
             continue;
@@ -336,9 +336,9 @@ static void list_tasks(struct gf_run *run)
 }
 
 /* Decides what the journal alone cannot: whether that which has no end is still going on. */
-static void settle(struct gf_run *run, bool is_locked)
+static void settle(struct gf_snapshot *run, bool is_locked)
 {
-    struct gf_run_session *latest = open_session(run);
+    struct gf_snapshot_session *latest = open_session(run);
 
     run->pass = gf_history_pass(run->history);
     run->is_live = is_locked && !latest->finished &&
@@ -347,9 +347,9 @@ static void settle(struct gf_run *run, bool is_locked)
         run->sessions.items[i].is_live = false;
     latest->is_live = run->is_live;
     if (run->is_live)
-        witness(run, gf_unix_us());
+        note_time(run, gf_unix_us());
     for (size_t i = 0; i < run->attempts.count; i++) {
-        struct gf_run_attempt *attempt = &run->attempts.items[i];
+        struct gf_snapshot_attempt *attempt = &run->attempts.items[i];
 
         if (!attempt->ended)
             attempt->outcome = gf_session_of(run, attempt)->is_live && !attempt->next
@@ -359,7 +359,7 @@ static void settle(struct gf_run *run, bool is_locked)
     list_tasks(run);
 }
 
-int gf_run_load(struct gf_run *run, struct gf_error *err)
+int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err)
 {
     /* Asked on both sides, since a farm may end or start while its journal is read. */
     bool was_locked = gf_lock_is_live(run->dir);
@@ -369,17 +369,17 @@ int gf_run_load(struct gf_run *run, struct gf_error *err)
     run->damage = shared(run, gf_history_damage(run->history));
     if (!run->sessions.count) /* killed before its first record, or about to write it */
         GF_PUSH(run->sessions,
-                (struct gf_run_session){.record.number = gf_history_last_session(run->history),
-                                        .context.git_dirty = GF_UNKNOWN});
+                (struct gf_snapshot_session){.record.number = gf_history_last_session(run->history),
+                                             .context.git_dirty = GF_UNKNOWN});
     settle(run, was_locked || gf_lock_is_live(run->dir));
     return 0;
 }
 
-int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_error *err)
+int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, struct gf_error *err)
 {
     char *found = gf_run_dir_find(name, err);
 
-    *run = (struct gf_run){.name = name, .is_lean = is_lean};
+    *run = (struct gf_snapshot){.name = name, .is_lean = is_lean};
     if (!found)
         return -1;
     run->dir = realpath(found, NULL);
@@ -387,5 +387,5 @@ int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_er
         gf_fail_errno(err, "cannot open %s", found);
     free(found);
     run->history = gf_history_create();
-    return run->dir ? gf_run_load(run, err) : -1;
+    return run->dir ? gf_snapshot_load(run, err) : -1;
 }

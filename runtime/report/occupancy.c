@@ -36,13 +36,13 @@ struct schedule {
 };
 
 struct survey {
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_occupancy *occupancy;
     struct phases *phases;      /* for each session */
     struct schedule *schedules; /* for each slot */
 };
 
-int64_t gf_pass_time_us(const struct gf_occupancy *occupancy, const struct gf_run *run,
+int64_t gf_pass_time_us(const struct gf_occupancy *occupancy, const struct gf_snapshot *run,
                         uint32_t session, int64_t unix_us)
 {
     return occupancy->session_offset_us[session] +
@@ -54,7 +54,7 @@ static void lay_out_sessions(struct survey *survey)
     struct gf_occupancy *occupancy = survey->occupancy;
 
     for (size_t i = 0; i < survey->run->sessions.count; i++) {
-        const struct gf_run_session *session = &survey->run->sessions.items[i];
+        const struct gf_snapshot_session *session = &survey->run->sessions.items[i];
         int64_t from_us = occupancy->wall_us;
 
         if (!gf_in_pass(survey->run, session))
@@ -70,8 +70,8 @@ static void lay_out_sessions(struct survey *survey)
 
 static int by_host_and_slot(const void *left, const void *right)
 {
-    const struct gf_slot_record *a = &(*(const struct gf_run_slot *const *)left)->record;
-    const struct gf_slot_record *b = &(*(const struct gf_run_slot *const *)right)->record;
+    const struct gf_slot_record *a = &(*(const struct gf_snapshot_slot *const *)left)->record;
+    const struct gf_slot_record *b = &(*(const struct gf_snapshot_slot *const *)right)->record;
 
     if (a->host != b->host)
         return strverscmp(a->host, b->host);
@@ -80,9 +80,9 @@ static int by_host_and_slot(const void *left, const void *right)
     return gf_order_texts(a->uuid, b->uuid);
 }
 
-static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_run *run)
+static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_snapshot *run)
 {
-    const struct gf_run_slot **sorted = gf_alloc(run->slots.count, sizeof *sorted);
+    const struct gf_snapshot_slot **sorted = gf_alloc(run->slots.count, sizeof *sorted);
     size_t count = 0;
 
     for (size_t i = 0; i < run->slots.count; i++)
@@ -90,7 +90,7 @@ static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_run *r
             sorted[count++] = &run->slots.items[i];
     qsort(sorted, count, sizeof *sorted, by_host_and_slot);
     for (size_t i = 0; i < count; i++) {
-        const struct gf_run_slot *slot = sorted[i];
+        const struct gf_snapshot_slot *slot = sorted[i];
 
         if (!i || by_host_and_slot(&sorted[i - 1], &slot) != 0)
             GF_PUSH(occupancy->lanes, (struct gf_lane){.slot = slot});
@@ -108,14 +108,14 @@ static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_run *r
 }
 
 /* A task's attempts follow each other, so within a session their times add up to a bound. */
-static void survey_task(struct survey *survey, const struct gf_run_task *task)
+static void survey_task(struct survey *survey, const struct gf_snapshot_task *task)
 {
-    const struct gf_run *run = survey->run;
-    const struct gf_run_attempt *before = NULL;
+    const struct gf_snapshot *run = survey->run;
+    const struct gf_snapshot_attempt *before = NULL;
     int64_t serial_us = 0;
 
     GF_EACH_ATTEMPT (attempt, run, task) {
-        const struct gf_run_place *place = gf_place_of(run, attempt);
+        const struct gf_snapshot_place *place = gf_place_of(run, attempt);
 
         if (!gf_in_pass(run, gf_session_of(run, attempt)))
             continue;
@@ -175,7 +175,7 @@ static void add_idle(struct gf_load *load, struct span idle, const int64_t *limi
 
 static void find_idle_limits(const struct survey *survey, size_t index, int64_t *limits_us)
 {
-    const struct gf_run_slot *slot = &survey->run->slots.items[index];
+    const struct gf_snapshot_slot *slot = &survey->run->slots.items[index];
     const struct schedule *schedule = &survey->schedules[index];
     const struct phases *phases = &survey->phases[slot->session];
     bool is_prompt = schedule->bookings.count && schedule->bookings.items[0].prompt;
@@ -231,13 +231,13 @@ static void add_schedule(struct survey *survey, size_t index, struct gf_load *lo
     phases->slots++;
 }
 
-static void add_samples(const struct gf_run *run, const struct gf_run_slot *slot,
+static void add_samples(const struct gf_snapshot *run, const struct gf_snapshot_slot *slot,
                         struct gf_load *load)
 {
     int64_t since_us = run->sessions.items[slot->session].record.start_unix_us;
 
     for (size_t i = 0; i < slot->samples.count; i++) {
-        const struct gf_run_sample *sample = &slot->samples.items[i];
+        const struct gf_snapshot_sample *sample = &slot->samples.items[i];
         double period_us = (double)GF_MAX(sample->unix_us - since_us, 0);
 
         gf_mean_add_known(&load->gpu_busy_percent, (double)sample->busy_percent, period_us);
@@ -266,7 +266,7 @@ static void add_up(struct survey *survey)
     }
 }
 
-void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_run *run)
+void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_snapshot *run)
 {
     struct survey survey = {run, occupancy, gf_alloc(run->sessions.count, sizeof(struct phases)),
                             gf_alloc(run->slots.count, sizeof(struct schedule))};
@@ -279,7 +279,7 @@ void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_run *r
     for (size_t id = 1; id < run->tasks.count; id++)
         survey_task(&survey, &run->tasks.items[id]);
     for (size_t i = 0; i < run->slots.count; i++) {
-        const struct gf_run_slot *slot = &run->slots.items[i];
+        const struct gf_snapshot_slot *slot = &run->slots.items[i];
 
         if (gf_in_pass(run, &run->sessions.items[slot->session])) {
             struct gf_load *load = &occupancy->lanes.items[occupancy->lane_of_slot[i]].load;

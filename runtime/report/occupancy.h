@@ -6,7 +6,7 @@
 #include <math.h>
 
 #include "gpufarm/base/mean.h"
-#include "run.h"
+#include "snapshot.h"
 
 #define GF_TIMELINE_BINS 32
 
@@ -39,8 +39,8 @@ double gf_load_joules(const struct gf_load *load);
 
 /* One slot through every session that had the same card in it. */
 struct gf_lane {
-    const struct gf_run_slot *slot; /* in the latest of them */
-    const char *retired_reason;     /* in any of them */
+    const struct gf_snapshot_slot *slot; /* in the latest of them */
+    const char *retired_reason;          /* in any of them */
     struct gf_load load;
 };
 
@@ -59,11 +59,11 @@ struct gf_occupancy {
 };
 
 /* Borrows from 'run' until that is loaded again. */
-void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_run *run);
+void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_snapshot *run);
 void gf_occupancy_free(struct gf_occupancy *occupancy);
 
 /* A moment of a session of the pass, on the pass's clock. */
-int64_t gf_pass_time_us(const struct gf_occupancy *occupancy, const struct gf_run *run,
+int64_t gf_pass_time_us(const struct gf_occupancy *occupancy, const struct gf_snapshot *run,
                         uint32_t session, int64_t unix_us);
 
 /* "card", or "slot" where there are none. */

@@ -154,7 +154,7 @@ void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator)
     }
 }
 
-const char *gf_show_place(struct gf_buffer *out, const struct gf_run_place *place)
+const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place *place)
 {
     gf_buffer_clear(out);
     gf_buffer_add_text(out, place->host);
@@ -167,7 +167,7 @@ const char *gf_show_place(struct gf_buffer *out, const struct gf_run_place *plac
     return out->data;
 }
 
-const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task)
+const char *gf_show_task(struct gf_buffer *out, const struct gf_snapshot_task *task)
 {
     gf_buffer_clear(out);
     if (task->name) {
@@ -178,7 +178,7 @@ const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task)
     return out->data;
 }
 
-void gf_add_states(struct gf_buffer *out, const struct gf_run *run)
+void gf_add_states(struct gf_buffer *out, const struct gf_snapshot *run)
 {
     static const enum gf_task_state order[] = {GF_TASK_DONE,   GF_TASK_FAILED,    GF_TASK_BLOCKED,
                                                GF_TASK_STALE,  GF_TASK_CANCELLED, GF_TASK_RUNNING,

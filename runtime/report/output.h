@@ -6,7 +6,7 @@
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/units.h"
-#include "run.h"
+#include "snapshot.h"
 
 struct gf_output {
     struct gf_buffer text; /* not yet written */
@@ -41,13 +41,13 @@ void gf_add_paragraph(struct gf_output *out, const char *label, const char *text
 void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator);
 
 /* Replaces 'out' with "host:slot", or the host alone for an attempt without a slot. */
-const char *gf_show_place(struct gf_buffer *out, const struct gf_run_place *place);
+const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place *place);
 
 /* Replaces 'out' with "name: command", or the command alone. */
-const char *gf_show_task(struct gf_buffer *out, const struct gf_run_task *task);
+const char *gf_show_task(struct gf_buffer *out, const struct gf_snapshot_task *task);
 
 /* Appends "12 tasks: 10 done, 2 failed". */
-void gf_add_states(struct gf_buffer *out, const struct gf_run *run);
+void gf_add_states(struct gf_buffer *out, const struct gf_snapshot *run);
 
 struct gf_label gf_show_count(size_t count);
 

@@ -99,7 +99,7 @@ static void add_notes(struct gf_analysis *analysis)
 
 static void advise_on_states(struct gf_analysis *analysis)
 {
-    const struct gf_run *run = analysis->run;
+    const struct gf_snapshot *run = analysis->run;
     size_t pending = run->in_state[GF_TASK_PENDING], stale = run->in_state[GF_TASK_STALE];
 
     if (pending && !run->is_live)

@@ -12,8 +12,8 @@
 
 #define PAGE_START "<!DOCTYPE html>"
 
-static int show(const struct gf_report_request *request, struct gf_run *run,
-                const struct gf_run *other, struct gf_output *out, struct gf_error *err)
+static int show(const struct gf_report_request *request, struct gf_snapshot *run,
+                const struct gf_snapshot *other, struct gf_output *out, struct gf_error *err)
 {
     switch (request->view) {
     case GF_VIEW_SUMMARY:
@@ -45,14 +45,15 @@ static int show(const struct gf_report_request *request, struct gf_run *run,
     return 0;
 }
 
-static int open_run(struct gf_run *run, const char *name, enum gf_view view, struct gf_error *err)
+static int open_run(struct gf_snapshot *run, const char *name, enum gf_view view,
+                    struct gf_error *err)
 {
     bool is_lean = view == GF_VIEW_COMPARISON || view == GF_VIEW_COMPARISON_JSON; /* it holds two */
 
-    if (gf_run_open(run, name, is_lean, err) < 0)
+    if (gf_snapshot_open(run, name, is_lean, err) < 0)
         return -1;
     if (view != GF_VIEW_WATCH)
-        gf_run_freeze(run);
+        gf_snapshot_freeze(run);
     if (run->damage && view != GF_VIEW_SUMMARY && view != GF_VIEW_WATCH)
         gf_say("%s", run->damage); /* those two have it among their notes */
     return 0;
@@ -90,7 +91,7 @@ static int open_page(const char *path, struct gf_error *err)
 
 enum gf_exit gf_report(const struct gf_report_request *request, struct gf_error *err)
 {
-    struct gf_run run = {0}, other = {0};
+    struct gf_snapshot run = {0}, other = {0};
     struct gf_output out = {.fd = STDOUT_FILENO};
     enum gf_exit status = GF_EXIT_USAGE;
 
@@ -114,7 +115,7 @@ enum gf_exit gf_report(const struct gf_report_request *request, struct gf_error 
     }
 cleanup:
     gf_buffer_free(&out.text);
-    gf_run_close(&run);
-    gf_run_close(&other);
+    gf_snapshot_close(&run);
+    gf_snapshot_close(&other);
     return status;
 }

@@ -5,8 +5,8 @@
 
 #include "gpufarm/base/clock.h"
 
-static int by_group(const struct gf_run *run, const struct gf_run_attempt *a,
-                    const struct gf_run_attempt *b)
+static int by_group(const struct gf_snapshot *run, const struct gf_snapshot_attempt *a,
+                    const struct gf_snapshot_attempt *b)
 {
     if (a->scripts != b->scripts)
         return a->scripts < b->scripts ? -1 : 1;
@@ -15,17 +15,17 @@ static int by_group(const struct gf_run *run, const struct gf_run_attempt *a,
 
 static int by_group_and_time(const void *left, const void *right, void *run)
 {
-    const struct gf_run_attempt *a = *(const struct gf_run_attempt *const *)left;
-    const struct gf_run_attempt *b = *(const struct gf_run_attempt *const *)right;
+    const struct gf_snapshot_attempt *a = *(const struct gf_snapshot_attempt *const *)left;
+    const struct gf_snapshot_attempt *b = *(const struct gf_snapshot_attempt *const *)right;
     int order = by_group(run, a, b);
 
     return order ? order : (a->wall_us > b->wall_us) - (a->wall_us < b->wall_us);
 }
 
 /* Adds the group that starts at 'first', and returns where the next one does. */
-static size_t add_group(struct gf_timings *timings, const struct gf_run *run, size_t first)
+static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *run, size_t first)
 {
-    const struct gf_run_attempt **attempts = timings->attempts.items;
+    const struct gf_snapshot_attempt **attempts = timings->attempts.items;
     struct gf_timing_group group = {.model = gf_model_of(run, attempts[first]),
                                     .scripts = attempts[first]->scripts,
                                     .latest = attempts[first],
@@ -60,8 +60,8 @@ static void promote_main_group(struct gf_timings *timings, uint32_t latest_scrip
 }
 
 const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
-                                                const struct gf_run *run,
-                                                const struct gf_run_task *task)
+                                                const struct gf_snapshot *run,
+                                                const struct gf_snapshot_task *task)
 {
     timings->groups.count = timings->attempts.count = 0;
     GF_EACH_ATTEMPT (attempt, run, task)
@@ -85,8 +85,8 @@ const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
     return timings->groups.items;
 }
 
-bool gf_timings_is_outlier(const struct gf_timings *timings, const struct gf_run *run,
-                           const struct gf_run_attempt *attempt)
+bool gf_timings_is_outlier(const struct gf_timings *timings, const struct gf_snapshot *run,
+                           const struct gf_snapshot_attempt *attempt)
 {
     for (size_t i = 0; i < timings->groups.count; i++) {
         const struct gf_timing_group *group = &timings->groups.items[i];

@@ -135,7 +135,7 @@ static const char *const side_names[] = {"run", "other"};
 static bool add_match(void *context, const struct gf_match *match)
 {
     struct writer *writer = context;
-    const struct gf_run_task *task = &writer->comparison.runs[0]->tasks.items[match->id[0]];
+    const struct gf_snapshot_task *task = &writer->comparison.runs[0]->tasks.items[match->id[0]];
     struct gf_buffer *out = &writer->out->text;
 
     gf_json_open_object(out, NULL);
@@ -199,8 +199,8 @@ static void show_json(struct writer *writer)
     gf_buffer_add_char(out, '\n');
 }
 
-void gf_view_comparison(struct gf_output *out, const struct gf_run *run, const struct gf_run *other,
-                        bool as_json)
+void gf_view_comparison(struct gf_output *out, const struct gf_snapshot *run,
+                        const struct gf_snapshot *other, bool as_json)
 {
     struct writer writer = {.out = out};
 

@@ -18,7 +18,7 @@ static const char attempt_columns[] =
     "gpu_energy_joules,flags,cold_reason,scripts,log,";
 
 struct sheet {
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_buffer *out;
     struct gf_strings tag_keys;
     const char **tag_values; /* of the current task, for each key */
@@ -103,9 +103,9 @@ static void end_row(struct sheet *sheet)
     sheet->out->data[sheet->out->length - 1] = '\n';
 }
 
-static void add_place(struct sheet *sheet, const struct gf_run_attempt *attempt)
+static void add_place(struct sheet *sheet, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run_place *place = gf_place_of(sheet->run, attempt);
+    const struct gf_snapshot_place *place = gf_place_of(sheet->run, attempt);
 
     add_text(sheet, place->host);
     add_int(sheet, place->slot);
@@ -132,9 +132,9 @@ static void add_scripts(struct sheet *sheet, const char *scripts)
     add_text(sheet, sheet->scratch.data);
 }
 
-static void add_attempt(struct sheet *sheet, const struct gf_run_attempt *attempt)
+static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run *run = sheet->run;
+    const struct gf_snapshot *run = sheet->run;
 
     add_int(sheet, attempt->number);
     add_int(sheet, gf_session_of(run, attempt)->record.pass);
@@ -160,9 +160,9 @@ static void add_attempt(struct sheet *sheet, const struct gf_run_attempt *attemp
     add_text(sheet, gf_log_of(run, attempt, &sheet->scratch));
 }
 
-static void add_row(struct sheet *sheet, uint32_t id, const struct gf_run_attempt *attempt)
+static void add_row(struct sheet *sheet, uint32_t id, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run_task *task = &sheet->run->tasks.items[id];
+    const struct gf_snapshot_task *task = &sheet->run->tasks.items[id];
 
     add_int(sheet, id);
     add_int(sheet, task->line);
@@ -182,7 +182,7 @@ static void add_row(struct sheet *sheet, uint32_t id, const struct gf_run_attemp
 
 static void add_task(struct sheet *sheet, uint32_t id)
 {
-    const struct gf_run_task *task = &sheet->run->tasks.items[id];
+    const struct gf_snapshot_task *task = &sheet->run->tasks.items[id];
     struct gf_pair tag;
 
     gf_arena_reset(&sheet->tag_arena);
@@ -199,7 +199,7 @@ static void add_task(struct sheet *sheet, uint32_t id)
 
 static int add_heading(struct sheet *sheet, struct gf_error *err)
 {
-    const struct gf_run *run = sheet->run;
+    const struct gf_snapshot *run = sheet->run;
     struct gf_pair tag;
 
     for (size_t i = 0; i < run->order.count; i++) {
@@ -222,7 +222,7 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
     return 0;
 }
 
-int gf_view_csv(struct gf_output *out, const struct gf_run *run, struct gf_error *err)
+int gf_view_csv(struct gf_output *out, const struct gf_snapshot *run, struct gf_error *err)
 {
     const char *tag_values[MAX_TAG_KEYS];
     struct sheet sheet = {.run = run, .out = &out->text, .tag_values = tag_values};

@@ -13,7 +13,7 @@
 extern const char gf_page[];
 
 struct writer {
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_output *out;
     struct gf_analysis analysis;
     struct gf_timings timings;
@@ -25,7 +25,7 @@ struct writer {
 /* Null for a moment of an earlier pass. */
 static void add_moment(struct writer *writer, uint32_t session, int64_t unix_us)
 {
-    const struct gf_run *run = writer->run;
+    const struct gf_snapshot *run = writer->run;
 
     gf_json_seconds(&writer->out->text, NULL,
                     gf_in_pass(run, &run->sessions.items[session])
@@ -61,13 +61,13 @@ static void add_strings(struct writer *writer)
 
 static void add_places(struct writer *writer)
 {
-    const struct gf_run *run = writer->run;
+    const struct gf_snapshot *run = writer->run;
     struct gf_buffer *out = &writer->out->text;
 
     gf_json_open_array(out, "places");
     for (size_t i = 0; i < run->places.count && gf_output_drain(writer->out); i++) {
-        const struct gf_run_place *place = &run->places.items[i];
-        const struct gf_run_session *session = &run->sessions.items[place->session];
+        const struct gf_snapshot_place *place = &run->places.items[i];
+        const struct gf_snapshot_session *session = &run->sessions.items[place->session];
 
         gf_json_open_array(out, NULL);
         gf_json_text(out, NULL, gf_show_place(&writer->scratch, place));
@@ -84,7 +84,7 @@ static void add_places(struct writer *writer)
 
 static void add_curve(struct writer *writer, size_t index)
 {
-    const struct gf_run_slot *slot = &writer->run->slots.items[index];
+    const struct gf_snapshot_slot *slot = &writer->run->slots.items[index];
     struct gf_buffer *out = &writer->out->text;
 
     gf_json_open_array(out, NULL);
@@ -104,7 +104,7 @@ static void add_curve(struct writer *writer, size_t index)
 
 static void add_curves(struct writer *writer)
 {
-    const struct gf_run *run = writer->run;
+    const struct gf_snapshot *run = writer->run;
 
     gf_json_open_array(&writer->out->text, "curves");
     for (size_t i = 0; i < run->slots.count && gf_output_drain(writer->out); i++)
@@ -124,9 +124,9 @@ static void close_record(struct gf_buffer *out)
     gf_json_close_array(out);
 }
 
-static void add_attempt(struct writer *writer, const struct gf_run_attempt *attempt)
+static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run *run = writer->run;
+    const struct gf_snapshot *run = writer->run;
     struct gf_buffer *out = &writer->out->text;
 
     gf_json_open_array(out, NULL);
@@ -151,8 +151,8 @@ static void add_attempt(struct writer *writer, const struct gf_run_attempt *atte
 
 static void add_task(struct writer *writer, uint32_t id)
 {
-    const struct gf_run *run = writer->run;
-    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot_task *task = &run->tasks.items[id];
     const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
     struct gf_buffer *out = &writer->out->text;
 
@@ -170,7 +170,7 @@ static void add_task(struct writer *writer, uint32_t id)
     gf_json_text(out, NULL, task->tags);
     gf_json_real(out, NULL, group ? group->statistics.spread : NAN);
     if (task->state == GF_TASK_FAILED && task->last_attempt && writer->tails++ < TAILS_KEPT) {
-        gf_log_tail(writer->logs, gf_run_attempt(run, task->last_attempt), &writer->scratch);
+        gf_log_tail(writer->logs, gf_snapshot_attempt(run, task->last_attempt), &writer->scratch);
         gf_json_text(out, NULL, writer->scratch.data);
     }
     close_record(out);
@@ -178,7 +178,7 @@ static void add_task(struct writer *writer, uint32_t id)
 
 static void add_data(struct writer *writer)
 {
-    const struct gf_run *run = writer->run;
+    const struct gf_snapshot *run = writer->run;
     struct gf_buffer *out = &writer->out->text;
 
     gf_json_open_object(out, NULL);
@@ -194,7 +194,7 @@ static void add_data(struct writer *writer)
     gf_json_close_object(out);
 }
 
-void gf_view_html(struct gf_output *out, const struct gf_run *run)
+void gf_view_html(struct gf_output *out, const struct gf_snapshot *run)
 {
     struct writer writer = {.run = run, .out = out, .logs = gf_log_reader_create(run->dir)};
     const char *marker = strstr(gf_page, DATA_MARKER);

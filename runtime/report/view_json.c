@@ -6,7 +6,7 @@
 #include "views.h"
 
 struct writer {
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_buffer *out;
     struct gf_buffer scratch;
     struct gf_timings timings;
@@ -53,7 +53,7 @@ static void add_load(struct gf_buffer *out, const struct gf_load *load)
 
 static void add_summary(struct gf_buffer *out, const struct gf_analysis *analysis)
 {
-    const struct gf_run *run = analysis->run;
+    const struct gf_snapshot *run = analysis->run;
     const struct gf_occupancy *occupancy = &analysis->occupancy;
 
     gf_json_open_object(out, "summary");
@@ -81,7 +81,7 @@ static void add_remarks(struct gf_buffer *out, const char *key, const struct gf_
     gf_json_close_array(out);
 }
 
-static void add_session(struct gf_buffer *out, const struct gf_run_session *session)
+static void add_session(struct gf_buffer *out, const struct gf_snapshot_session *session)
 {
     const struct gf_session_record *record = &session->record;
     struct gf_buffer storage = {0};
@@ -136,7 +136,7 @@ static void add_lane(struct gf_buffer *out, const struct gf_lane *lane)
 
 void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
 {
-    const struct gf_run *run = analysis->run;
+    const struct gf_snapshot *run = analysis->run;
     struct gf_buffer *text = &out->text;
 
     gf_json_int(text, "schema", GF_REPORT_SCHEMA);
@@ -166,9 +166,9 @@ static void add_scripts(struct writer *writer, uint32_t scripts)
     gf_json_close_object(writer->out);
 }
 
-static void add_place(struct writer *writer, const struct gf_run_place *place)
+static void add_place(struct writer *writer, const struct gf_snapshot_place *place)
 {
-    const struct gf_run_slot *slots = writer->run->slots.items;
+    const struct gf_snapshot_slot *slots = writer->run->slots.items;
     struct gf_buffer *out = writer->out;
 
     gf_json_text(out, "host", place->host);
@@ -194,7 +194,7 @@ void gf_json_flags(struct gf_buffer *out, unsigned flags)
     gf_json_close_array(out);
 }
 
-static void add_measurements(struct gf_buffer *out, const struct gf_run_attempt *attempt)
+static void add_measurements(struct gf_buffer *out, const struct gf_snapshot_attempt *attempt)
 {
     gf_json_seconds(out, "start", attempt->start_unix_us);
     gf_json_seconds(out, "seconds", attempt->wall_us);
@@ -208,10 +208,10 @@ static void add_measurements(struct gf_buffer *out, const struct gf_run_attempt 
     gf_json_flags(out, attempt->flags);
 }
 
-static void add_attempt(struct writer *writer, const struct gf_run_attempt *attempt)
+static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run *run = writer->run;
-    const struct gf_run_session *session = gf_session_of(run, attempt);
+    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot_session *session = gf_session_of(run, attempt);
     struct gf_buffer *out = writer->out;
 
     gf_json_open_object(out, NULL);
@@ -252,8 +252,8 @@ static void add_group(struct writer *writer, const struct gf_timing_group *group
 
 static void add_task(struct writer *writer, uint32_t id)
 {
-    const struct gf_run *run = writer->run;
-    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot_task *task = &run->tasks.items[id];
     const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
     struct gf_buffer *out = writer->out;
 
@@ -278,7 +278,7 @@ static void add_task(struct writer *writer, uint32_t id)
     gf_json_close_object(out);
 }
 
-void gf_view_json(struct gf_output *out, const struct gf_run *run)
+void gf_view_json(struct gf_output *out, const struct gf_snapshot *run)
 {
     struct writer writer = {.run = run, .out = &out->text};
     struct gf_analysis analysis;

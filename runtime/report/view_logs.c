@@ -11,7 +11,7 @@
 #define TAIL_LINES 10
 #define TAIL_WIDTH 400
 
-static int read_log(struct gf_log_reader *reader, const struct gf_run_attempt *attempt,
+static int read_log(struct gf_log_reader *reader, const struct gf_snapshot_attempt *attempt,
                     size_t limit, void (*take)(void *, const char *, size_t), void *context,
                     struct gf_error *err)
 {
@@ -39,7 +39,7 @@ static void add_final_form(struct gf_buffer *out, const char *line, size_t lengt
     gf_buffer_add_text(out, size > TAIL_WIDTH ? "...\n" : "\n");
 }
 
-void gf_log_tail(struct gf_log_reader *reader, const struct gf_run_attempt *attempt,
+void gf_log_tail(struct gf_log_reader *reader, const struct gf_snapshot_attempt *attempt,
                  struct gf_buffer *out)
 {
     struct gf_buffer raw = {0};
@@ -69,10 +69,10 @@ void gf_log_tail(struct gf_log_reader *reader, const struct gf_run_attempt *atte
     gf_buffer_free(&raw);
 }
 
-static void show_failure(struct gf_output *out, const struct gf_run *run,
-                         const struct gf_run_attempt *attempt, struct gf_buffer *scratch)
+static void show_failure(struct gf_output *out, const struct gf_snapshot *run,
+                         const struct gf_snapshot_attempt *attempt, struct gf_buffer *scratch)
 {
-    const struct gf_run_task *task = &run->tasks.items[attempt->task_id];
+    const struct gf_snapshot_task *task = &run->tasks.items[attempt->task_id];
     struct gf_buffer *text = &out->text;
 
     gf_buffer_printf(text, "task %u", attempt->task_id);
@@ -111,14 +111,14 @@ static void show_indented(struct gf_buffer *out, const char *lines)
     }
 }
 
-void gf_view_failed(struct gf_output *out, const struct gf_run *run)
+void gf_view_failed(struct gf_output *out, const struct gf_snapshot *run)
 {
     struct gf_log_reader *reader = gf_log_reader_create(run->dir);
     struct gf_buffer scratch = {0};
 
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++) {
-        const struct gf_run_task *task = &run->tasks.items[run->order.items[i]];
-        const struct gf_run_attempt *attempt = gf_run_attempt(run, task->last_attempt);
+        const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
 
         if (task->state != GF_TASK_FAILED || !attempt)
             continue;
@@ -135,15 +135,15 @@ void gf_view_failed(struct gf_output *out, const struct gf_run *run)
     gf_log_reader_destroy(reader);
 }
 
-static const struct gf_run_task *find_task(const struct gf_run *run, const char *wanted,
-                                           struct gf_error *err)
+static const struct gf_snapshot_task *find_task(const struct gf_snapshot *run, const char *wanted,
+                                                struct gf_error *err)
 {
     int id;
 
     if (gf_parse_int(wanted, 1, INT_MAX, &id, err) == 0 && (size_t)id < run->tasks.count)
         return &run->tasks.items[id];
     for (size_t i = 0; i < run->order.count; i++) {
-        const struct gf_run_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
 
         if (task->name && strcmp(task->name, wanted) == 0)
             return task;
@@ -188,11 +188,11 @@ static void relay_output(void *context, const char *bytes, size_t size)
     gf_output_drain(relay->out);
 }
 
-int gf_view_log(struct gf_output *out, const struct gf_run *run, const char *task, uint32_t number,
-                struct gf_error *err)
+int gf_view_log(struct gf_output *out, const struct gf_snapshot *run, const char *task,
+                uint32_t number, struct gf_error *err)
 {
-    const struct gf_run_task *found = find_task(run, task, err);
-    const struct gf_run_attempt *chosen = NULL;
+    const struct gf_snapshot_task *found = find_task(run, task, err);
+    const struct gf_snapshot_attempt *chosen = NULL;
 
     if (!found)
         return -1;
@@ -203,7 +203,7 @@ int gf_view_log(struct gf_output *out, const struct gf_run *run, const char *tas
             chosen = attempt;
     if (!chosen)
         return gf_fail(err, "task %s has no attempt %u; its latest is %u", task, number,
-                       gf_run_attempt(run, found->last_attempt)->number);
+                       gf_snapshot_attempt(run, found->last_attempt)->number);
     if (!chosen->log)
         gf_say("task %s has no log: it printed nothing, or ran with --logs none", task);
 

@@ -22,7 +22,7 @@ static const struct layout layouts[] = {
 
 struct screen {
     struct gf_output *out;
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_analysis analysis;
     struct layout layout;
     struct gf_buffer line;
@@ -42,7 +42,7 @@ static void end_paragraph(struct screen *screen, const char *label)
 
 static void show_run(struct screen *screen)
 {
-    const struct gf_run_session *session = gf_latest_session(screen->run);
+    const struct gf_snapshot_session *session = gf_latest_session(screen->run);
     size_t sessions = screen->analysis.occupancy.sessions;
     struct gf_buffer *line = &screen->line;
     time_t end = session->end_unix_us / GF_SECOND;
@@ -244,7 +244,7 @@ static void show_slots(struct screen *screen)
 
 static void show_task(struct screen *screen, const char *label, uint32_t id, const char *detail)
 {
-    const struct gf_run_task *task = &screen->run->tasks.items[id];
+    const struct gf_snapshot_task *task = &screen->run->tasks.items[id];
 
     gf_buffer_printf(&screen->out->text, "%-9stask %u, line %u, %s: ", label, id, task->line,
                      detail);
@@ -254,15 +254,15 @@ static void show_task(struct screen *screen, const char *label, uint32_t id, con
 
 static void show_failures(struct screen *screen)
 {
-    const struct gf_run *run = screen->run;
+    const struct gf_snapshot *run = screen->run;
     size_t failed = run->in_state[GF_TASK_FAILED], shown = 0;
     struct gf_tally causes = {0};
 
     if (!failed)
         return;
     for (size_t i = 0; i < run->order.count; i++) {
-        const struct gf_run_task *task = &run->tasks.items[run->order.items[i]];
-        const struct gf_run_attempt *attempt = gf_run_attempt(run, task->last_attempt);
+        const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
 
         if (task->state != GF_TASK_FAILED || !attempt)
             continue;
@@ -321,7 +321,7 @@ static int count_lines(const struct gf_buffer *text)
     return count;
 }
 
-void gf_view_summary(struct gf_output *out, const struct gf_run *run)
+void gf_view_summary(struct gf_output *out, const struct gf_snapshot *run)
 {
     struct screen screen = {.out = out, .run = run};
 

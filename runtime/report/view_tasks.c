@@ -11,7 +11,7 @@
 /* Columns that would be empty throughout have no width. */
 struct table {
     struct gf_output *out;
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     int id_width;
     int line_width;
     int place_width;
@@ -25,7 +25,7 @@ struct table {
 
 static void choose_columns(struct table *table)
 {
-    const struct gf_run *run = table->run;
+    const struct gf_snapshot *run = table->run;
     struct gf_analysis analysis;
     uint32_t last_line = 0;
 
@@ -101,9 +101,9 @@ static struct gf_label show_version(const char *scripts)
     return label;
 }
 
-static void show_attempt(struct table *table, const struct gf_run_attempt *attempt)
+static void show_attempt(struct table *table, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run *run = table->run;
+    const struct gf_snapshot *run = table->run;
     struct gf_buffer *out = &table->out->text;
 
     gf_add_figure(out, gf_show_us(attempt ? attempt->cpu_us : GF_UNKNOWN).text, 7);
@@ -125,7 +125,7 @@ static void show_attempt(struct table *table, const struct gf_run_attempt *attem
 }
 
 /* Causes, flags and outliers go before the command, where a narrow terminal cannot hide them. */
-static void show_doubts(struct table *table, const struct gf_run_attempt *attempt,
+static void show_doubts(struct table *table, const struct gf_snapshot_attempt *attempt,
                         const struct gf_timing_group *group)
 {
     struct gf_buffer *note = &table->note;
@@ -149,10 +149,10 @@ static void show_doubts(struct table *table, const struct gf_run_attempt *attemp
 
 static void show_line(struct table *table, uint32_t id, const struct gf_timing_group *group)
 {
-    const struct gf_run *run = table->run;
-    const struct gf_run_task *task = &run->tasks.items[id];
-    const struct gf_run_attempt *latest = gf_current_attempt(run, task);
-    const struct gf_run_attempt *attempt = group ? group->latest : latest;
+    const struct gf_snapshot *run = table->run;
+    const struct gf_snapshot_task *task = &run->tasks.items[id];
+    const struct gf_snapshot_attempt *latest = gf_current_attempt(run, task);
+    const struct gf_snapshot_attempt *attempt = group ? group->latest : latest;
     struct gf_buffer *out = &table->out->text;
 
     if (!group && attempt && attempt->outcome == GF_OUTCOME_DONE)
@@ -171,7 +171,7 @@ static void show_line(struct table *table, uint32_t id, const struct gf_timing_g
     gf_end_line(table->out, gf_show_task(&table->scratch, task), false);
 }
 
-void gf_view_tasks(struct gf_output *out, const struct gf_run *run)
+void gf_view_tasks(struct gf_output *out, const struct gf_snapshot *run)
 {
     struct table table = {.out = out, .run = run};
     struct gf_timings timings = {0};

@@ -23,34 +23,36 @@
 
 /* What a slot is doing now. */
 struct activity {
-    const struct gf_run_attempt *shown; /* the oldest that runs, or a brief one that just ended */
+    const struct gf_snapshot_attempt
+        *shown; /* the oldest that runs, or a brief one that just ended */
     size_t running;
 };
 
 struct frame {
     struct gf_output *out;
-    const struct gf_run *run;
+    const struct gf_snapshot *run;
     struct gf_occupancy occupancy;
     struct activity *activities; /* for each of the run's slots */
-    GF_ARRAY(const struct gf_run_attempt *) cardless;
+    GF_ARRAY(const struct gf_snapshot_attempt *) cardless;
     struct gf_mean typical_us;
     int place_width;
     int rows_left;
     struct gf_buffer scratch;
 };
 
-static bool is_brief_and_recent(const struct gf_run *run, const struct gf_run_attempt *attempt)
+static bool is_brief_and_recent(const struct gf_snapshot *run,
+                                const struct gf_snapshot_attempt *attempt)
 {
     return attempt->start_unix_us > gf_latest_session(run)->end_unix_us - BRIEF_US;
 }
 
 static void survey(struct frame *frame)
 {
-    const struct gf_run *run = frame->run;
+    const struct gf_snapshot *run = frame->run;
 
     for (size_t i = 0; i < run->attempts.count; i++) {
-        const struct gf_run_attempt *attempt = &run->attempts.items[i];
-        const struct gf_run_place *place = gf_place_of(run, attempt);
+        const struct gf_snapshot_attempt *attempt = &run->attempts.items[i];
+        const struct gf_snapshot_place *place = gf_place_of(run, attempt);
         bool running = attempt->outcome == GF_OUTCOME_RUNNING;
 
         if (gf_is_timing(run, attempt))
@@ -75,14 +77,14 @@ static void survey(struct frame *frame)
 /* From the task's own earlier time, or else the mean so far. NAN when neither is known. */
 static double remaining_us(const struct frame *frame, uint32_t id)
 {
-    const struct gf_run *run = frame->run;
-    const struct gf_run_task *task = &run->tasks.items[id];
+    const struct gf_snapshot *run = frame->run;
+    const struct gf_snapshot_task *task = &run->tasks.items[id];
     const struct gf_history_task *known = gf_history_task(run->history, id);
     int repeats = GF_MAX((int)gf_latest_session(run)->record.repeats - known->repeats_done, 1);
     double each_us = known->profile.seconds >= 0 ? (double)known->profile.seconds * GF_SECOND
                                                  : gf_mean_of(frame->typical_us);
     double spent_us = task->state == GF_TASK_RUNNING
-                          ? (double)gf_elapsed_us(run, gf_run_attempt(run, task->last_attempt))
+                          ? (double)gf_elapsed_us(run, gf_snapshot_attempt(run, task->last_attempt))
                           : 0;
 
     return each_us * repeats - fmin(spent_us, each_us);
@@ -90,7 +92,7 @@ static double remaining_us(const struct frame *frame, uint32_t id)
 
 static double time_left_us(const struct frame *frame)
 {
-    const struct gf_run *run = frame->run;
+    const struct gf_snapshot *run = frame->run;
     double work_us = 0, longest_us = 0;
     size_t usable = 0;
 
@@ -114,7 +116,7 @@ static double time_left_us(const struct frame *frame)
 
 static void show_progress(struct frame *frame)
 {
-    const struct gf_run *run = frame->run;
+    const struct gf_snapshot *run = frame->run;
     struct gf_buffer *out = &frame->out->text;
     size_t open = run->in_state[GF_TASK_PENDING] + run->in_state[GF_TASK_RUNNING];
     double share = (double)(run->order.count - open) / (double)GF_MAX(run->order.count, 1);
@@ -135,10 +137,10 @@ static void show_progress(struct frame *frame)
         gf_buffer_add_text(out, "time left unknown\n\n");
 }
 
-static void show_readings(struct frame *frame, const struct gf_run_slot *slot)
+static void show_readings(struct frame *frame, const struct gf_snapshot_slot *slot)
 {
     struct gf_buffer *out = &frame->out->text;
-    struct gf_run_sample sample = {0, GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN};
+    struct gf_snapshot_sample sample = {0, GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN};
 
     if (!frame->occupancy.has_cards)
         return;
@@ -150,7 +152,7 @@ static void show_readings(struct frame *frame, const struct gf_run_slot *slot)
 
 static void show_activity(struct frame *frame, struct activity activity, const char *otherwise)
 {
-    const struct gf_run_attempt *attempt = activity.shown;
+    const struct gf_snapshot_attempt *attempt = activity.shown;
     struct gf_buffer *out = &frame->out->text;
 
     gf_add_figure(out, attempt ? gf_show_us(gf_elapsed_us(frame->run, attempt)).text : "-", 7);
@@ -165,7 +167,7 @@ static void show_activity(struct frame *frame, struct activity activity, const c
                 true);
 }
 
-static void show_slot(struct frame *frame, const struct gf_run_slot *slot)
+static void show_slot(struct frame *frame, const struct gf_snapshot_slot *slot)
 {
     gf_buffer_clear(&frame->scratch);
     gf_buffer_printf(&frame->scratch, "%s:%d", slot->record.host, slot->record.slot);
@@ -181,7 +183,7 @@ static void show_slot(struct frame *frame, const struct gf_run_slot *slot)
 
 static void show_slots(struct frame *frame)
 {
-    const struct gf_run *run = frame->run;
+    const struct gf_snapshot *run = frame->run;
     struct gf_buffer *out = &frame->out->text;
     size_t hidden = 0, hidden_busy = 0;
 
@@ -189,7 +191,7 @@ static void show_slots(struct frame *frame)
     gf_buffer_printf(out, "%s   time     task  command\n",
                      frame->occupancy.has_cards ? "util    memory  " : "");
     for (size_t i = 0; i < frame->occupancy.lanes.count; i++) {
-        const struct gf_run_slot *slot = frame->occupancy.lanes.items[i].slot;
+        const struct gf_snapshot_slot *slot = frame->occupancy.lanes.items[i].slot;
 
         if (!run->sessions.items[slot->session].is_live)
             continue;
@@ -211,7 +213,7 @@ static void show_slots(struct frame *frame)
 
 static void show_queue(struct frame *frame)
 {
-    const struct gf_run *run = frame->run;
+    const struct gf_snapshot *run = frame->run;
     int room = GF_MIN(frame->rows_left - 1, QUEUE_SHOWN);
 
     if (room <= 0 || !run->in_state[GF_TASK_PENDING])
@@ -219,7 +221,7 @@ static void show_queue(struct frame *frame)
     gf_buffer_printf(&frame->out->text, "\n%zu queued, in file order:\n",
                      run->in_state[GF_TASK_PENDING]);
     for (size_t i = 0; i < run->order.count && room; i++) {
-        const struct gf_run_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
 
         if (task->state == GF_TASK_PENDING) {
             gf_add_figure(&frame->out->text, gf_show_count(run->order.items[i]).text, 7);
@@ -229,7 +231,7 @@ static void show_queue(struct frame *frame)
     }
 }
 
-static void draw(struct gf_output *out, const struct gf_run *run, bool on_screen)
+static void draw(struct gf_output *out, const struct gf_snapshot *run, bool on_screen)
 {
     gf_output_measure(out);
 
@@ -269,7 +271,7 @@ static void obey(struct gf_output *out, bool on_screen, int signal, const sigset
     switch_screen(out, on_screen, ENTER_SCREEN);
 }
 
-static int follow(struct gf_output *out, struct gf_run *run, struct gf_error *err)
+static int follow(struct gf_output *out, struct gf_snapshot *run, struct gf_error *err)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGWINCH};
     const char *terminal = getenv("TERM");
@@ -290,14 +292,14 @@ static int follow(struct gf_output *out, struct gf_run *run, struct gf_error *er
 
         if (signal > 0 && signal != SIGWINCH)
             obey(out, on_screen, signal, &caught);
-        result = gf_run_load(run, err);
+        result = gf_snapshot_load(run, err);
     }
     switch_screen(out, on_screen, LEAVE_SCREEN);
     sigprocmask(SIG_UNBLOCK, &caught, NULL);
     return result;
 }
 
-int gf_view_watch(struct gf_output *out, struct gf_run *run, struct gf_error *err)
+int gf_view_watch(struct gf_output *out, struct gf_snapshot *run, struct gf_error *err)
 {
     if (run->is_live && follow(out, run, err) < 0)
         return -1;

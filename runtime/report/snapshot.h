@@ -1,6 +1,6 @@
-/* run.h - a run's journal, held in memory compactly enough for millions of attempts. */
-#ifndef GPUFARM_REPORT_RUN_H
-#define GPUFARM_REPORT_RUN_H
+/* snapshot.h - a run's journal, held in memory compactly enough for millions of attempts. */
+#ifndef GPUFARM_REPORT_SNAPSHOT_H
+#define GPUFARM_REPORT_SNAPSHOT_H
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -13,7 +13,7 @@
 struct gf_buffer;
 struct gf_error;
 
-struct gf_run_session {
+struct gf_snapshot_session {
     struct gf_session_record record; /* only its number and pass are certain after damage */
     struct gf_context_record context;
     struct gf_finish_record finish;
@@ -22,7 +22,7 @@ struct gf_run_session {
     int64_t end_unix_us; /* now while it lives, and its last sign of life if it was killed */
 };
 
-struct gf_run_sample {
+struct gf_snapshot_sample {
     int64_t unix_us;
     int64_t busy_percent;
     int64_t memory_bytes;
@@ -30,16 +30,16 @@ struct gf_run_sample {
 };
 
 /* A slot during one session. */
-struct gf_run_slot {
+struct gf_snapshot_slot {
     struct gf_slot_record record;
     uint32_t session; /* indexes 'sessions' */
     int64_t retired_unix_us;
     const char *retired_reason; /* NULL while it is in use */
-    GF_ARRAY(struct gf_run_sample) samples;
+    GF_ARRAY(struct gf_snapshot_sample) samples;
 };
 
 /* Where attempts ran. Most share theirs with many others. */
-struct gf_run_place {
+struct gf_snapshot_place {
     uint32_t session;
     const char *host;
     const char *cpus;
@@ -49,7 +49,7 @@ struct gf_run_place {
 };
 
 /* Attempts refer to each other by their position from 1, with 0 for none. */
-struct gf_run_attempt {
+struct gf_snapshot_attempt {
     int64_t start_unix_us;
     int64_t wall_us;
     int64_t cpu_us;
@@ -74,7 +74,7 @@ struct gf_run_attempt {
     bool ended;      /* its end is in the journal */
 };
 
-struct gf_run_task {
+struct gf_snapshot_task {
     const char *command;
     const char *name;
     const char *tags;
@@ -90,19 +90,19 @@ struct gf_run_task {
 };
 
 /* Equal strings are one pointer, apart from commands, names, tags and logs. */
-struct gf_run {
+struct gf_snapshot {
     const char *name; /* as the user gave it */
     char *dir;        /* absolute */
     const char *damage;
     uint32_t pass;
     bool is_live;
     bool is_lean; /* tags and the names of logs are not kept */
-    GF_ARRAY(struct gf_run_session) sessions;
-    GF_ARRAY(struct gf_run_slot) slots;
-    GF_ARRAY(struct gf_run_place) places;
-    GF_ARRAY(struct gf_run_attempt) attempts;
-    GF_ARRAY(struct gf_run_task) tasks; /* by id, so the first is unused */
-    GF_ARRAY(uint32_t) order;           /* the ids of the listed tasks, in file order */
+    GF_ARRAY(struct gf_snapshot_session) sessions;
+    GF_ARRAY(struct gf_snapshot_slot) slots;
+    GF_ARRAY(struct gf_snapshot_place) places;
+    GF_ARRAY(struct gf_snapshot_attempt) attempts;
+    GF_ARRAY(struct gf_snapshot_task) tasks; /* by id, so the first is unused */
+    GF_ARRAY(uint32_t) order;                /* the ids of the listed tasks, in file order */
     size_t in_state[GF_TASK_STATES];
 
     struct gf_history *history;
@@ -113,77 +113,80 @@ struct gf_run {
 };
 
 /* Finds the run that 'name' stands for, borrowing 'name'. Returns 0, or -1 with 'err' filled. */
-int gf_run_open(struct gf_run *run, const char *name, bool is_lean, struct gf_error *err);
+int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, struct gf_error *err);
 
 /* Reads what the journal has gained. Returns 0, or -1 with 'err' filled. */
-int gf_run_load(struct gf_run *run, struct gf_error *err);
+int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err);
 
 /* Frees 'history', after which the run cannot be loaded again. */
-void gf_run_freeze(struct gf_run *run);
+void gf_snapshot_freeze(struct gf_snapshot *run);
 
 /* Accepts a zeroed run, and one that failed to open. */
-void gf_run_close(struct gf_run *run);
+void gf_snapshot_close(struct gf_snapshot *run);
 
 /* NULL for position 0. */
-static inline const struct gf_run_attempt *gf_run_attempt(const struct gf_run *run,
-                                                          uint32_t position)
+static inline const struct gf_snapshot_attempt *gf_snapshot_attempt(const struct gf_snapshot *run,
+                                                                    uint32_t position)
 {
     return position ? &run->attempts.items[position - 1] : NULL;
 }
 
 #define GF_EACH_ATTEMPT(attempt, run, task)                                                        \
-    for (const struct gf_run_attempt *(attempt) = gf_run_attempt(run, (task)->first_attempt);      \
-         (attempt); (attempt) = gf_run_attempt(run, (attempt)->next))
+    for (const struct gf_snapshot_attempt *(attempt) =                                             \
+             gf_snapshot_attempt(run, (task)->first_attempt);                                      \
+         (attempt); (attempt) = gf_snapshot_attempt(run, (attempt)->next))
 
-static inline const struct gf_run_place *gf_place_of(const struct gf_run *run,
-                                                     const struct gf_run_attempt *attempt)
+static inline const struct gf_snapshot_place *gf_place_of(const struct gf_snapshot *run,
+                                                          const struct gf_snapshot_attempt *attempt)
 {
     return &run->places.items[attempt->place];
 }
 
-static inline const struct gf_run_session *gf_session_of(const struct gf_run *run,
-                                                         const struct gf_run_attempt *attempt)
+static inline const struct gf_snapshot_session *
+gf_session_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
     return &run->sessions.items[gf_place_of(run, attempt)->session];
 }
 
-static inline bool gf_in_pass(const struct gf_run *run, const struct gf_run_session *session)
+static inline bool gf_in_pass(const struct gf_snapshot *run,
+                              const struct gf_snapshot_session *session)
 {
     return session->record.pass == run->pass;
 }
 
 /* A loaded run has at least one session. */
-static inline const struct gf_run_session *gf_latest_session(const struct gf_run *run)
+static inline const struct gf_snapshot_session *gf_latest_session(const struct gf_snapshot *run)
 {
     return &run->sessions.items[run->sessions.count - 1];
 }
 
 /* The task's latest attempt if that belongs to the current pass, otherwise NULL. */
-const struct gf_run_attempt *gf_current_attempt(const struct gf_run *run,
-                                                const struct gf_run_task *task);
+const struct gf_snapshot_attempt *gf_current_attempt(const struct gf_snapshot *run,
+                                                     const struct gf_snapshot_task *task);
 
 /* Whether it is a success that stands: of the current pass, and not redone since. */
-bool gf_is_timing(const struct gf_run *run, const struct gf_run_attempt *attempt);
+bool gf_is_timing(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt);
 
 /* Until when it is known to have held its slots, even if its end was never measured. */
-int64_t gf_held_until_us(const struct gf_run *run, const struct gf_run_attempt *attempt);
+int64_t gf_held_until_us(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt);
 
 /* Its wall time, or its time so far while it runs. */
-int64_t gf_elapsed_us(const struct gf_run *run, const struct gf_run_attempt *attempt);
+int64_t gf_elapsed_us(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt);
 
 /* The model of its first card, or NULL. */
-const char *gf_model_of(const struct gf_run *run, const struct gf_run_attempt *attempt);
+const char *gf_model_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt);
 
 /* Whether it ended other than well. */
-static inline bool gf_has_cause(const struct gf_run_attempt *attempt)
+static inline bool gf_has_cause(const struct gf_snapshot_attempt *attempt)
 {
     return attempt->outcome != GF_OUTCOME_DONE && attempt->outcome != GF_OUTCOME_RUNNING;
 }
 
-struct gf_cause gf_cause_of(const struct gf_run *run, const struct gf_run_attempt *attempt);
+struct gf_cause gf_cause_of(const struct gf_snapshot *run,
+                            const struct gf_snapshot_attempt *attempt);
 
 /* Replaces 'path' with the absolute path of its log and returns that, or NULL if it has none. */
-const char *gf_log_of(const struct gf_run *run, const struct gf_run_attempt *attempt,
+const char *gf_log_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt,
                       struct gf_buffer *path);
 
 /* Like strcmp, with NULL first. */

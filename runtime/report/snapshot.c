@@ -1,4 +1,4 @@
-#include "run.h"
+#include "snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,15 +7,15 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/run/history.h"
 
-void gf_run_freeze(struct gf_run *run)
+void gf_snapshot_freeze(struct gf_snapshot *run)
 {
     gf_history_destroy(run->history);
     run->history = NULL;
 }
 
-void gf_run_close(struct gf_run *run)
+void gf_snapshot_close(struct gf_snapshot *run)
 {
-    gf_run_freeze(run);
+    gf_snapshot_freeze(run);
     for (size_t i = 0; i < run->slots.count; i++)
         free(run->slots.items[i].samples.items);
     free(run->dir);
@@ -31,56 +31,57 @@ void gf_run_close(struct gf_run *run)
     gf_map_free(&run->place_numbers);
 }
 
-const struct gf_run_attempt *gf_current_attempt(const struct gf_run *run,
-                                                const struct gf_run_task *task)
+const struct gf_snapshot_attempt *gf_current_attempt(const struct gf_snapshot *run,
+                                                     const struct gf_snapshot_task *task)
 {
-    const struct gf_run_attempt *attempt = gf_run_attempt(run, task->last_attempt);
+    const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
 
     return attempt && gf_in_pass(run, gf_session_of(run, attempt)) ? attempt : NULL;
 }
 
-bool gf_is_timing(const struct gf_run *run, const struct gf_run_attempt *attempt)
+bool gf_is_timing(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
     return attempt->outcome == GF_OUTCOME_DONE && attempt->wall_us >= 0 &&
            gf_in_pass(run, gf_session_of(run, attempt)) &&
            attempt - run->attempts.items >= run->tasks.items[attempt->task_id].superseded;
 }
 
-static const struct gf_run_slot *first_slot(const struct gf_run *run,
-                                            const struct gf_run_attempt *attempt)
+static const struct gf_snapshot_slot *first_slot(const struct gf_snapshot *run,
+                                                 const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run_place *place = gf_place_of(run, attempt);
+    const struct gf_snapshot_place *place = gf_place_of(run, attempt);
 
     return place->held_count ? &run->slots.items[place->held[0]] : NULL;
 }
 
-int64_t gf_held_until_us(const struct gf_run *run, const struct gf_run_attempt *attempt)
+int64_t gf_held_until_us(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
     if (attempt->wall_us >= 0)
         return attempt->start_unix_us + attempt->wall_us;
 
-    const struct gf_run_slot *slot = first_slot(run, attempt);
+    const struct gf_snapshot_slot *slot = first_slot(run, attempt);
 
     if (slot && slot->retired_reason)
         return GF_MAX(slot->retired_unix_us, attempt->start_unix_us);
     return attempt->ended ? attempt->start_unix_us : gf_session_of(run, attempt)->end_unix_us;
 }
 
-int64_t gf_elapsed_us(const struct gf_run *run, const struct gf_run_attempt *attempt)
+int64_t gf_elapsed_us(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
     if (attempt->outcome == GF_OUTCOME_RUNNING)
         return gf_held_until_us(run, attempt) - attempt->start_unix_us;
     return attempt->wall_us;
 }
 
-const char *gf_model_of(const struct gf_run *run, const struct gf_run_attempt *attempt)
+const char *gf_model_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_run_slot *slot = first_slot(run, attempt);
+    const struct gf_snapshot_slot *slot = first_slot(run, attempt);
 
     return slot ? slot->record.model : NULL;
 }
 
-struct gf_cause gf_cause_of(const struct gf_run *run, const struct gf_run_attempt *attempt)
+struct gf_cause gf_cause_of(const struct gf_snapshot *run,
+                            const struct gf_snapshot_attempt *attempt)
 {
     return gf_attempt_cause(
         &(struct gf_attempt){.outcome = attempt->outcome,
@@ -91,7 +92,7 @@ struct gf_cause gf_cause_of(const struct gf_run *run, const struct gf_run_attemp
                              .cause = gf_strings_get(&run->strings, attempt->cause)});
 }
 
-const char *gf_log_of(const struct gf_run *run, const struct gf_run_attempt *attempt,
+const char *gf_log_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt,
                       struct gf_buffer *path)
 {
     if (!attempt->log)
