@@ -25,10 +25,12 @@ EXTRA_DIST = autogen.sh CONTRIBUTING.md pytest.ini docs examples python scripts 
     tests/requirements.txt tests/tools
 
 include runtime/base/module.am
+include runtime/batch/module.am
 include runtime/shell/module.am
 include runtime/taskfile/module.am
 include runtime/scheduler/module.am
 include runtime/journal/module.am
+include runtime/rundir/module.am
 include runtime/transport/module.am
 include runtime/master/module.am
 include runtime/selftest/module.am
@@ -36,7 +38,6 @@ include runtime/report/module.am
 include runtime/cli/module.am
 include worker/gpu/module.am
 include worker/topology/module.am
-include worker/job/module.am
 include worker/launch/module.am
 include worker/warm/module.am
 include worker/supervisor/module.am

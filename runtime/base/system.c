@@ -9,6 +9,7 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -194,4 +195,28 @@ bool gf_ask_slurm(const char *const *argv, int64_t timeout_us, struct gf_buffer 
 
     gf_env_free(&env);
     return status == 0;
+}
+
+/* Nothing is cached: an earlier task may have installed the program or another of its name. */
+bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd, struct gf_buffer *path)
+{
+    size_t start = path->length;
+    struct stat file;
+
+    if (strchr(name, '/')) {
+        gf_buffer_add_text(path, name);
+        return true;
+    }
+    for (const char *folder = gf_env_get(env, "PATH"); folder && *folder != '~';) {
+        const char *end = strchrnul(folder, ':');
+
+        path->length = start;
+        gf_buffer_add(path, folder, end - folder);
+        gf_buffer_add_text(path, end == folder || end[-1] == '/' ? "" : "/");
+        gf_buffer_add_text(path, name);
+        if (fstatat(dir_fd, path->data + start, &file, 0) == 0)
+            return *folder == '/';
+        folder = *end ? end + 1 : NULL;
+    }
+    return false;
 }

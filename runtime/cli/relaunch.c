@@ -23,7 +23,7 @@
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 #include "gpufarm/node/topology.h"
 #include "gpufarm/transport/network.h"
 #include "launch.h"

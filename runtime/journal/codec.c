@@ -3,10 +3,10 @@
 #include <cJSON.h>
 #include <string.h>
 
-#include "fields.h"
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/run/fields.h"
 #include "gpufarm/run/json.h"
 
 /* A line's last member holds a hash of what precedes it, since damage can leave valid JSON.

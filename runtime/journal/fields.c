@@ -1,4 +1,4 @@
-#include "fields.h"
+#include "gpufarm/run/fields.h"
 
 #include <cJSON.h>
 #include <limits.h>

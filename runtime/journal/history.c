@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "../rundir/layout.h"
 #include "codec.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
+#include "gpufarm/run/layout.h"
 #include "ledger.h"
 #include "segment.h"
 

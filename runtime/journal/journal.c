@@ -16,12 +16,12 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "../rundir/layout.h"
 #include "codec.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/run/layout.h"
 
 #define BATCH_US (5 * GF_MILLISECOND)
 #define RETRY_US (200 * GF_MILLISECOND)

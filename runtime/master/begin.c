@@ -135,7 +135,7 @@ static void record_session(struct gf_master *master)
 
 static int open_session(struct gf_master *master, struct gf_error *err)
 {
-    const char *job = getenv("SLURM_JOB_ID");
+    const char *job = gf_batch_is_managed() ? gf_batch_job_id() : NULL;
     uint64_t token;
 
     if (!(master->run_dir = realpath(master->config->run_dir, NULL)))

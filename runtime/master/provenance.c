@@ -8,19 +8,27 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/batch/batch.h"
 #include "gpufarm/run/journal.h"
 #include "gpufarm/run/record.h"
 
 #define GIT_TIMEOUT_US (10 * GF_SECOND)
 
 /* These bear on timings and hold no secrets. Nothing else of the environment is recorded. */
-static const char *const harmless_variables[] = {
-    "OMP_NUM_THREADS",      "OMP_PROC_BIND",           "OMP_PLACES",
-    "MKL_NUM_THREADS",      "OPENBLAS_NUM_THREADS",    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",     "CUDA_LAUNCH_BLOCKING",
-    "CUDA_MODULE_LOADING",  "PYTORCH_CUDA_ALLOC_CONF", "NVIDIA_TF32_OVERRIDE",
-    "CONDA_DEFAULT_ENV",    "SLURM_CLUSTER_NAME",      "SLURM_JOB_PARTITION",
-    "SLURM_ARRAY_TASK_ID",  "SLURM_RESTART_COUNT",     "PBS_QUEUE"};
+static const char *const harmless_variables[] = {"OMP_NUM_THREADS",
+                                                 "OMP_PROC_BIND",
+                                                 "OMP_PLACES",
+                                                 "MKL_NUM_THREADS",
+                                                 "OPENBLAS_NUM_THREADS",
+                                                 "CUDA_VISIBLE_DEVICES",
+                                                 "ROCR_VISIBLE_DEVICES",
+                                                 "HIP_VISIBLE_DEVICES",
+                                                 "CUDA_LAUNCH_BLOCKING",
+                                                 "CUDA_MODULE_LOADING",
+                                                 "PYTORCH_CUDA_ALLOC_CONF",
+                                                 "NVIDIA_TF32_OVERRIDE",
+                                                 "CONDA_DEFAULT_ENV",
+                                                 GF_BATCH_RECORDED_VARIABLES};
 
 struct gf_provenance {
     pthread_t thread;

@@ -31,7 +31,7 @@ void gf_stopping_set_deadline(struct gf_master *master)
 /* Slurm does not count a suspension against the job's limit. */
 void gf_stopping_suspended(struct gf_master *master, int64_t pause_us)
 {
-    if (master->stop_us != GF_NEVER && getenv("SLURM_JOB_ID"))
+    if (master->stop_us != GF_NEVER && gf_batch_is_managed())
         master->stop_us += pause_us;
 }
 
@@ -130,7 +130,7 @@ void gf_stopping_requeue(struct gf_master *master)
 
     if (!allowed || !master->may_requeue || master->exit_status != GF_EXIT_UNFINISHED)
         return;
-    if (!getenv("SLURM_JOB_ID")) {
+    if (!gf_batch_is_managed()) {
         gf_say("cannot requeue: this is not a Slurm job");
     } else if (used >= allowed) {
         gf_say("not requeued again: --requeue %d is used up", allowed);

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../journal/fields.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/env.h"
@@ -19,6 +18,7 @@
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/run/attempt.h"
+#include "gpufarm/run/fields.h"
 #include "gpufarm/run/json.h"
 
 #define SLURM_TIMEOUT_US (5 * GF_SECOND)

@@ -1,4 +1,4 @@
-#include "layout.h"
+#include "gpufarm/run/layout.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -16,8 +16,8 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/units.h"
+#include "gpufarm/run/layout.h"
 #include "holder.h"
-#include "layout.h"
 
 #define BEAT_US GF_SECOND
 #define FEW_BEATS_US (3 * BEAT_US)

@@ -17,7 +17,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/system.h"
-#include "layout.h"
+#include "gpufarm/run/layout.h"
 
 #define FOLDER_ENTRIES 2000
 #define PACK_SUFFIX ".pack"

@@ -12,7 +12,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/run/control.h"
-#include "layout.h"
+#include "gpufarm/run/layout.h"
 
 #define TICKET_LENGTH ((int)sizeof(struct gf_ticket) - 1)
 #define MOST_FILE_BYTES (2 * GF_MOST_REQUEST_BYTES)

@@ -12,7 +12,7 @@
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
-#include "layout.h"
+#include "gpufarm/run/layout.h"
 #include "mailbox.h"
 
 struct gf_control {

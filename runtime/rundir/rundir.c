@@ -12,7 +12,7 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
-#include "layout.h"
+#include "gpufarm/run/layout.h"
 
 #define SUFFIX ".run"
 

@@ -13,11 +13,11 @@
 #include <unistd.h>
 
 #include "../../runtime/journal/codec.h"
-#include "../../runtime/rundir/layout.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/run/history.h"
+#include "gpufarm/run/layout.h"
 #include "gpufarm/run/logs.h"
 
 #define FIRST "journal/000001.jsonl"

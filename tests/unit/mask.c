@@ -7,7 +7,7 @@
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/env.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 #include "unit.h"
 
 #define SRUN(masks)                                                                                \

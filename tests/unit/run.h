@@ -11,11 +11,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "../../runtime/rundir/layout.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/run/layout.h"
 #include "unit.h"
 
 #define RUN "run"

@@ -2,12 +2,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/batch/job.h"
 #include "state.h"
 
-static const char *const hosts_own_variables[] = {"SLURM*",     "PBS_*", "LSB_*",    "SSH_*",
-                                                  "XDG_*",      "HOST",  "HOSTNAME", "DISPLAY",
-                                                  "KRB5CCNAME", "TMPDIR"};
+static const char *const hosts_own_variables[] = {GF_BATCH_HOST_VARIABLES,
+                                                  "SSH_*",
+                                                  "XDG_*",
+                                                  "HOST",
+                                                  "HOSTNAME",
+                                                  "DISPLAY",
+                                                  "KRB5CCNAME",
+                                                  "TMPDIR"};
 
 void gf_environment_init(struct gf_env *env, char *const *inherited)
 {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "gpufarm/base/process.h"
+#include "gpufarm/batch/batch.h"
 #include "state.h"
 
 static bool is_marked(pid_t pid, const struct gf_env *marks)
@@ -54,7 +55,7 @@ bool gf_sweep(const char *token, uint32_t task_id, int64_t grace_us)
     gf_env_set(&marks, GF_SESSION_VARIABLE, token);
     gf_env_set(&marks, "GPUFARM_TASK_ID", task_id ? id : NULL);
     /* Jobs that tasks submit inherit the other two. */
-    gf_env_set(&marks, "SLURM_JOB_ID", job ? job + 1 : NULL);
+    gf_batch_set_job_id(&marks, job ? job + 1 : NULL);
 
     while ((left = strike(&marks, waited_us < grace_us)) &&
            waited_us < grace_us + GF_UNKILLABLE_US) {

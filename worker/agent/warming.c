@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/job.h"
 #include "gpufarm/worker/warm.h"
 #include "state.h"
 

@@ -10,7 +10,7 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 #include "survey.h"
 
 const char *gf_vendor_name(enum gf_vendor vendor)

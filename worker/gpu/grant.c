@@ -8,7 +8,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 #include "survey.h"
 
 /* Cards in some order, by their numbers in the survey. */

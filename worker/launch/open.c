@@ -9,31 +9,8 @@
 #include <unistd.h>
 
 #include "gpufarm/base/env.h"
+#include "gpufarm/base/system.h"
 #include "spawner.h"
-
-/* Nothing is cached: an earlier task may have installed the program or another of its name. */
-bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd, struct gf_buffer *path)
-{
-    size_t start = path->length;
-    struct stat file;
-
-    if (strchr(name, '/')) {
-        gf_buffer_add_text(path, name);
-        return true;
-    }
-    for (const char *folder = gf_env_get(env, "PATH"); folder && *folder != '~';) {
-        const char *end = strchrnul(folder, ':');
-
-        path->length = start;
-        gf_buffer_add(path, folder, end - folder);
-        gf_buffer_add_text(path, end == folder || end[-1] == '/' ? "" : "/");
-        gf_buffer_add_text(path, name);
-        if (fstatat(dir_fd, path->data + start, &file, 0) == 0)
-            return *folder == '/';
-        folder = *end ? end + 1 : NULL;
-    }
-    return false;
-}
 
 static int keep(struct gf_spawner *spawner, int fd)
 {

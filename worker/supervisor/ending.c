@@ -7,6 +7,7 @@
 
 #include "descendants.h"
 #include "gpufarm/base/clock.h"
+#include "gpufarm/batch/batch.h"
 #include "state.h"
 #include "stop.h"
 #include "tmux.h"
@@ -133,7 +134,7 @@ void gf_task_stop(struct worker *worker, enum gf_outcome outcome, int64_t grace_
         task->result.outcome = outcome;
         task->due_us[TIMEOUT] = task->due_us[SAMPLE] = GF_NEVER;
         task->due_us[ASK] = now_us;
-        if (outcome == GF_OUTCOME_INTERRUPTED && gf_env_get(&worker->env, "SLURM_JOB_ID"))
+        if (outcome == GF_OUTCOME_INTERRUPTED && gf_batch_is_managed())
             task->due_us[ASK] += GF_MIN(SLURM_SIGNAL_LAG_US, grace_us / 4);
     }
     if (!task->killed)

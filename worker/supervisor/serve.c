@@ -10,9 +10,10 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/process.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/batch/job.h"
 #include "gpufarm/node/topology.h"
 #include "gpufarm/tasks/scripts.h"
-#include "gpufarm/worker/job.h"
 #include "gpufarm/worker/spawn.h"
 #include "port.h"
 #include "state.h"
@@ -113,14 +114,6 @@ static void read_orders(struct worker *worker)
     gf_buffer_drop(&worker->in, offset);
 }
 
-static bool is_from_slurm(const struct signalfd_siginfo *info)
-{
-    struct gf_process sender;
-
-    return gf_process_describe((pid_t)info->ssi_pid, &sender) &&
-           strcmp(sender.name, "slurmstepd") == 0;
-}
-
 /* Returns whether CONT was among them. */
 static bool read_signals(struct worker *worker, int fd, int64_t now_us)
 {
@@ -131,9 +124,9 @@ static bool read_signals(struct worker *worker, int fd, int64_t now_us)
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *infos; i++) {
         int number = (int)infos[i].ssi_signo;
 
-        if (number == SIGCONT && is_from_slurm(&infos[i]))
+        if (number == SIGCONT && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
             worker->slurm_continued_us = now_us;
-        if (number == SIGTSTP && worker->task.leader && is_from_slurm(&infos[i]))
+        if (number == SIGTSTP && worker->task.leader && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
             gf_task_postpone(worker, SLURM_SUSPEND_LAG_US);
         continued |= number == SIGCONT;
         if (number == GUARD_DIED)
@@ -142,7 +135,7 @@ static bool read_signals(struct worker *worker, int fd, int64_t now_us)
             gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, worker->place.grace_us);
 
             /* When Slurm signals a worker, it signals everything below it too. */
-            if (number == SIGTERM && is_from_slurm(&infos[i]))
+            if (number == SIGTERM && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
                 gf_task_note_term(worker);
         }
     }

@@ -12,7 +12,7 @@
 #include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 
 static bool matches(const char *text, const char *pattern)
 {

@@ -10,7 +10,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 #include "mask.h"
 #include "pci.h"
 

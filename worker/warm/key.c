@@ -4,7 +4,7 @@
 
 #include "gpufarm/base/set.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/job.h"
 
 /* Read before the server can watch, or by libraries that go through the whole environment. */
 static const char *const start_up_prefixes[] = {

@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 struct gf_buffer;
+struct gf_env;
 struct gf_error;
 
 /* Appends a whole file. Returns 0, or -1 with errno: EFBIG when it exceeds 'limit' bytes. */
@@ -29,6 +30,10 @@ bool gf_is_stop_signal(int signal_number);
 
 /* The path of one of the project's private programs. The caller frees it. */
 char *gf_helper_path(const char *name);
+
+/* Appends the first 'name' in the environment's PATH. False when only bash can tell. */
+bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd,
+                     struct gf_buffer *path);
 
 /* Starts a program from PATH in a session of its own, with default signal handling.
  * 'fds' become its descriptors 0 to count-1; -1 stands for /dev/null. A NULL 'envp' passes on

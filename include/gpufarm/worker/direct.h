@@ -50,8 +50,4 @@ const char *gf_spawner_open(struct gf_spawner *spawner, const struct gf_spawn *s
                             struct gf_direct *direct);
 void gf_spawner_close(struct gf_spawner *spawner);
 
-/* Appends the first 'name' in the environment's PATH. False when only bash can tell. */
-bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd,
-                     struct gf_buffer *path);
-
 #endif

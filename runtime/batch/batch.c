@@ -9,9 +9,10 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/units.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 
 #define SLURM_TIMEOUT_US (10 * GF_SECOND)
 
@@ -20,6 +21,23 @@ const char *gf_batch_job_id(void)
     const char *slurm = getenv("SLURM_JOB_ID");
 
     return slurm ? slurm : getenv("PBS_JOBID");
+}
+
+bool gf_batch_is_managed(void)
+{
+    return getenv("SLURM_JOB_ID");
+}
+
+void gf_batch_set_job_id(struct gf_env *env, const char *id)
+{
+    gf_env_set(env, "SLURM_JOB_ID", id);
+}
+
+bool gf_batch_is_daemon(pid_t pid)
+{
+    struct gf_process process;
+
+    return gf_process_describe(pid, &process) && strcmp(process.name, "slurmstepd") == 0;
 }
 
 int gf_batch_restarts(void)

@@ -10,8 +10,8 @@
 
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/batch/job.h"
 #include "gpufarm/node/topology.h"
-#include "gpufarm/worker/job.h"
 #include "real.h"
 #include "step.h"
 

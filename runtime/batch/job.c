@@ -1,4 +1,4 @@
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/job.h"
 
 #include <fnmatch.h>
 #include <limits.h>

@@ -10,7 +10,7 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 
 #define SLURM_TIMEOUT_US (30 * GF_SECOND)
 

@@ -8,7 +8,7 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/job.h"
 #include "real.h"
 
 /* 'id' is JOB or ARRAY_INDEX, and is cut at the underscore. */

@@ -6,7 +6,7 @@
 
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
-#include "gpufarm/worker/job.h"
+#include "gpufarm/batch/job.h"
 
 _Noreturn void gf_become(const char *program, char *const *argv, const struct gf_env *env)
 {

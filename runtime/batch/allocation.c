@@ -1,4 +1,4 @@
-#include "gpufarm/node/allocation.h"
+#include "gpufarm/batch/allocation.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -13,7 +13,6 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/worker/direct.h"
 #include "step.h"
 
 #define LDD_TIMEOUT_US (60 * GF_SECOND)
