@@ -57,8 +57,8 @@ static const char *named_cause(const struct gf_attempt *attempt)
         return "timed out";
     if (attempt->outcome != GF_OUTCOME_FAILED)
         return gf_outcome_name(attempt->outcome);
-    if (attempt->cause)
-        return attempt->cause;
+    if (attempt->texts[GF_TEXT_CAUSE])
+        return attempt->texts[GF_TEXT_CAUSE];
     if (attempt->flags & GF_FLAG_OUT_OF_MEMORY)
         return "out of memory";
     if (attempt->flags & GF_FLAG_OUT_OF_GPU_MEMORY)

@@ -5,6 +5,7 @@
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/run/fields.h"
 #include "gpufarm/run/json.h"
@@ -90,6 +91,9 @@ static const struct gf_field task_fields[] = {
     {FIELD("dir", TEXT, task.dir)},
     {FIELD("tags", TEXT, task.tags)},
     {FIELD("dependent", BOOL, task.dependent)},
+    {FIELD("resources", COUNT, task.traits.resources)},
+    {FIELD("options", COUNT, task.traits.options)},
+    {FIELD("variables", COUNT, task.traits.variables)},
     {0},
 };
 
@@ -107,7 +111,7 @@ static const struct gf_field addition_fields[] = {
     {0},
 };
 
-static const struct gf_field attempt_fields[] = {
+const struct gf_field gf_attempt_fields[] = {
     {FIELD("id", COUNT, attempt.task_id)},
     {FIELD("key", KEY, attempt.task_key)},
     {FIELD("number", COUNT, attempt.number), .usual = 1},
@@ -118,26 +122,29 @@ static const struct gf_field attempt_fields[] = {
     {FIELD("slot", INT, attempt.slot)},
     {FIELD("slots", TEXT, attempt.slots)},
     {FIELD("cpus", TEXT, attempt.cpus)},
-    {FIELD("start_us", INT64, attempt.start_unix_us)},
+    {FIELD("start_us", INT64, attempt.start_unix_us), .column = {1, "start", GF_SECOND}},
     {FIELD("log", TEXT, attempt.log)},
-    {FIELD("wall_us", INT64, attempt.wall_us)},
-    {FIELD("exit_code", INT, attempt.exit_code)},
-    {FIELD("signal", INT, attempt.signal)},
-    {FIELD("cpu_us", INT64, attempt.usage.cpu_us)},
-    {FIELD("max_rss_bytes", INT64, attempt.usage.max_rss_bytes)},
-    {FIELD("gpu_memory_bytes", INT64, attempt.usage.gpu_memory_bytes)},
-    {FIELD("gpu_energy_mj", INT64, attempt.usage.gpu_energy_mj)},
-    {FIELD("gpu_busy_percent", INT64, attempt.usage.gpu_busy_percent)},
-    {FIELD("flags", FLAGS, attempt.flags), .name_of = gf_flag_name},
-    {FIELD("cold_reason", TEXT, attempt.cold_reason)},
-    {FIELD("scripts", TEXT, attempt.scripts)},
+    {FIELD("wall_us", INT64, attempt.wall_us), .column = {2, "seconds", GF_SECOND}},
+    {FIELD("exit_code", INT, attempt.exit_code), .column = {3, "exit_code"}},
+    {FIELD("signal", INT, attempt.signal), .column = {4, "signal"}},
+    {FIELD("cpu_us", INT64, attempt.usage.cpu_us), .column = {5, "cpu_seconds", GF_SECOND}},
+    {FIELD("max_rss_bytes", INT64, attempt.usage.max_rss_bytes), .column = {6, "max_rss_bytes"}},
+    {FIELD("gpu_memory_bytes", INT64, attempt.usage.gpu_memory_bytes),
+     .column = {8, "gpu_memory_bytes"}},
+    {FIELD("gpu_energy_mj", INT64, attempt.usage.gpu_energy_mj),
+     .column = {9, "gpu_energy_joules", 1000}},
+    {FIELD("gpu_busy_percent", INT64, attempt.usage.gpu_busy_percent),
+     .column = {7, "gpu_busy_percent"}},
+    {FIELD("flags", FLAGS, attempt.flags), .column = {10, "flags"}, .name_of = gf_flag_name},
+    {FIELD("cold_reason", TEXT, attempt.texts[GF_TEXT_COLD_REASON]), .column = {11, "cold_reason"}},
+    {FIELD("scripts", TEXT, attempt.texts[GF_TEXT_SCRIPTS]), .column = {12, "scripts"}},
     {FIELD("failures", COUNT, attempt.failures)},
     {FIELD("will_retry", BOOL, attempt.will_retry)},
-    {FIELD("cause", TEXT, attempt.cause)},
+    {FIELD("cause", TEXT, attempt.texts[GF_TEXT_CAUSE])},
     {0},
 };
 
-_Static_assert(GF_COUNT(attempt_fields) <= GF_MOST_FIELDS, "the longest table must fit");
+_Static_assert(GF_COUNT(gf_attempt_fields) <= GF_MOST_FIELDS, "the longest table must fit");
 
 static const struct gf_field sample_fields[] = {
     {FIELD("host", TEXT, sample.host)},
@@ -174,7 +181,7 @@ static const struct {
     [GF_RECORD_TASK] = {"task", task_fields},
     [GF_RECORD_MARK] = {"mark", mark_fields},
     [GF_RECORD_ADDITION] = {"addition", addition_fields},
-    [GF_RECORD_ATTEMPT] = {"attempt", attempt_fields},
+    [GF_RECORD_ATTEMPT] = {"attempt", gf_attempt_fields},
     [GF_RECORD_SAMPLE] = {"sample", sample_fields},
     [GF_RECORD_RETIREMENT] = {"retirement", retirement_fields},
     [GF_RECORD_FINISH] = {"finish", finish_fields},

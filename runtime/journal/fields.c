@@ -60,10 +60,8 @@ static void write_field(const struct gf_field *field, const void *value, struct 
             gf_json_int(out, field->name, *(const uint32_t *)value);
         break;
     case GF_FIELD_INT:
-        write_known(field->name, *(const int *)value, out);
-        break;
     case GF_FIELD_INT64:
-        write_known(field->name, *(const int64_t *)value, out);
+        write_known(field->name, gf_field_number(field, value), out);
         break;
     case GF_FIELD_KEY:
         write_key(field->name, *(const uint64_t *)value, out);

@@ -128,7 +128,7 @@ static void end_attempt(struct gf_ledger *ledger, struct gf_history_task *task,
     }
     if (attempt->outcome == GF_OUTCOME_DONE) {
         task->repeats_done = GF_MIN(GF_MAX(task->repeats_done, attempt->repeat), UINT16_MAX);
-        task->scripts = gf_strings_add(&ledger->scripts, attempt->scripts);
+        task->scripts = gf_strings_add(&ledger->scripts, attempt->texts[GF_TEXT_SCRIPTS]);
     }
     settle(ledger, task, failed && !attempt->will_retry);
 }

@@ -1,5 +1,6 @@
 /* Turns what agents report into the journal's attempts and the scheduler's events. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "gpufarm/run/journal.h"
 #include "state.h"
@@ -65,9 +66,9 @@ static void conclude(struct gf_master *master, const struct gf_ended *ended,
     attempt->signal = ended->signal;
     attempt->usage = ended->usage;
     attempt->flags = ended->flags | lease->flags;
-    attempt->scripts = texts[GF_ENDED_SCRIPTS];
-    attempt->cold_reason = texts[GF_ENDED_COLD_REASON];
-    attempt->cause = attempt->outcome == GF_OUTCOME_FAILED ? texts[GF_ENDED_CAUSE] : NULL;
+    memcpy(attempt->texts, texts, sizeof attempt->texts);
+    if (attempt->outcome != GF_OUTCOME_FAILED)
+        attempt->texts[GF_TEXT_CAUSE] = NULL;
     gf_console_note_attempt(master, lease, attempt, texts[GF_ENDED_LEFTOVERS]);
     apply(master,
           (struct gf_event){GF_EVENT_ENDED, .lease = ended->lease, .outcome = attempt->outcome,

@@ -63,12 +63,14 @@ static void count_attempt(struct gf_analysis *analysis, const struct gf_snapshot
         failed && run->tasks.items[attempt->task_id].state == GF_TASK_DONE;
     for (int bit = 0; attempt->flags >> bit; bit++)
         analysis->flagged[bit] += attempt->flags >> bit & 1;
-    gf_mean_add_known(&analysis->energy_mj, (double)attempt->gpu_energy_mj, 1);
-    gf_mean_add_known(&analysis->gpu_busy_percent, attempt->gpu_busy_percent,
+    gf_mean_add_known(&analysis->energy_mj, (double)attempt->usage.gpu_energy_mj, 1);
+    gf_mean_add_known(&analysis->gpu_busy_percent, (double)attempt->usage.gpu_busy_percent,
                       (double)GF_MAX(attempt->wall_us, 0) *
                           (double)gf_place_of(run, attempt)->held_count);
-    analysis->gpu_memory_bytes = GF_MAX(analysis->gpu_memory_bytes, attempt->gpu_memory_bytes);
-    gf_tally_add(&analysis->cold_reasons, gf_strings_get(&run->strings, attempt->cold_reason), 1);
+    analysis->gpu_memory_bytes =
+        GF_MAX(analysis->gpu_memory_bytes, attempt->usage.gpu_memory_bytes);
+    gf_tally_add(&analysis->cold_reasons,
+                 gf_strings_get(&run->strings, attempt->texts[GF_TEXT_COLD_REASON]), 1);
 }
 
 static void rank_by_time(struct gf_slow_task *slowest, struct gf_slow_task task)

@@ -177,9 +177,8 @@ attempt_for(struct gf_snapshot *run, struct gf_snapshot_task *task, const struct
     const struct gf_snapshot_attempt *last = gf_snapshot_attempt(run, task->last_attempt);
 
     if (!last || last->number != record->number || gf_session_of(run, last) != open_session(run)) {
-        GF_PUSH(run->attempts, (struct gf_snapshot_attempt){.task_id = record->task_id,
-                                                            .number = record->number,
-                                                            .previous = task->last_attempt});
+        GF_PUSH(run->attempts,
+                (struct gf_snapshot_attempt){.task_id = record->task_id, .number = record->number});
         if (task->last_attempt)
             run->attempts.items[task->last_attempt - 1].next = run->attempts.count;
         else
@@ -194,7 +193,6 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
     struct gf_snapshot_task *task = task_at(run, record->task_id);
     struct gf_snapshot_attempt *attempt = attempt_for(run, task, record);
     bool ended = record->outcome != GF_OUTCOME_RUNNING;
-    struct gf_usage usage = ended ? record->usage : GF_USAGE_UNKNOWN;
 
     if (attempt->ended && !ended)
         return;
@@ -208,15 +206,10 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
     attempt->wall_us = ended && record->wall_us < LATEST_US ? record->wall_us : GF_UNKNOWN;
     attempt->exit_code = ended ? record->exit_code : GF_UNKNOWN;
     attempt->signal = ended ? record->signal : GF_UNKNOWN;
-    attempt->cpu_us = usage.cpu_us;
-    attempt->max_rss_bytes = usage.max_rss_bytes;
-    attempt->gpu_memory_bytes = usage.gpu_memory_bytes;
-    attempt->gpu_energy_mj = usage.gpu_energy_mj;
-    attempt->gpu_busy_percent = usage.gpu_busy_percent;
+    attempt->usage = ended ? record->usage : GF_USAGE_UNKNOWN;
     attempt->flags = record->flags;
-    attempt->scripts = gf_strings_add(&run->strings, record->scripts);
-    attempt->cause = gf_strings_add(&run->strings, record->cause);
-    attempt->cold_reason = gf_strings_add(&run->strings, record->cold_reason);
+    for (int i = 0; i < GF_ATTEMPT_TEXTS; i++)
+        attempt->texts[i] = gf_strings_add(&run->strings, record->texts[i]);
     note_time(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
 }
 

@@ -1,5 +1,6 @@
 #include "snapshot.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -80,16 +81,39 @@ const char *gf_model_of(const struct gf_snapshot *run, const struct gf_snapshot_
     return slot ? slot->record.model : NULL;
 }
 
+struct gf_record gf_record_of(const struct gf_snapshot *run,
+                              const struct gf_snapshot_attempt *attempt)
+{
+    struct gf_record record = {GF_RECORD_ATTEMPT,
+                               .attempt = {.outcome = attempt->outcome,
+                                           .start_unix_us = attempt->start_unix_us,
+                                           .wall_us = attempt->wall_us,
+                                           .exit_code = attempt->exit_code,
+                                           .signal = attempt->signal,
+                                           .usage = attempt->usage,
+                                           .flags = attempt->flags}};
+
+    for (int i = 0; i < GF_ATTEMPT_TEXTS; i++)
+        record.attempt.texts[i] = gf_strings_get(&run->strings, attempt->texts[i]);
+    return record;
+}
+
+void gf_list_columns(const struct gf_field *columns[GF_MOST_FIELDS])
+{
+    for (const struct gf_field *field = gf_attempt_fields; field->name; field++) {
+        if (field->column.place) {
+            assert(!columns[field->column.place - 1]);
+            columns[field->column.place - 1] = field;
+        }
+    }
+}
+
 struct gf_cause gf_cause_of(const struct gf_snapshot *run,
                             const struct gf_snapshot_attempt *attempt)
 {
-    return gf_attempt_cause(
-        &(struct gf_attempt){.outcome = attempt->outcome,
-                             .wall_us = attempt->wall_us,
-                             .exit_code = attempt->exit_code,
-                             .signal = attempt->signal,
-                             .flags = attempt->flags,
-                             .cause = gf_strings_get(&run->strings, attempt->cause)});
+    struct gf_record record = gf_record_of(run, attempt);
+
+    return gf_attempt_cause(&record.attempt);
 }
 
 const char *gf_log_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt,

@@ -8,6 +8,7 @@
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/run/fields.h"
 #include "gpufarm/run/record.h"
 
 struct gf_buffer;
@@ -52,24 +53,17 @@ struct gf_snapshot_place {
 struct gf_snapshot_attempt {
     int64_t start_unix_us;
     int64_t wall_us;
-    int64_t cpu_us;
-    int64_t max_rss_bytes;
-    int64_t gpu_memory_bytes;
-    int64_t gpu_energy_mj;
+    struct gf_usage usage;
     const char *log;
     uint32_t task_id;
     uint32_t number;
-    uint32_t previous; /* of the same task */
-    uint32_t next;
-    uint32_t place;       /* indexes 'places' */
-    uint32_t scripts;     /* in 'strings' */
-    uint32_t cold_reason; /* in 'strings' */
-    uint32_t cause;       /* in 'strings' */
+    uint32_t next;                    /* of the same task */
+    uint32_t place;                   /* indexes 'places' */
+    uint32_t texts[GF_ATTEMPT_TEXTS]; /* in 'strings' */
     uint16_t repeat;
     uint16_t flags;
     int16_t exit_code;
     int16_t signal;
-    int16_t gpu_busy_percent;
     uint8_t outcome; /* enum gf_outcome */
     bool ended;      /* its end is in the journal */
 };
@@ -181,6 +175,13 @@ static inline bool gf_has_cause(const struct gf_snapshot_attempt *attempt)
 {
     return attempt->outcome != GF_OUTCOME_DONE && attempt->outcome != GF_OUTCOME_RUNNING;
 }
+
+/* Its outcome and what its worker measured, as the journal's record has them. */
+struct gf_record gf_record_of(const struct gf_snapshot *run,
+                              const struct gf_snapshot_attempt *attempt);
+
+/* Fills a zeroed array with the fields of that record that have a column, in the reports' order. */
+void gf_list_columns(const struct gf_field *columns[GF_MOST_FIELDS]);
 
 struct gf_cause gf_cause_of(const struct gf_snapshot *run,
                             const struct gf_snapshot_attempt *attempt);

@@ -8,8 +8,8 @@
 static int by_group(const struct gf_snapshot *run, const struct gf_snapshot_attempt *a,
                     const struct gf_snapshot_attempt *b)
 {
-    if (a->scripts != b->scripts)
-        return a->scripts < b->scripts ? -1 : 1;
+    if (a->texts[GF_TEXT_SCRIPTS] != b->texts[GF_TEXT_SCRIPTS])
+        return a->texts[GF_TEXT_SCRIPTS] < b->texts[GF_TEXT_SCRIPTS] ? -1 : 1;
     return gf_order_texts(gf_model_of(run, a), gf_model_of(run, b));
 }
 
@@ -27,7 +27,7 @@ static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *ru
 {
     const struct gf_snapshot_attempt **attempts = timings->attempts.items;
     struct gf_timing_group group = {.model = gf_model_of(run, attempts[first]),
-                                    .scripts = attempts[first]->scripts,
+                                    .scripts = attempts[first]->texts[GF_TEXT_SCRIPTS],
                                     .latest = attempts[first],
                                     .attempts = attempts + first,
                                     .seconds = timings->seconds.items + first};
@@ -73,7 +73,7 @@ const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
     if (!count)
         return NULL;
 
-    uint32_t latest_scripts = timings->attempts.items[count - 1]->scripts;
+    uint32_t latest_scripts = timings->attempts.items[count - 1]->texts[GF_TEXT_SCRIPTS];
 
     if (count > 1)
         qsort_r(timings->attempts.items, count, sizeof *timings->attempts.items, by_group_and_time,

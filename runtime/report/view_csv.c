@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
 #include "timings.h"
@@ -13,13 +12,13 @@
 
 static const char task_columns[] = "id,line,name,command,dir,state,";
 static const char attempt_columns[] =
-    "attempt,pass,repeat,outcome,cause,counted,outlier,host,slot,gpus,gpu_model,cpus,start,seconds,"
-    "exit_code,signal,cpu_seconds,max_rss_bytes,gpu_busy_percent,gpu_memory_bytes,"
-    "gpu_energy_joules,flags,cold_reason,scripts,log,";
+    "attempt,pass,repeat,outcome,cause,counted,outlier,host,slot,gpus,gpu_model,cpus,";
 
 struct sheet {
     const struct gf_snapshot *run;
     struct gf_buffer *out;
+    const struct gf_field *columns[GF_MOST_FIELDS];
+    struct gf_buffer no_attempt; /* the empty cells of a task that has none */
     struct gf_strings tag_keys;
     const char **tag_values; /* of the current task, for each key */
     struct gf_arena tag_arena;
@@ -77,25 +76,23 @@ static void add_word(struct sheet *sheet, const char *word)
     gf_buffer_add_char(sheet->out, ',');
 }
 
-static void add_int(struct sheet *sheet, int64_t value)
-{
-    if (value >= 0)
-        gf_buffer_add_int(sheet->out, value);
-    gf_buffer_add_char(sheet->out, ',');
-}
-
-/* 'value' over 'unit', which is a power of ten, exactly. */
+/* 'value' over 'unit', which is a power of ten, exactly; or whole, for a unit of 0. */
 static void add_decimal(struct sheet *sheet, int64_t value, int64_t unit)
 {
-    if (value >= 0) {
-        gf_buffer_add_int(sheet->out, value / unit);
-
+    if (value >= 0)
+        gf_buffer_add_int(sheet->out, unit ? value / unit : value);
+    if (value >= 0 && unit) {
         size_t point = sheet->out->length;
 
-        gf_buffer_add_int(sheet->out, unit + value % unit);
+        gf_buffer_add_int(sheet->out, unit + value % unit); /* its leading 1 becomes the point */
         sheet->out->data[point] = '.';
     }
     gf_buffer_add_char(sheet->out, ',');
+}
+
+static void add_int(struct sheet *sheet, int64_t value)
+{
+    add_decimal(sheet, value, 0);
 }
 
 static void end_row(struct sheet *sheet)
@@ -132,9 +129,27 @@ static void add_scripts(struct sheet *sheet, const char *scripts)
     add_text(sheet, sheet->scratch.data);
 }
 
+static void add_column(struct sheet *sheet, const struct gf_field *field,
+                       const struct gf_record *record)
+{
+    const void *value = (const char *)record + field->offset;
+
+    if (field->kind == GF_FIELD_FLAGS) {
+        gf_add_flags(sheet->out, record->attempt.flags, ' ');
+        add_word(sheet, "");
+    } else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS]) {
+        add_scripts(sheet, *(const char *const *)value);
+    } else if (field->kind == GF_FIELD_TEXT) {
+        add_text(sheet, *(const char *const *)value);
+    } else {
+        add_decimal(sheet, gf_field_number(field, value), field->column.unit);
+    }
+}
+
 static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *attempt)
 {
     const struct gf_snapshot *run = sheet->run;
+    struct gf_record record = gf_record_of(run, attempt);
 
     add_int(sheet, attempt->number);
     add_int(sheet, gf_session_of(run, attempt)->record.pass);
@@ -144,19 +159,8 @@ static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *a
     add_int(sheet, gf_is_timing(run, attempt));
     add_int(sheet, gf_timings_is_outlier(&sheet->timings, run, attempt));
     add_place(sheet, attempt);
-    add_decimal(sheet, attempt->start_unix_us, GF_SECOND);
-    add_decimal(sheet, attempt->wall_us, GF_SECOND);
-    add_int(sheet, attempt->exit_code);
-    add_int(sheet, attempt->signal);
-    add_decimal(sheet, attempt->cpu_us, GF_SECOND);
-    add_int(sheet, attempt->max_rss_bytes);
-    add_int(sheet, attempt->gpu_busy_percent);
-    add_int(sheet, attempt->gpu_memory_bytes);
-    add_decimal(sheet, attempt->gpu_energy_mj, 1000);
-    gf_add_flags(sheet->out, attempt->flags, ' ');
-    gf_buffer_add_char(sheet->out, ',');
-    add_text(sheet, gf_strings_get(&run->strings, attempt->cold_reason));
-    add_scripts(sheet, gf_strings_get(&run->strings, attempt->scripts));
+    for (size_t i = 0; sheet->columns[i]; i++)
+        add_column(sheet, sheet->columns[i], &record);
     add_text(sheet, gf_log_of(run, attempt, &sheet->scratch));
 }
 
@@ -173,8 +177,7 @@ static void add_row(struct sheet *sheet, uint32_t id, const struct gf_snapshot_a
     if (attempt)
         add_attempt(sheet, attempt);
     else
-        for (const char *comma = attempt_columns; (comma = strchr(comma, ',')); comma++)
-            gf_buffer_add_char(sheet->out, ',');
+        gf_buffer_add_text(sheet->out, sheet->no_attempt.data);
     for (size_t i = 0; i < sheet->tag_keys.texts.count; i++)
         add_text(sheet, sheet->tag_values[i]);
     end_row(sheet);
@@ -213,6 +216,12 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
                                run->name, MAX_TAG_KEYS);
     }
     gf_buffer_printf(sheet->out, "%s%s", task_columns, attempt_columns);
+    gf_list_columns(sheet->columns);
+    for (size_t i = 0; sheet->columns[i]; i++)
+        add_word(sheet, sheet->columns[i]->column.name);
+    add_word(sheet, "log");
+    for (const char *at = sheet->out->data + strlen(task_columns); (at = strchr(at, ',')); at++)
+        gf_buffer_add_char(&sheet->no_attempt, ',');
     for (size_t i = 0; i < sheet->tag_keys.texts.count; i++) {
         gf_buffer_clear(&sheet->scratch);
         gf_buffer_printf(&sheet->scratch, "tag.%s", sheet->tag_keys.texts.items[i]);
@@ -233,6 +242,7 @@ int gf_view_csv(struct gf_output *out, const struct gf_snapshot *run, struct gf_
     gf_strings_free(&sheet.tag_keys);
     gf_arena_free(&sheet.tag_arena);
     gf_timings_free(&sheet.timings);
+    gf_buffer_free(&sheet.no_attempt);
     gf_buffer_free(&sheet.scratch);
     gf_buffer_free(&sheet.printable);
     return result;

@@ -137,14 +137,14 @@ static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt 
     gf_json_seconds(out, NULL, gf_held_until_us(run, attempt) - attempt->start_unix_us);
     gf_json_int(out, NULL, attempt->wall_us >= 0);
     gf_json_int(out, NULL, attempt->flags);
-    gf_json_int(out, NULL, attempt->scripts);
-    gf_json_int(out, NULL, attempt->cold_reason);
-    gf_json_seconds(out, NULL, attempt->cpu_us);
-    gf_json_int(out, NULL, attempt->max_rss_bytes);
+    gf_json_int(out, NULL, attempt->texts[GF_TEXT_SCRIPTS]);
+    gf_json_int(out, NULL, attempt->texts[GF_TEXT_COLD_REASON]);
+    gf_json_seconds(out, NULL, attempt->usage.cpu_us);
+    gf_json_int(out, NULL, attempt->usage.max_rss_bytes);
     gf_json_text(out, NULL, attempt->log);
-    gf_json_int(out, NULL, attempt->gpu_busy_percent);
-    gf_json_int(out, NULL, attempt->gpu_memory_bytes);
-    gf_json_int(out, NULL, attempt->gpu_energy_mj);
+    gf_json_int(out, NULL, attempt->usage.gpu_busy_percent);
+    gf_json_int(out, NULL, attempt->usage.gpu_memory_bytes);
+    gf_json_int(out, NULL, attempt->usage.gpu_energy_mj);
     gf_json_text(out, NULL, gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
     close_record(out);
 }

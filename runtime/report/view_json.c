@@ -1,6 +1,7 @@
 /* view_json.c - the whole run as one object, streamed task by task.
  * The Python package indexes it without parsing, and so needs "tasks" to come last, and each task
  * to begin with "id" and end with "attempts". */
+#include "gpufarm/base/clock.h"
 #include "gpufarm/run/json.h"
 #include "timings.h"
 #include "views.h"
@@ -10,6 +11,7 @@ struct writer {
     struct gf_buffer *out;
     struct gf_buffer scratch;
     struct gf_timings timings;
+    const struct gf_field *columns[GF_MOST_FIELDS];
 };
 
 static void add_time(struct gf_buffer *out, const char *key, double duration_us)
@@ -155,9 +157,8 @@ void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
     gf_json_close_array(text);
 }
 
-static void add_scripts(struct writer *writer, uint32_t scripts)
+static void add_scripts(struct writer *writer, const char *lines)
 {
-    const char *lines = gf_strings_get(&writer->run->strings, scripts);
     struct gf_pair pair;
 
     gf_json_open_object(writer->out, "scripts");
@@ -194,24 +195,32 @@ void gf_json_flags(struct gf_buffer *out, unsigned flags)
     gf_json_close_array(out);
 }
 
-static void add_measurements(struct gf_buffer *out, const struct gf_snapshot_attempt *attempt)
+static void add_column(struct writer *writer, const struct gf_field *field,
+                       const struct gf_record *record)
 {
-    gf_json_seconds(out, "start", attempt->start_unix_us);
-    gf_json_seconds(out, "seconds", attempt->wall_us);
-    gf_json_int(out, "exit_code", attempt->exit_code);
-    gf_json_int(out, "signal", attempt->signal);
-    gf_json_seconds(out, "cpu_seconds", attempt->cpu_us);
-    gf_json_int(out, "max_rss_bytes", attempt->max_rss_bytes);
-    gf_json_int(out, "gpu_busy_percent", attempt->gpu_busy_percent);
-    gf_json_int(out, "gpu_memory_bytes", attempt->gpu_memory_bytes);
-    gf_json_real(out, "gpu_energy_joules", (double)attempt->gpu_energy_mj / 1000);
-    gf_json_flags(out, attempt->flags);
+    const struct gf_column *column = &field->column;
+    const void *value = (const char *)record + field->offset;
+
+    if (field->kind == GF_FIELD_FLAGS)
+        gf_json_flags(writer->out, record->attempt.flags);
+    else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS])
+        add_scripts(writer, *(const char *const *)value);
+    else if (field->kind == GF_FIELD_TEXT)
+        gf_json_text(writer->out, column->name, *(const char *const *)value);
+    else if (column->unit == GF_SECOND)
+        gf_json_seconds(writer->out, column->name, gf_field_number(field, value));
+    else if (column->unit)
+        gf_json_real(writer->out, column->name,
+                     (double)gf_field_number(field, value) / (double)column->unit);
+    else
+        gf_json_int(writer->out, column->name, gf_field_number(field, value));
 }
 
 static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt *attempt)
 {
     const struct gf_snapshot *run = writer->run;
     const struct gf_snapshot_session *session = gf_session_of(run, attempt);
+    struct gf_record record = gf_record_of(run, attempt);
     struct gf_buffer *out = writer->out;
 
     gf_json_open_object(out, NULL);
@@ -223,9 +232,8 @@ static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt 
     gf_json_text(out, "cause", gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
     add_place(writer, gf_place_of(run, attempt));
     gf_json_text(out, "gpu_model", gf_model_of(run, attempt));
-    add_measurements(out, attempt);
-    gf_json_text(out, "cold_reason", gf_strings_get(&run->strings, attempt->cold_reason));
-    add_scripts(writer, attempt->scripts);
+    for (size_t i = 0; writer->columns[i]; i++)
+        add_column(writer, writer->columns[i], &record);
     gf_json_text(out, "log", gf_log_of(run, attempt, &writer->scratch));
     gf_json_close_object(out);
 }
@@ -236,7 +244,7 @@ static void add_group(struct writer *writer, const struct gf_timing_group *group
 
     gf_json_open_object(out, NULL);
     gf_json_text(out, "gpu_model", group->model);
-    add_scripts(writer, group->scripts);
+    add_scripts(writer, gf_strings_get(&writer->run->strings, group->scripts));
     gf_json_int(out, "count", (int64_t)group->statistics.count);
     gf_json_real(out, "median_seconds", group->statistics.median);
     gf_json_real(out, "min_seconds", group->statistics.min);
@@ -283,6 +291,7 @@ void gf_view_json(struct gf_output *out, const struct gf_snapshot *run)
     struct writer writer = {.run = run, .out = &out->text};
     struct gf_analysis analysis;
 
+    gf_list_columns(writer.columns);
     gf_analyse(&analysis, run);
     gf_json_open_object(&out->text, NULL);
     gf_json_overview(out, &analysis);

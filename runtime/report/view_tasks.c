@@ -105,20 +105,21 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
 {
     const struct gf_snapshot *run = table->run;
     struct gf_buffer *out = &table->out->text;
+    struct gf_usage usage = attempt ? attempt->usage : GF_USAGE_UNKNOWN;
 
-    gf_add_figure(out, gf_show_us(attempt ? attempt->cpu_us : GF_UNKNOWN).text, 7);
-    gf_add_figure(out, gf_show_bytes(attempt ? attempt->max_rss_bytes : GF_UNKNOWN).text, 8);
+    gf_add_figure(out, gf_show_us(usage.cpu_us).text, 7);
+    gf_add_figure(out, gf_show_bytes(usage.max_rss_bytes).text, 8);
     if (table->has_readings) {
-        gf_add_figure(out, gf_show_percent(attempt ? attempt->gpu_busy_percent : GF_UNKNOWN).text,
-                      4);
-        gf_add_figure(out, gf_show_bytes(attempt ? attempt->gpu_memory_bytes : GF_UNKNOWN).text, 8);
+        gf_add_figure(out, gf_show_percent((double)usage.gpu_busy_percent).text, 4);
+        gf_add_figure(out, gf_show_bytes(usage.gpu_memory_bytes).text, 8);
     }
     gf_add_cell(out, attempt ? gf_show_place(&table->scratch, gf_place_of(run, attempt)) : NULL,
                 table->place_width);
     if (table->model_width)
         gf_add_cell(out, attempt ? gf_model_of(run, attempt) : NULL, table->model_width);
     if (table->has_versions) {
-        const char *scripts = attempt ? gf_strings_get(&run->strings, attempt->scripts) : NULL;
+        const char *scripts =
+            attempt ? gf_strings_get(&run->strings, attempt->texts[GF_TEXT_SCRIPTS]) : NULL;
 
         gf_add_cell(out, scripts ? show_version(scripts).text : NULL, VERSION_DIGITS);
     }

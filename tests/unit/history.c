@@ -146,7 +146,7 @@ START_TEST(marks_amend_tasks)
 {
     start(5);
     ATTEMPT(1, DONE, .failures = 2);
-    ATTEMPT(2, DONE, .scripts = "ran");
+    ATTEMPT(2, DONE, .texts[GF_TEXT_SCRIPTS] = "ran");
     ATTEMPT(3, FAILED, .failures = 2);
     ATTEMPT(4, DONE);
     ATTEMPT(5, RUNNING);

@@ -88,20 +88,19 @@ START_TEST(an_attempt_keeps_every_member)
                                  13,
                                  {14, 15, 16, 17, 18},
                                  GF_FLAG_FOREIGN_PROCESS | GF_FLAG_OUT_OF_GPU_MEMORY,
-                                 "cold",
-                                 "scripts",
+                                 {"scripts", "cold", "cause"},
                                  19,
-                                 true,
-                                 "cause"};
+                                 true};
 
     round_trip(&(struct gf_record){GF_RECORD_ATTEMPT, .attempt = written});
     gf_buffer_clear(&out);
     gf_buffer_printf(&out, "%u %u %u %u %s %d %s %s %s %d %d %d %s %s %u %d", read->task_id,
                      read->number, read->pass, read->repeat, read->host, read->slot, read->slots,
                      read->cpus, read->log, (int)read->wall_us, read->exit_code, read->signal,
-                     read->cold_reason, read->scripts, read->failures, read->will_retry);
+                     read->texts[GF_TEXT_COLD_REASON], read->texts[GF_TEXT_SCRIPTS], read->failures,
+                     read->will_retry);
     ck_assert_str_eq(out.data, "7 2 3 4 node 5 5-6 0-8 logs/x 11 12 13 cold scripts 19 1");
-    ck_assert_str_eq(read->cause, "cause");
+    ck_assert_str_eq(read->texts[GF_TEXT_CAUSE], "cause");
     ck_assert_uint_eq(read->task_key, written.task_key);
     ck_assert_int_eq(read->start_unix_us, written.start_unix_us);
     ck_assert_int_eq(read->outcome, written.outcome);

@@ -136,11 +136,15 @@ static void start_in_place(struct gf_agent *agent, const struct place *place,
 static void report(struct gf_agent *agent, struct worker *worker, struct gf_ended *ended,
                    const struct gf_message *message)
 {
-    const char *cold_reason =
-        worker->forked ? message->texts[GF_ENDED_COLD_REASON] : worker->cold_reason;
+    struct gf_message end = *message;
     struct gf_message next = {0};
     struct gf_order order = {0};
 
+    end.type = GF_ENDED;
+    end.body = ended;
+    end.body_size = sizeof *ended;
+    if (!worker->forked)
+        end.texts[GF_TEXT_COLD_REASON] = worker->cold_reason;
     if (worker->watch)
         ended->flags |=
             gf_telemetry_finish(agent->telemetry, worker->watch, gf_monotonic_us(), &ended->usage);
@@ -162,9 +166,7 @@ static void report(struct gf_agent *agent, struct worker *worker, struct gf_ende
         if (!agent->warming)
             run(agent, worker, &next);
     }
-    gf_agent_tell(agent,
-                  GF_MESSAGE(GF_ENDED, ended, message->texts[GF_ENDED_SCRIPTS], cold_reason,
-                             message->texts[GF_ENDED_CAUSE], message->texts[GF_ENDED_LEFTOVERS]));
+    gf_agent_tell(agent, &end);
     if (worker->forked)
         shutdown(worker->fd, SHUT_WR);
     if (ended->successor && agent->warming)

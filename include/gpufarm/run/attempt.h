@@ -1,4 +1,6 @@
-/* attempt.h - one run of one task, as workers measure it and the journal keeps it. */
+/* attempt.h - one run of one task, as workers measure it and the journal keeps it.
+ * To record something new, add it to gf_usage or gf_attempt_text, give it a row in
+ * gf_attempt_fields, and set it in the worker. Messages, the journal and reports then carry it. */
 #ifndef GPUFARM_ATTEMPT_H
 #define GPUFARM_ATTEMPT_H
 
@@ -60,6 +62,14 @@ struct gf_usage {
 #define GF_USAGE_UNKNOWN                                                                           \
     ((struct gf_usage){GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN})
 
+/* What a worker says of an attempt in words. Each may be NULL. */
+enum gf_attempt_text {
+    GF_TEXT_SCRIPTS,     /* the versions that it ran, as scripts.h describes them */
+    GF_TEXT_COLD_REASON, /* why --preload did not warm it */
+    GF_TEXT_CAUSE,       /* of a failure that the exit status does not explain */
+    GF_ATTEMPT_TEXTS
+};
+
 /* Strings are borrowed. While it runs, only the members up to 'log' are known. */
 struct gf_attempt {
     uint32_t task_id;
@@ -79,12 +89,10 @@ struct gf_attempt {
     int exit_code;   /* GF_UNKNOWN unless it exited */
     int signal;      /* GF_UNKNOWN unless a signal ended it */
     struct gf_usage usage;
-    unsigned flags;          /* of enum gf_flag */
-    const char *cold_reason; /* why --preload did not warm it, or NULL */
-    const char *scripts;     /* the versions that it ran, as scripts.h describes them, or NULL */
-    uint32_t failures;       /* how many of the task's attempts have counted against its retries */
-    bool will_retry;         /* it failed, but the task is not finished */
-    const char *cause;       /* of a failure that the exit status does not explain, or NULL */
+    unsigned flags; /* of enum gf_flag */
+    const char *texts[GF_ATTEMPT_TEXTS];
+    uint32_t failures; /* how many of the task's attempts have counted against its retries */
+    bool will_retry;   /* it failed, but the task is not finished */
 };
 
 /* What an earlier success says about the next attempt. Negative members are unknown. */

@@ -30,7 +30,23 @@ struct gf_field {
     enum gf_field_kind kind;
     uint32_t usual;
     const char *(*name_of)(int value); /* of an enum's value or a flag's bit; NULL past the last */
+
+    /* For a field of an attempt that the report's JSON and CSV show as it is. */
+    struct gf_column {
+        int place; /* among those fields, from 1 */
+        const char *name;
+        int64_t unit; /* the report shows the value over this power of ten; 0 for a whole number */
+    } column;
 };
+
+/* The members of an attempt, by their offsets in a gf_record. */
+extern const struct gf_field gf_attempt_fields[];
+
+/* The value of an INT or INT64 field. */
+static inline int64_t gf_field_number(const struct gf_field *field, const void *value)
+{
+    return field->kind == GF_FIELD_INT ? *(const int *)value : *(const int64_t *)value;
+}
 
 /* Adds members to the object that is open in 'out'. */
 void gf_fields_write(const struct gf_field *fields, const void *object, struct gf_buffer *out);

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "gpufarm/run/attempt.h"
+#include "gpufarm/tasks/task.h"
 
 #define GF_JOURNAL_FORMAT 1
 
@@ -64,6 +65,7 @@ struct gf_task_record {
     const char *dir;
     const char *tags; /* as "key=value\n" lines */
     bool dependent;   /* it waits for other tasks */
+    struct gf_task_traits traits;
 };
 
 enum gf_mark {

@@ -34,11 +34,19 @@ struct gf_task_options {
 #define GF_TASK_DEFAULTS                                                                           \
     ((struct gf_task_options){.gpus = 1, .gpu_share = GF_WHOLE_CARD, .stop_signal = SIGTERM})
 
+/* Hashes of what tells a task from others with its command and directory. 0 where it has none. */
+struct gf_task_traits {
+    uint32_t resources; /* the options that change what it computes on */
+    uint32_t options;   /* the others */
+    uint32_t variables; /* the values that its line names and its key leaves out */
+};
+
 /* What few tasks have is kept apart, since a list may hold millions. */
 struct gf_task_notes {
     const char *name;    /* or NULL */
     const char *tags;    /* as "key=value\n" lines, or NULL */
     int64_t estimate_us; /* 0 when not given */
+    struct gf_task_traits traits;
 };
 
 /* A barrier is an entry without a command. It needs the success of the previous barrier and of

@@ -120,10 +120,8 @@ struct gf_ended {
                        .has_output = true})
 
 enum {
-    GF_ENDED_SCRIPTS,
-    GF_ENDED_COLD_REASON,
-    GF_ENDED_CAUSE,     /* of a failure that the exit status does not explain */
-    GF_ENDED_LEFTOVERS, /* the names of the processes that it left behind, and that were ended */
+    /* After the attempt's own texts: the names of the processes that it left, which were ended. */
+    GF_ENDED_LEFTOVERS = GF_ATTEMPT_TEXTS,
     GF_ENDED_TEXTS
 };
 
