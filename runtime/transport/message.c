@@ -57,3 +57,13 @@ bool gf_message_next(const struct gf_buffer *stream, size_t *offset, struct gf_m
     *offset += header.size;
     return true;
 }
+
+struct gf_message *gf_message_copy(const struct gf_message *message)
+{
+    struct gf_buffer block = {0};
+
+    gf_buffer_add(&block, message, sizeof *message);
+    gf_message_put(&block, message);
+    gf_message_next(&block, &(size_t){sizeof *message}, (struct gf_message *)block.data);
+    return (struct gf_message *)block.data;
+}

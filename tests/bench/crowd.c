@@ -1,9 +1,9 @@
-/* The real master, scheduler, messages and journal against thousands of simulated ranks, in real
+/* The real master, scheduler, messages and journal, and thousands of ranks' real leases, in real
  * time: crowd RANKS HOST.xml TASK_MILLISECONDS TASKFILE
  *
- * This file stands in for MPI. The ranks run in the master's thread, so their cost counts against
- * it, and every packet takes a millisecond. Prints tasks per second and the cards' busy fraction,
- * from the first start to the last end. */
+ * This file stands in for MPI and for the workers. The ranks run in the master's thread, so their
+ * cost counts against it, and every packet takes a millisecond. Prints tasks per second and the
+ * cards' busy fraction, from the first start to the last end. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +18,7 @@
 #include "gpufarm/transport/message.h"
 #include "gpufarm/transport/network.h"
 #include "gpufarm/transport/transport.h"
+#include "gpufarm/worker/leases.h"
 
 #define LATENCY_US GF_MILLISECOND
 #define NAP_US 250
@@ -37,13 +38,15 @@ struct parcel {
 
 struct running {
     int64_t due_us;
-    int rank;
+    struct rank *rank;
     uint64_t lease;
 };
 
 struct rank {
+    struct gf_network *network;
+    int number;
+    struct gf_leases *leases;
     struct gf_buffer in, out;
-    GF_ARRAY(uint64_t) backlog;
 };
 
 struct gf_network {
@@ -53,12 +56,12 @@ struct gf_network {
     struct queue to_master, to_ranks, running;
     struct gf_master *master;
     struct gf_transport *transport;
-    int64_t task_us, first_start_us, last_end_us;
+    int64_t now_us, task_us, first_start_us, last_end_us;
     size_t ended, cards;
     bool over;
 };
 
-static const void *next_due(struct queue *queue)
+static const void *next_due(struct gf_network *network, struct queue *queue)
 {
     struct gf_message message;
 
@@ -69,8 +72,9 @@ static const void *next_due(struct queue *queue)
 
     size_t after = queue->offset;
 
+    network->now_us = gf_monotonic_us();
     if (!gf_message_next(&queue->messages, &after, &message) ||
-        *(const int64_t *)message.body > gf_monotonic_us())
+        *(const int64_t *)message.body > network->now_us)
         return NULL;
     queue->offset = after;
     return message.body;
@@ -110,7 +114,7 @@ void gf_network_send(struct gf_network *network, int rank, const void *bytes, si
 
 const void *gf_network_receive(struct gf_network *network, int *from, size_t *size)
 {
-    const struct parcel *parcel = next_due(&network->to_master);
+    const struct parcel *parcel = next_due(network, &network->to_master);
 
     if (!parcel)
         return NULL;
@@ -119,78 +123,64 @@ const void *gf_network_receive(struct gf_network *network, int *from, size_t *si
     return parcel->bytes;
 }
 
-static void tell(struct gf_network *network, int rank, const struct gf_message *message)
+static void tell(void *context, const struct gf_message *message)
 {
-    if (rank == GF_MASTER_RANK) {
-        gf_transport_send(network->transport, rank, message);
+    struct rank *rank = context;
+    struct gf_network *network = rank->network;
+
+    if (rank->number == GF_MASTER_RANK) {
+        gf_transport_send(network->transport, GF_MASTER_RANK, message);
         return;
     }
-    if (!network->ranks[rank].out.length)
-        GF_PUSH(network->talkers, rank);
-    gf_message_put(&network->ranks[rank].out, message);
+    if (!rank->out.length)
+        GF_PUSH(network->talkers, rank->number);
+    gf_message_put(&rank->out, message);
 }
 
-static void start(struct gf_network *network, int rank, uint64_t lease)
+static enum gf_start_result start(void *context, const struct gf_message *order,
+                                  uint64_t predecessor)
 {
-    int64_t now_us = gf_monotonic_us();
-    struct running running = {now_us + network->task_us, rank, lease};
+    struct rank *rank = context;
+    struct gf_network *network = rank->network;
+    struct running running = {network->now_us + network->task_us, rank,
+                              ((const struct gf_order *)order->body)->lease};
 
+    (void)predecessor;
     if (!network->first_start_us)
-        network->first_start_us = now_us;
+        network->first_start_us = network->now_us;
     gf_message_put(&network->running.messages, GF_MESSAGE(0, &running, NULL));
-    if (network->task_us >= GF_SHORT_TASK_US)
-        tell(network, rank, GF_MESSAGE(GF_RUNNING, (&(struct gf_started){lease, now_us}), NULL));
+    return GF_START_RUNNING;
 }
 
+/* Tasks are all equally long, so none outlasts the time by which gf_leases_tend wants a call. */
 static void end(struct gf_network *network, struct running task)
 {
-    struct rank *rank = &network->ranks[task.rank];
     struct gf_ended ended = {.lease = task.lease,
-                             .successor = rank->backlog.count ? rank->backlog.items[0] : 0,
                              .start_us = task.due_us - network->task_us,
                              .wall_us = network->task_us,
                              .usage = {network->task_us, 1 << 30, 1 << 30, 300000, 90},
                              .outcome = GF_OUTCOME_DONE,
                              .signal = GF_UNKNOWN};
 
-    tell(network, task.rank, GF_MESSAGE(GF_ENDED, &ended, NULL));
-    if (ended.successor) {
-        GF_DROP_FIRST(rank->backlog, 1);
-        start(network, task.rank, ended.successor);
-    }
     network->ended++;
-    network->last_end_us = gf_monotonic_us();
+    network->last_end_us = network->now_us;
+    gf_leases_ended(task.rank->leases, GF_MESSAGE(GF_ENDED, &ended, NULL), network->now_us);
+    gf_leases_tend(task.rank->leases, network->now_us);
 }
 
-static void recall(struct gf_network *network, int number, uint64_t lease)
+static void hear(struct rank *rank, const struct gf_message *message)
 {
-    struct rank *rank = &network->ranks[number];
-
-    for (size_t i = 0; i < rank->backlog.count; i++) {
-        if (rank->backlog.items[i] == lease) {
-            rank->backlog.items[i] = rank->backlog.items[--rank->backlog.count];
-            tell(network, number, GF_MESSAGE(GF_RETURNED, &lease, NULL));
-        }
-    }
-}
-
-static void hear(struct gf_network *network, int rank, const struct gf_message *message)
-{
-    const uint64_t *lease = message->body;
+    struct gf_network *network = rank->network;
 
     if (message->type == GF_WELCOME) {
         network->cards += gf_set_count(&((const struct gf_welcome *)message->body)->owned_slots);
-        tell(network, rank, GF_MESSAGE(GF_READY, &(struct gf_set){{0}}, NULL));
-    } else if (message->type == GF_START) {
-        start(network, rank, *lease);
-    } else if (message->type == GF_LEASE) {
-        GF_PUSH(network->ranks[rank].backlog, *lease);
-    } else if (message->type == GF_RECALL) {
-        recall(network, rank, *lease);
+        tell(rank, GF_MESSAGE(GF_READY, &(struct gf_set){{0}}, NULL));
     } else if (message->type == GF_FINISH) {
-        tell(network, rank, GF_SIGNAL(GF_BYE));
+        tell(rank, GF_SIGNAL(GF_BYE));
     } else if (message->type == GF_EXIT) {
         network->over = true;
+    } else {
+        gf_leases_receive(rank->leases, message, network->now_us);
     }
 }
 
@@ -198,10 +188,13 @@ static void deliver(void *context, int from, const struct gf_message *message)
 {
     struct gf_network *network = context;
 
-    if (message->type < GF_FIRST_TO_AGENT)
+    if (message->type < GF_FIRST_TO_AGENT) {
         gf_master_receive(network->master, from, message);
-    else
-        hear(network, GF_MASTER_RANK, message);
+    } else {
+        network->now_us = gf_monotonic_us();
+        hear(&network->ranks[GF_MASTER_RANK], message);
+        gf_leases_tend(network->ranks[GF_MASTER_RANK].leases, network->now_us);
+    }
 }
 
 /* Returns whether any rank had anything to say. */
@@ -209,16 +202,17 @@ static bool run_ranks(struct gf_network *network)
 {
     struct gf_message message;
 
-    for (const struct parcel *parcel; (parcel = next_due(&network->to_ranks));) {
-        struct gf_buffer *in = &network->ranks[parcel->rank].in;
+    for (const struct parcel *parcel; (parcel = next_due(network, &network->to_ranks));) {
+        struct rank *rank = &network->ranks[parcel->rank];
         size_t offset = 0;
 
-        gf_buffer_add(in, parcel->bytes, parcel->size);
-        while (gf_message_next(in, &offset, &message))
-            hear(network, parcel->rank, &message);
-        gf_buffer_drop(in, offset);
+        gf_buffer_add(&rank->in, parcel->bytes, parcel->size);
+        while (gf_message_next(&rank->in, &offset, &message))
+            hear(rank, &message);
+        gf_buffer_drop(&rank->in, offset);
+        gf_leases_tend(rank->leases, network->now_us);
     }
-    for (const struct running *task; (task = next_due(&network->running));)
+    for (const struct running *task; (task = next_due(network, &network->running));)
         end(network, *task);
 
     bool talked = network->talkers.count > 0;
@@ -256,9 +250,13 @@ int main(int argc, char **argv)
     network.ranks = gf_alloc(network.size, sizeof *network.ranks);
     network.transport = gf_transport_create(&network);
     network.master = gf_master_create(&config, network.transport);
-    for (int rank = 0; rank < network.size; rank++) {
-        snprintf((char *)gf_view_host(&view), 16, "node%d", rank);
-        tell(&network, rank, &(struct gf_message){GF_HELLO, view.data, view.length, {NULL}});
+    for (int number = 0; number < network.size; number++) {
+        struct rank *rank = &network.ranks[number];
+
+        *rank = (struct rank){.network = &network, .number = number};
+        rank->leases = gf_leases_create((struct gf_leases_ops){tell, start, NULL, false}, rank, 0);
+        snprintf((char *)gf_view_host(&view), 16, "node%d", number);
+        tell(rank, &(struct gf_message){GF_HELLO, view.data, view.length, {NULL}});
     }
     while (!network.over) {
         gf_transport_receive(network.transport, deliver, &network);

@@ -27,4 +27,7 @@ void gf_message_put(struct gf_buffer *stream, const struct gf_message *message);
 /* Reads the message at '*offset' and moves past it, or returns false if it is not yet whole. */
 bool gf_message_next(const struct gf_buffer *stream, size_t *offset, struct gf_message *message);
 
+/* One block, with its own body and texts, for the caller to free. */
+struct gf_message *gf_message_copy(const struct gf_message *message);
+
 #endif

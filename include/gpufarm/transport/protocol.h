@@ -18,6 +18,7 @@ enum gf_message_type {
     GF_READY,     /* gf_set: the slots that strangers are using */
     GF_RUNNING,   /* gf_started */
     GF_ENDED,     /* gf_ended, and GF_ENDED_* texts */
+    GF_LOGGED,    /* gf_logged, after each GF_ENDED whose log was pending */
     GF_RETURNED,  /* uint64_t: a lease that it never started */
     GF_CHECKED,   /* int: a slot; and a text if the card is at fault */
     GF_SAMPLED,   /* gf_sample, with a slot for its device */
@@ -105,7 +106,13 @@ struct gf_ended {
     int signal;
     unsigned flags;
     bool has_output;
-    bool doubtful; /* a stop signal may have reached it before reaching the farm */
+    bool doubtful;    /* a stop signal may have reached it before reaching the farm */
+    bool log_pending; /* its outcome is "done", but only if its log can be written to the end */
+};
+
+struct gf_logged {
+    uint64_t lease;
+    bool complete;
 };
 
 /* The end of an attempt of which nothing was measured. */
