@@ -181,22 +181,6 @@ int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_u
     return WEXITSTATUS(status);
 }
 
-bool gf_ask_slurm(const char *const *argv, int64_t timeout_us, struct gf_buffer *answer)
-{
-    struct gf_error ignored;
-    struct gf_env env;
-
-    gf_env_init(&env, environ);
-    gf_env_unset_matching(&env, "SQUEUE_*");
-    gf_env_unset(&env, "SLURM_CLUSTERS");
-    gf_buffer_add_char(answer, '\n');
-
-    int status = gf_run_program(argv, env.entries.items, timeout_us, answer, &ignored);
-
-    gf_env_free(&env);
-    return status == 0;
-}
-
 /* Nothing is cached: an earlier task may have installed the program or another of its name. */
 bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd, struct gf_buffer *path)
 {

@@ -94,7 +94,7 @@ int gf_parse_duration(const char *text, int64_t *duration_us, struct gf_error *e
                    text);
 }
 
-/* G, GB and GiB all mean 2^30, as they do to Slurm and on a card's label. */
+/* G, GB and GiB all mean 2^30, as they do to batch systems and on a card's label. */
 int gf_parse_size(const char *text, int64_t *bytes, struct gf_error *err)
 {
     static const char prefixes[] = "KMGT";

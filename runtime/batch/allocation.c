@@ -1,28 +1,21 @@
 #include "gpufarm/batch/allocation.h"
 
+#include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/base/cpus.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/set.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/topology.h"
+#include "slurm.h"
 
 #define MEBIBYTE (INT64_C(1) << 20)
-
-char *gf_allocation_job_label(void)
-{
-    const char *array = getenv("SLURM_ARRAY_JOB_ID"), *index = getenv("SLURM_ARRAY_TASK_ID");
-
-    if (array && index)
-        return gf_format("%s_%s", array, index);
-    return gf_format("%lld", gf_getenv_int("SLURM_JOB_ID", 0));
-}
 
 /* SLURM_NODEID counts the hosts of a step, which are the job's only if it spans them all. */
 static long long place_in_job(void)
@@ -58,10 +51,10 @@ int gf_allocation_cpu_count(void)
     return (int)GF_MAX(fewest, gf_getenv_int("SLURM_CPUS_ON_NODE", 0));
 }
 
-bool gf_allocation_is_whole_host(void)
+static bool holds_whole_host(void)
 {
     struct gf_set siblings = gf_cpu_siblings(0);
-    int threads = gf_set_count(&siblings), counted = gf_allocation_threads_per_core();
+    int threads = gf_set_count(&siblings), counted = gf_slurm_threads_per_core();
 
     return gf_allocation_cpu_count() >=
            sysconf(_SC_NPROCESSORS_ONLN) / threads * GF_MIN(threads, counted);
@@ -77,6 +70,53 @@ int gf_allocation_gpu_count(void)
         (getenv("SLURM_GPUS") && gf_getenv_int("SLURM_NODEID", 0) != 0))
         return 0;
     return gf_set_count(&cards);
+}
+
+/* Torque lists the cards of all the job's hosts, as lines of HOST-gpuN. */
+static bool read_gpu_file(struct gf_set *numbers)
+{
+    const char *path = getenv("PBS_GPUFILE");
+    struct gf_buffer text = {0};
+    char host[HOST_NAME_MAX + 1] = "";
+    bool found = path && gf_read_file(path, 1 << 24, &text) == 0;
+
+    gethostname(host, sizeof host - 1);
+    *strchrnul(host, '.') = '\0';
+    for (char *rest = text.data, *line; found && (line = strsep(&rest, " \r\n"));) {
+        if (fnmatch("*-gpu[0-9]?([0-9])?([0-9])", line, FNM_EXTMATCH) != 0)
+            continue;
+
+        char *dash = strrchr(line, '-');
+
+        *dash = '\0';
+        *strchrnul(line, '.') = '\0';
+        if (strcasecmp(line, host) == 0)
+            gf_set_add(numbers, (int)strtol(dash + strlen("-gpu"), NULL, 10));
+    }
+    gf_buffer_free(&text);
+    return found;
+}
+
+/* A job that asked for no card may take them all only if it has the host to itself. */
+const char *gf_allocation_gpus(struct gf_set *numbers)
+{
+    const char *list = getenv(getenv("SLURM_STEP_GPUS") ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
+
+    *numbers = (struct gf_set){0};
+    if (read_gpu_file(numbers))
+        return "PBS_GPUFILE lists none of this host's GPUs; request some, as in -l nodes=1:gpus=2";
+    if (!list || !gf_set_parse(list, numbers)) {
+        *numbers = (struct gf_set){0};
+        if (!gf_allocation_cpu_count() || holds_whole_host())
+            return NULL;
+    }
+    return "the job was given none of this host's GPUs; submit it with --gres=gpu:N or "
+           "--exclusive, or name the cards in CUDA_VISIBLE_DEVICES if Slurm does not manage them";
+}
+
+bool gf_allocation_has_no_gpus(void)
+{
+    return getenv("SLURMD_NODENAME") && !gf_getenv_int("SLURM_GPUS_ON_NODE", 0);
 }
 
 /* Any ancestor of a control group may set the limit. Shortens 'group'. */

@@ -11,10 +11,8 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/base/units.h"
-#include "gpufarm/batch/allocation.h"
-
-#define SLURM_TIMEOUT_US (10 * GF_SECOND)
+#include "gpufarm/batch/syntax.h"
+#include "slurm.h"
 
 const char *gf_batch_job_id(void)
 {
@@ -45,33 +43,23 @@ int gf_batch_restarts(void)
     return (int)gf_getenv_int("SLURM_RESTART_COUNT", 0);
 }
 
-/* Slurm prints [[DAYS-]HOURS:]MINUTES:SECONDS, or a word when there is no limit. An array's own id
- * also matches its other jobs, so each line starts with the id that it is about. */
-static int64_t ask_squeue(const char *job)
+long long gf_batch_array_index(void)
+{
+    return gf_getenv_int("SLURM_ARRAY_TASK_ID", -1);
+}
+
+/* An array's own id also matches its other jobs, so each line starts with the id that it is about.
+ */
+static int64_t slurm_time_left_us(const char *job)
 {
     const char *argv[] = {"squeue", "--noheader", "--jobs", job, "--format", "%A %L", NULL};
-    struct gf_buffer out = {0};
-    struct gf_error err;
-    char *label = gf_format("\n%s ", job);
-    int64_t left_us = GF_NEVER;
+    char *label = gf_format("\n%s ", job),
+         *left = gf_slurm_ask_word(argv, GF_SLURM_BRIEF_US, label);
+    int64_t left_us = gf_srun_time_us(left);
 
-    gf_ask_slurm(argv, SLURM_TIMEOUT_US, &out);
-
-    char *left = strstr(out.data, label);
-
-    if (left) {
-        left += strlen(label);
-        left[strcspn(left, " \n")] = '\0';
-
-        char *clock = gf_format("%s%s", strchr(left, ':') == strrchr(left, ':') ? "0:" : "", left);
-
-        if (gf_parse_duration(clock, &left_us, &err) < 0)
-            left_us = GF_NEVER;
-        free(clock);
-    }
+    free(left);
     free(label);
-    gf_buffer_free(&out);
-    return left_us;
+    return left_us < 0 ? GF_NEVER : left_us;
 }
 
 /* Torque gives only the job's whole time, but writes the node file as the job starts. */
@@ -98,16 +86,16 @@ int64_t gf_batch_time_left_us(void)
     if (left_us > 0)
         return left_us;
     if (slurm_job)
-        return ask_squeue(slurm_job);
+        return slurm_time_left_us(slurm_job);
     return torque_seconds > 0 ? torque_time_left_us(torque_seconds * GF_SECOND) : GF_NEVER;
 }
 
 int gf_batch_requeue(struct gf_error *err)
 {
-    char *job = gf_allocation_job_label();
+    char *job = gf_slurm_job_name();
     struct gf_buffer out = {0};
     int code = gf_run_program((const char *[]){"scontrol", "requeue", job, NULL}, NULL,
-                              SLURM_TIMEOUT_US, &out, err);
+                              GF_SLURM_BRIEF_US, &out, err);
 
     if (code > 0)
         gf_fail(err, "scontrol requeue %s: %.*s", job, (int)strcspn(gf_buffer_text(&out), "\n"),

@@ -6,13 +6,11 @@
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
-#include "gpufarm/base/clock.h"
 #include "gpufarm/base/env.h"
-#include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/batch/allocation.h"
-
-#define SLURM_TIMEOUT_US (30 * GF_SECOND)
+#include "gpufarm/batch/syntax.h"
+#include "slurm.h"
 
 struct holdings {
     long fewest, most; /* GPUs on a host */
@@ -25,8 +23,8 @@ static char *show(const char *kind, const char *id)
     struct gf_buffer answer = {0};
 
     if (id)
-        gf_ask_slurm((const char *[]){"scontrol", "--details", "show", kind, id, NULL},
-                     SLURM_TIMEOUT_US, &answer);
+        gf_slurm_ask((const char *[]){"scontrol", "--details", "show", kind, id, NULL},
+                     GF_SLURM_PATIENT_US, &answer);
 
     const char *start = strstr(gf_buffer_text(&answer), heading);
     const char *end = start ? strstr(start, "\n\n") : NULL;
@@ -42,17 +40,6 @@ static char *show_job(void)
     return show("Job", getenv("SLURM_JOB_ID"));
 }
 
-static char *show_step(void)
-{
-    char *job = gf_allocation_job_label();
-    char *id = gf_format("%s.%lld", job, gf_getenv_int("SLURM_STEP_ID", 0));
-    char *record = show("Step", id);
-
-    free(id);
-    free(job);
-    return record;
-}
-
 /* The text from the value of a field such as " NumTasks=" on, or "". */
 static const char *after(const char *record, const char *label)
 {
@@ -61,51 +48,34 @@ static const char *after(const char *record, const char *label)
     return found ? found + strlen(label) : "";
 }
 
-/* Sums a list such as "gpu:a100:2(IDX:0,2),gpu:1(IDX:3),nic:1" or "cpu:2,gres/gpu=4". */
-static long count_gpus(const char *value)
-{
-    char *list = gf_format("%.*s", (int)strcspn(value, " \n"), value), *rest = list;
-    long count = 0;
-
-    for (char *entry; (entry = strsep(&rest, ",("));) {
-        size_t name_length = strlen(entry);
-
-        while (name_length && strchr("0123456789", entry[name_length - 1]))
-            name_length--;
-        if (fnmatch("?(gres[:/])gpu?(:*)[:=]+([0-9])", entry, FNM_EXTMATCH) == 0)
-            count += strtol(entry + name_length, NULL, 10);
-        else
-            count += fnmatch("?(gres[:/])gpu?(:*)", entry, FNM_EXTMATCH) == 0;
-    }
-    free(list);
-    return count;
-}
-
 /* Hosts that are alike share a line. */
 static struct holdings holdings_of(const char *job)
 {
     struct holdings held = {.fewest = LONG_MAX};
 
     while (*(job = after(job, " GRES="))) {
-        held.fewest = GF_MIN(held.fewest, count_gpus(job));
-        held.most = GF_MAX(held.most, count_gpus(job));
+        held.fewest = GF_MIN(held.fewest, gf_srun_count_gpus(job));
+        held.most = GF_MAX(held.most, gf_srun_count_gpus(job));
     }
     held.fewest = GF_MIN(held.fewest, held.most);
     return held;
 }
 
+/* Whether the step asks for the GPUs that its job did, as it does when srun is given no option. */
 static bool has_jobs_request(const char *job)
 {
     static const char *const labels[][2] = {{" TresPerJob=", " TresPerStep="},
                                             {" TresPerNode=", " TresPerNode="},
                                             {" TresPerSocket=", " TresPerSocket="},
                                             {" TresPerTask=", " TresPerTask="}};
-    char *step = show_step();
+    char *name = gf_slurm_step_name(), *step = show("Step", name);
     bool same = true;
 
     for (size_t i = 0; i < GF_COUNT(labels); i++)
-        same &= count_gpus(after(job, labels[i][0])) == count_gpus(after(step, labels[i][1]));
+        same &= gf_srun_count_gpus(after(job, labels[i][0])) ==
+                gf_srun_count_gpus(after(step, labels[i][1]));
     free(step);
+    free(name);
     return same;
 }
 
@@ -120,7 +90,7 @@ static bool leaves_room_for_others(const char *job)
             gf_getenv_int("SLURM_STEP_NUM_TASKS", 1) < strtol(after(job, " NumTasks="), NULL, 10));
 }
 
-bool gf_allocation_has_idle_gpus(void)
+bool gf_slurm_has_idle_gpus(void)
 {
     long long own = gf_getenv_int("SLURM_GPUS_ON_NODE", 0);
     bool users_list = !own && (getenv("CUDA_VISIBLE_DEVICES") || getenv("ROCR_VISIBLE_DEVICES"));
@@ -138,7 +108,7 @@ bool gf_allocation_has_idle_gpus(void)
     return idle;
 }
 
-char *gf_allocation_gpu_option(void)
+char *gf_slurm_gpu_option(void)
 {
     char *job = show_job(), *option = NULL;
     struct holdings held = holdings_of(job);
@@ -147,14 +117,14 @@ char *gf_allocation_gpu_option(void)
      * asks by the socket, which Slurm does not count for steps, gets all that the job has. */
     if (held.fewest && held.fewest < held.most)
         option = gf_strdup("--gpus-per-socket=1");
-    else if (held.fewest > count_gpus(after(job, " TresPerNode=")))
+    else if (held.fewest > gf_srun_count_gpus(after(job, " TresPerNode=")))
         option = gf_format("--gres=gpu:%ld", held.fewest);
     free(job);
     return option;
 }
 
 /* The variables are also set when only the step asked for fewer threads. */
-int gf_allocation_threads_per_core(void)
+int gf_slurm_threads_per_core(void)
 {
     bool hinted = gf_same_text(getenv("SLURM_HINT"), "nomultithread");
     int threads = (int)gf_getenv_int("SLURM_THREADS_PER_CORE", hinted);

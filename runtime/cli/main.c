@@ -7,12 +7,14 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
+#include "gpufarm/batch/binding.h"
+#include "gpufarm/batch/launch.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/farm/master.h"
 #include "gpufarm/farm/selftest.h"
+#include "gpufarm/node/topology.h"
 #include "gpufarm/run/rundir.h"
 #include "gpufarm/transport/network.h"
-#include "launch.h"
 #include "options.h"
 #include "rank.h"
 
@@ -35,12 +37,18 @@ static int answer(enum gf_parsed parsed, const struct gf_config *config, const s
 static int run(const struct gf_config *config, struct gf_launch *launch, char **argv,
                const struct gf_env *inherited)
 {
-    launch->cramped = !config->cpu_slots && gf_launch_is_cramped(launch);
+    static struct gf_binding binding;
 
-    bool needs_repair = launch->unusable || (launch->cramped && launch->ranks == 1);
+    if (launch->is_repairable && launch->rank == 0) {
+        gf_view_binding(&binding);
+        launch->partial = !config->cpu_slots && gf_launch_is_partial(launch, &binding);
+    }
+
+    bool needs_repair = launch->unusable || (launch->partial && launch->ranks == 1);
     int status = needs_repair ? GF_RANK_NEEDS_REPAIR : gf_rank_run(config, launch, inherited);
 
-    return status == GF_RANK_NEEDS_REPAIR ? gf_launch_repair(launch, argv, inherited) : status;
+    return status == GF_RANK_NEEDS_REPAIR ? gf_launch_repair(launch, &binding, argv, inherited)
+                                          : status;
 }
 
 int main(int argc, char **argv)
@@ -61,7 +69,7 @@ int main(int argc, char **argv)
     int status;
 
     gf_env_init(&inherited, environ);
-    config.environment = launch.by_srun ? NULL : &inherited;
+    config.environment = launch.is_step ? NULL : &inherited;
     config.start_us = start_us;
     config.run_dir = run_dir ? run_dir : config.run_dir;
     config.command_line = command_line;

@@ -9,6 +9,8 @@
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
+#include "gpufarm/base/signals.h"
+#include "gpufarm/batch/launch.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/farm/master.h"
 #include "gpufarm/node/topology.h"
@@ -16,8 +18,6 @@
 #include "gpufarm/transport/network.h"
 #include "gpufarm/transport/transport.h"
 #include "gpufarm/worker/agent.h"
-#include "launch.h"
-#include "signals.h"
 
 enum { SIGNALLED = 1, WOKEN = 2 };
 
@@ -95,7 +95,7 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
     bool blind = look_around(config, devices, &view, &err) < 0;
     struct gf_network *network = launch->ranks > 1 ? gf_network_open(launch->one_host) : NULL;
 
-    if (network && gf_launch_agree_on_repair(launch)) {
+    if (network && launch->is_repairable && gf_network_agree(launch->partial)) {
         gf_buffer_free(&view);
         free(devices);
         gf_network_close(network, true, GF_EXIT_BROKEN);

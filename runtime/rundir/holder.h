@@ -1,11 +1,11 @@
-/* holder.h - who holds a lock, and what the kernel and Slurm can tell of it. */
+/* holder.h - who holds a lock, and what the kernel can tell of it. */
 #ifndef GPUFARM_HOLDER_H
 #define GPUFARM_HOLDER_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "gpufarm/run/lock.h"
+#include "gpufarm/batch/batch.h"
 
 struct gf_arena;
 struct gf_buffer;
@@ -20,11 +20,7 @@ struct gf_holder {
     int pid;
     int64_t start_ticks; /* tells it from a later process with its pid */
     int64_t uid;
-    const char *cluster;
-    int64_t job;
-    int64_t step;
-    int64_t restarts;
-    bool owns_step; /* Slurm started the farm itself, not a shell that may outlive it */
+    struct gf_batch_step batch;
     bool spans_hosts;
     int64_t lease_us;
 };
@@ -41,11 +37,5 @@ bool gf_holder_decode(const struct gf_buffer *line, struct gf_arena *arena,
 
 /* Known only for a process that 'self' can see. */
 enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_holder *self);
-
-/* Whether Slurm's commands here reach the cluster that runs the holder's job. May take seconds. */
-bool gf_holder_shares_slurm(const struct gf_holder *holder, const struct gf_holder *self);
-
-/* Gone when its job or step is, and alive while a step of its own is there. May take seconds. */
-enum gf_life gf_holder_job(const struct gf_holder *holder, const struct gf_holder *self);
 
 #endif

@@ -51,7 +51,7 @@ struct watchdog {
     int64_t earlier_silence_us; /* before the watchdog, by the file server's clock */
     int64_t watched_us;         /* without the time in which file operations stalled */
     int64_t steady_us;          /* since the latest stall */
-    bool may_ask_slurm;
+    bool may_ask_about_job;
     int64_t next_question_us; /* of watched time */
     enum gf_life job;
     bool announced;
@@ -130,20 +130,20 @@ static int64_t silence_us(const struct watchdog *watchdog)
     return watchdog->earlier_silence_us + watchdog->watched_us;
 }
 
-static enum verdict judge_by_slurm(const struct gf_lock *lock, struct watchdog *watchdog,
-                                   enum gf_life process)
+static enum verdict judge_by_job(const struct gf_lock *lock, struct watchdog *watchdog,
+                                 enum gf_life process)
 {
     const struct gf_holder *holder = &watchdog->first.holder;
 
     if (watchdog->job != GF_LIFE_GONE && watchdog->watched_us >= watchdog->next_question_us) {
-        watchdog->job = gf_holder_job(holder, &lock->self);
+        watchdog->job = gf_batch_step_life(&holder->batch);
         watchdog->next_question_us = watchdog->watched_us + BEAT_US + watchdog->watched_us / 8;
     }
     if (watchdog->job == GF_LIFE_ALIVE && process != GF_LIFE_GONE)
         return watchdog->watched_us >= ENDING_STEP_US ? OCCUPIED : KEEP_WATCHING;
 
     /* Two clusters may share a name, and a shell may keep the variables of a job that is over. */
-    bool is_certain = process == GF_LIFE_GONE || holder->job == lock->self.job ||
+    bool is_certain = process == GF_LIFE_GONE || holder->batch.job == lock->self.batch.job ||
                       silence_us(watchdog) >= FEW_BEATS_US;
 
     return watchdog->job == GF_LIFE_GONE && is_certain ? VACANT : KEEP_WATCHING;
@@ -160,11 +160,13 @@ static enum verdict judge(const struct gf_lock *lock, struct watchdog *watchdog)
         return VACANT;
     if (!watchdog->watched_us) {
         watchdog->earlier_silence_us = silence_so_far_us(lock->run_dir, &watchdog->first);
-        watchdog->may_ask_slurm = gf_holder_shares_slurm(holder, &lock->self);
+        /* Sites may hide other users' jobs, and a hidden job looks like one that has ended. */
+        watchdog->may_ask_about_job =
+            holder->uid == lock->self.uid && gf_batch_reaches(&holder->batch);
     }
 
     enum verdict verdict =
-        watchdog->may_ask_slurm ? judge_by_slurm(lock, watchdog, process) : KEEP_WATCHING;
+        watchdog->may_ask_about_job ? judge_by_job(lock, watchdog, process) : KEEP_WATCHING;
     bool may_beat = process != GF_LIFE_GONE &&
                     (watchdog->steady_us < FEW_BEATS_US || watchdog->job == GF_LIFE_ALIVE);
 
@@ -205,10 +207,10 @@ static char *describe(const struct gf_holder *holder)
     if (!holder->host)
         return gf_strdup("on an unknown host");
     gf_buffer_printf(&text, "on %s (process %d", holder->host, holder->pid);
-    if (holder->job >= 0)
-        gf_buffer_printf(&text, ", Slurm job %" PRId64, holder->job);
-    if (holder->job >= 0 && holder->step >= 0)
-        gf_buffer_printf(&text, ".%" PRId64, holder->step);
+    if (holder->batch.job >= 0)
+        gf_buffer_printf(&text, ", Slurm job %" PRId64, holder->batch.job);
+    if (holder->batch.job >= 0 && holder->batch.step >= 0)
+        gf_buffer_printf(&text, ".%" PRId64, holder->batch.step);
     gf_buffer_add_char(&text, ')');
     return text.data;
 }

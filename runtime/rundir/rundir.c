@@ -9,9 +9,9 @@
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
-#include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
+#include "gpufarm/batch/batch.h"
 #include "gpufarm/run/layout.h"
 
 #define SUFFIX ".run"
@@ -28,7 +28,7 @@ static const char *stem_for(const char *task_file)
 
 char *gf_run_dir_for(const char *task_file)
 {
-    long long index = gf_getenv_int("SLURM_ARRAY_TASK_ID", -1);
+    long long index = gf_batch_array_index();
 
     if (index < 0)
         return gf_format("%s" SUFFIX, stem_for(task_file));

@@ -1,12 +1,13 @@
 /* Walks a line's simple commands and sees through the programs that only run another. */
 #include <string.h>
 
+#include "gpufarm/batch/syntax.h"
 #include "gpufarm/tasks/words.h"
 
 struct wrapper {
     const char *names;
     const char *verbs;     /* one of which must follow, or NULL */
-    const char *valued;    /* its options that take a value */
+    const char *valued;    /* its options that take a value; NULL stands for srun's */
     const char *elsewhere; /* those that change the directory */
     int operands;          /* between the options and the command */
 };
@@ -21,21 +22,8 @@ static const struct wrapper wrappers[] = {
     {"stdbuf", NULL, "-i -o -e", "", 0},
     {"taskset", NULL, "", "", 1},
     {"numactl", NULL, "-C -N -m -i -p --physcpubind --cpunodebind --membind --interleave", "", 0},
-    {"mpirun mpiexec orterun mpiexec.hydra", NULL,
-     "-n -np --np --n -c -N -x -H -host --host -hosts -f -hostfile --hostfile -machinefile "
-     "--machinefile -rf --rankfile -ppn -npernode --npernode -bind-to --bind-to -map-by --map-by "
-     "-rank-by --rank-by --prefix --timeout --output-filename -wd -wdir --wdir -mca -mca --mca "
-     "--mca --gmca --gmca -env -env -genv -genv",
-     "-wd -wdir --wdir", 0},
-    {"srun", NULL,
-     "-n --ntasks -N --nodes -c --cpus-per-task -G --gpus --gres -p --partition -t --time -J "
-     "--job-name -A --account -o --output -e --error -i --input -w --nodelist -C --constraint -m "
-     "--mem --mpi --cpu-bind --gpu-bind --gpus-per-task --ntasks-per-node --export -D --chdir "
-     "--gpus-per-node --cpus-per-gpu --mem-per-cpu --mem-per-gpu --ntasks-per-gpu "
-     "--ntasks-per-core "
-     "--ntasks-per-socket --threads-per-core --distribution --hint --mem-bind --open-mode -q --qos "
-     "-x --exclude -r --relative -W --wait -d --dependency --jobid --reservation --signal",
-     "-D --chdir", 0},
+    {GF_MPIRUN_NAMES, NULL, GF_MPIRUN_VALUED_OPTIONS, GF_MPIRUN_DIRECTORY_OPTIONS, 0},
+    {"srun", NULL, NULL, "-D --chdir", 0},
     {"apptainer singularity", "exec",
      "-B --bind --mount -H --home -o --overlay -W --workdir -S --scratch --env --env-file --app "
      "--no-mount --pwd --cwd",
@@ -94,7 +82,11 @@ const struct gf_token *gf_skip_options(const struct gf_command *command,
     while ((token = gf_next_word(command, token)) && token->text[0] == '-') {
         if (strcmp(token->text, "--") == 0)
             return gf_next_word(command, token);
-        for (int values = gf_listed(valued, token->text); values > 0; values--)
+
+        int values =
+            valued ? gf_listed(valued, token->text) : !gf_srun_read_option(token->text).value;
+
+        while (values--)
             token = gf_next_word(command, token);
     }
     return token;

@@ -65,7 +65,7 @@ static const char *why_unreachable(const struct gf_survey *nvidia, const struct 
     if (amd->status == GF_PROBE_NO_LIBRARY && has_kernel_driver(amd))
         return "the AMD driver is running, but libamdhip64.so cannot be found; load the ROCm "
                "module or set ROCM_PATH";
-    if (getenv("SLURMD_NODENAME") && !gf_getenv_int("SLURM_GPUS_ON_NODE", 0))
+    if (gf_allocation_has_no_gpus())
         return "the job step was given no GPU and can reach none; submit it with --gres=gpu:N";
     if (has_kernel_driver(amd) && access("/dev/kfd", R_OK | W_OK) < 0)
         return "/dev/kfd cannot be opened; AMD GPUs need membership of the group 'render'";

@@ -3,10 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
-#include "gpufarm/base/buffer.h"
-#include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/batch/allocation.h"
 #include "survey.h"
@@ -84,7 +81,7 @@ static void grant(struct gf_survey *survey, const struct selection *chosen)
 {
     for (int i = 0; i < survey->count; i++)
         survey->items[i].granted =
-            !chosen || position_of(survey->numbers[i], chosen->numbers, chosen->count) >= 0;
+            position_of(survey->numbers[i], chosen->numbers, chosen->count) >= 0;
 }
 
 static void blame_variable(struct gf_survey *survey, const char *name)
@@ -120,7 +117,7 @@ static bool grant_nvidia_list(struct gf_survey *survey)
     return true;
 }
 
-/* HIP's list indexes ROCr's result. Slurm gives both the same list, and means it to count once. */
+/* HIP's list indexes ROCr's result. Batch systems give both the same list, to count once. */
 static bool grant_amd_lists(struct gf_survey *survey, bool mixed)
 {
     const char *lower = getenv("ROCR_VISIBLE_DEVICES"), *name = "HIP_VISIBLE_DEVICES";
@@ -149,61 +146,17 @@ static bool grant_amd_lists(struct gf_survey *survey, bool mixed)
 
 /* Batch systems number all of a host's cards. If no more than they list can be reached, a device
  * control group has already picked those out, and renumbered them. */
-static void grant_host_numbers(struct gf_survey *survey, const struct gf_set *numbers)
+static void grant_allocation(struct gf_survey *survey)
 {
-    bool confined = survey->count + gf_set_count(&survey->broken) <= gf_set_count(numbers);
+    struct gf_set numbers;
+    const char *why_none = gf_allocation_gpus(&numbers);
+    bool all = !why_none || survey->count + gf_set_count(&survey->broken) <= gf_set_count(&numbers);
 
     for (int i = 0; i < survey->count; i++)
         survey->items[i].granted =
-            confined || gf_set_has(numbers, survey->numbers[i] < 0 ? i : survey->numbers[i]);
-}
-
-/* Torque lists the cards of all the job's hosts, as lines of HOST-gpuN. */
-static bool grant_gpu_file(struct gf_survey *survey)
-{
-    const char *path = getenv("PBS_GPUFILE");
-    struct gf_buffer text = {0};
-    struct gf_set numbers = {0};
-    char host[256] = "";
-    bool found = path && gf_read_file(path, 1 << 24, &text) == 0;
-
-    gethostname(host, sizeof host - 1);
-    *strchrnul(host, '.') = '\0';
-    for (char *rest = text.data, *line; found && (line = strsep(&rest, " \r\n"));) {
-        char *dash = strrchr(line, '-');
-        int number = dash && gf_starts_with(dash, "-gpu") ? index_in(dash + strlen("-gpu")) : -1;
-
-        if (number < 0)
-            continue;
-        *dash = '\0';
-        *strchrnul(line, '.') = '\0';
-        if (strcasecmp(line, host) == 0)
-            gf_set_add(&numbers, number);
-    }
-    gf_buffer_free(&text);
-    if (!found)
-        return false;
-    grant_host_numbers(survey, &numbers);
-    snprintf(survey->why_none, sizeof survey->why_none,
-             "PBS_GPUFILE lists none of this host's GPUs; request some, as in -l nodes=1:gpus=2");
-    return true;
-}
-
-/* A job that asked for no card may take them all only if it has the host to itself. */
-static bool grant_slurm_job(struct gf_survey *survey)
-{
-    const char *list = getenv(getenv("SLURM_STEP_GPUS") ? "SLURM_STEP_GPUS" : "SLURM_JOB_GPUS");
-    struct gf_set numbers;
-
-    if (list && gf_set_parse(list, &numbers))
-        grant_host_numbers(survey, &numbers);
-    else if (!gf_allocation_cpu_count() || gf_allocation_is_whole_host())
-        return false;
-    snprintf(
-        survey->why_none, sizeof survey->why_none,
-        "the job was given none of this host's GPUs; submit it with --gres=gpu:N or "
-        "--exclusive, or name the cards in CUDA_VISIBLE_DEVICES if Slurm does not manage them");
-    return true;
+            all || gf_set_has(&numbers, survey->numbers[i] < 0 ? i : survey->numbers[i]);
+    if (why_none)
+        snprintf(survey->why_none, sizeof survey->why_none, "%s", why_none);
 }
 
 void gf_survey_grant(struct gf_survey *survey, bool mixed)
@@ -218,6 +171,5 @@ void gf_survey_grant(struct gf_survey *survey, bool mixed)
     if (mixed && (getenv("CUDA_VISIBLE_DEVICES") || getenv("ROCR_VISIBLE_DEVICES") ||
                   getenv("HIP_VISIBLE_DEVICES")))
         return;
-    if (!grant_gpu_file(survey) && !grant_slurm_job(survey))
-        grant(survey, NULL);
+    grant_allocation(survey);
 }

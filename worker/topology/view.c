@@ -11,7 +11,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/batch/allocation.h"
-#include "mask.h"
+#include "gpufarm/batch/binding.h"
 #include "pci.h"
 
 #define PLUGINS_VARIABLE "HWLOC_PLUGINS_PATH"
@@ -19,8 +19,7 @@
 
 struct machine {
     hwloc_topology_t topology;
-    struct gf_core cores[GF_SET_SIZE];
-    int core_count;
+    struct gf_binding host; /* of an export, only the cores */
 };
 
 static void free_machine(struct machine *machine)
@@ -46,9 +45,9 @@ static void list_cores(struct machine *machine)
     int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
 
     for (hwloc_obj_t object = NULL;
-         machine->core_count < GF_SET_SIZE &&
+         machine->host.core_count < GF_SET_SIZE &&
          (object = hwloc_get_next_obj_by_depth(topology, depth, object));) {
-        struct gf_core *core = &machine->cores[machine->core_count++];
+        struct gf_core *core = &machine->host.cores[machine->host.core_count++];
         hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, object);
         hwloc_obj_t numa = numa_node_of(object);
 
@@ -80,7 +79,7 @@ static int load(struct machine *machine, bool with_pci, bool with_links)
 /* Loading hwloc's plugins takes longer than the rest of a farm's start. */
 static int init_without_plugins(hwloc_topology_t *topology)
 {
-    char *before = getenv(PLUGINS_VARIABLE) ? gf_strdup(getenv(PLUGINS_VARIABLE)) : NULL;
+    char *before = gf_strdup_or_null(getenv(PLUGINS_VARIABLE));
 
     setenv(PLUGINS_VARIABLE, "", 1);
 
@@ -122,8 +121,8 @@ static int64_t memory_bytes(const struct machine *machine)
     struct gf_set nodes = {0};
     uint64_t total = 0;
 
-    for (int i = 0; i < machine->core_count; i++)
-        gf_set_add(&nodes, machine->cores[i].numa);
+    for (int i = 0; i < machine->host.core_count; i++)
+        gf_set_add(&nodes, machine->host.cores[i].numa);
     GF_EACH (number, &nodes) {
         hwloc_obj_t node = hwloc_get_numanode_obj_by_os_index(machine->topology, number);
 
@@ -137,7 +136,7 @@ static struct gf_view_header make_header(const struct machine *machine,
 {
     hwloc_obj_t package = hwloc_get_obj_by_type(machine->topology, HWLOC_OBJ_PACKAGE, 0);
     struct gf_view_header header = {.memory_bytes = memory_bytes(machine),
-                                    .core_count = machine->core_count,
+                                    .core_count = machine->host.core_count,
                                     .device_count = devices->count,
                                     .job_device_count = devices->job_count};
 
@@ -170,12 +169,8 @@ static struct gf_set cpus_near(hwloc_topology_t topology, hwloc_obj_t card)
 static struct gf_set kernels_cpus_near(hwloc_topology_t topology, const struct gf_device *device)
 {
     char *path = gf_format("/sys/bus/pci/devices/%s/local_cpulist", device->pci);
-    struct gf_buffer list = {0};
-    struct gf_set cpus = {0};
+    struct gf_set cpus = gf_cpus_in_file(path);
 
-    if (gf_read_file(path, 1 << 16, &list) == 0 && list.length)
-        gf_set_parse(strsep(&(char *){list.data}, "\n"), &cpus);
-    gf_buffer_free(&list);
     free(path);
     return gf_set_is_empty(&cpus) ? cpus_in(hwloc_get_root_obj(topology)->cpuset) : cpus;
 }
@@ -186,8 +181,8 @@ static struct gf_set cores_near(const struct machine *machine, hwloc_obj_t card,
     struct gf_set cores = {0}, cpus = card ? cpus_near(machine->topology, card)
                                            : kernels_cpus_near(machine->topology, device);
 
-    for (int i = 0; i < machine->core_count; i++)
-        if (machine->cores[i].cpu_count && gf_set_has(&cpus, machine->cores[i].cpus[0]))
+    for (int i = 0; i < machine->host.core_count; i++)
+        if (machine->host.cores[i].cpu_count && gf_set_has(&cpus, machine->host.cores[i].cpus[0]))
             gf_set_add(&cores, i);
     return cores;
 }
@@ -219,8 +214,8 @@ static int add_view(const struct machine *machine, const struct gf_view_header *
 
         gf_buffer_add(view, &device, sizeof device);
     }
-    for (int i = 0; i < machine->core_count; i++) {
-        struct gf_core core = usable_part(&machine->cores[i], usable);
+    for (int i = 0; i < machine->host.core_count; i++) {
+        struct gf_core core = usable_part(&machine->host.cores[i], usable);
 
         gf_buffer_add(view, &core, sizeof core);
         cpu_count += core.cpu_count;
@@ -234,25 +229,18 @@ static int add_view(const struct machine *machine, const struct gf_view_header *
     return 0;
 }
 
-static struct gf_mask_facts observe(const struct machine *machine)
-{
-    struct gf_mask_facts facts = {.cores = machine->cores, .core_count = machine->core_count};
-
-    gf_mask_observe(&facts);
-    return facts;
-}
-
-static int describe(const struct machine *machine, const struct gf_devices *devices,
+static int describe(struct machine *machine, const struct gf_devices *devices,
                     struct gf_buffer *view, struct gf_error *err)
 {
+    gf_binding_observe(&machine->host);
+
     struct gf_view_header header = make_header(machine, devices);
-    struct gf_mask_facts facts = observe(machine);
-    struct gf_set usable = gf_mask_choose(&facts);
+    struct gf_set usable = gf_binding_choose(&machine->host);
     int64_t limit_bytes = gf_allocation_memory_bytes();
 
     gethostname(header.host, sizeof header.host - 1);
     header.memory_bytes = GF_MIN(header.memory_bytes, limit_bytes);
-    header.job_cpu_count = gf_mask_is_users(&facts) ? 0 : gf_allocation_cpu_count();
+    header.job_cpu_count = gf_binding_is_users(&machine->host) ? 0 : gf_allocation_cpu_count();
     return add_view(machine, &header, devices, &usable, view, err);
 }
 
@@ -267,29 +255,13 @@ int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view, s
     return result;
 }
 
-bool gf_view_is_cramped(void)
-{
-    struct machine *machine = gf_alloc(1, sizeof *machine);
-    bool cramped = false;
-
-    if (load_this_host(machine, 0, true) == 0) {
-        struct gf_mask_facts facts = observe(machine);
-
-        cramped = gf_mask_is_cramped(&facts);
-    }
-    free_machine(machine);
-    return cramped;
-}
-
-void gf_view_pass_on(struct gf_env *env)
+void gf_view_binding(struct gf_binding *binding)
 {
     struct machine *machine = gf_alloc(1, sizeof *machine);
 
-    if (load_this_host(machine, 0, true) == 0) {
-        struct gf_mask_facts facts = observe(machine);
-
-        gf_mask_pass_on(&facts, env);
-    }
+    load_this_host(machine, 0, true); /* gf_view_describe reports a failure */
+    *binding = machine->host;
+    gf_binding_observe(binding);
     free_machine(machine);
 }
 

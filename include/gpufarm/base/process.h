@@ -29,6 +29,8 @@ struct gf_processes {
     GF_ARRAY(struct gf_process) all;
 };
 
+enum gf_life { GF_LIFE_UNKNOWN, GF_LIFE_ALIVE, GF_LIFE_GONE };
+
 /* False in a container that has kept the /proc of another pid namespace, where the numbers would
  * name the wrong processes. */
 bool gf_proc_is_ours(void);

@@ -46,8 +46,4 @@ pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fd
 int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_us,
                    struct gf_buffer *out, struct gf_error *err);
 
-/* Runs a Slurm query without the user's filters, which could hide the job. Appends a newline and
- * then the answer, so that each of its lines follows one. Returns whether it succeeded. */
-bool gf_ask_slurm(const char *const *argv, int64_t timeout_us, struct gf_buffer *answer);
-
 #endif

@@ -6,11 +6,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "gpufarm/base/set.h"
+#include "gpufarm/base/cpus.h"
 #include "gpufarm/node/gpu.h"
 
+struct gf_binding;
 struct gf_buffer;
-struct gf_env;
 struct gf_error;
 
 /* Appends this rank's view of its host, as bytes that can be sent to the master: its name, cores
@@ -24,21 +24,8 @@ int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error
 
 const char *gf_view_host(const struct gf_buffer *view);
 
-/* Whether a cgroup keeps this rank's step from CPUs of the job that a restart would get. */
-bool gf_view_is_cramped(void);
-
-/* Prepares 'env' for an srun that restarts this rank's step, so that the new ranks may use the
- * CPUs that this one may. Otherwise srun would pass on its default binding as the user's own. */
-void gf_view_pass_on(struct gf_env *env);
-
-#define GF_MAX_THREADS_PER_CORE 8
-
-struct gf_core {
-    uint16_t cpus[GF_MAX_THREADS_PER_CORE]; /* those that the job may use */
-    uint16_t cpu_count;
-    uint16_t numa; /* the operating system's number */
-    uint16_t package;
-};
+/* Fills in this host's cores and how this rank is bound. Call it as gf_view_describe. */
+void gf_view_binding(struct gf_binding *binding);
 
 /* A card, or a CPU slot standing in for one. Its index is the slot number. */
 struct gf_card {
@@ -81,16 +68,5 @@ void gf_layout_destroy(struct gf_layout *layout);
 /* The CPUs and the NUMA nodes of some of its cores. */
 void gf_layout_locate(const struct gf_layout *layout, const struct gf_set *cores,
                       struct gf_set *cpus, struct gf_set *numa_nodes);
-
-/* Binds the calling thread, and so its later children, to 'cpus', preferring memory from
- * 'numa_nodes' without forbidding the rest. Needs no hwloc. Returns 0, or -1 with 'err' filled. */
-int gf_bind(const struct gf_set *cpus, const struct gf_set *numa_nodes, struct gf_error *err);
-
-/* The hardware threads of the core that has this CPU; just that one if the kernel does not say. */
-struct gf_set gf_cpu_siblings(int cpu);
-
-/* Narrows the calling thread's binding to one of 'parts' equal runs of its cores. With fewer cores
- * than parts it does nothing. */
-void gf_bind_to_part(int part, int parts);
 
 #endif

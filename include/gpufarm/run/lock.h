@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gpufarm/base/process.h"
+
 struct gf_error;
 struct gf_lock;
 
@@ -26,8 +28,6 @@ bool gf_lock_refresh(struct gf_lock *lock);
 
 /* Call it only when no task is left. Accepts NULL. */
 void gf_lock_release(struct gf_lock *lock);
-
-enum gf_life { GF_LIFE_UNKNOWN, GF_LIFE_ALIVE, GF_LIFE_GONE };
 
 /* One look at the lock, which writes nothing. It is unknown when a farm on another host seems to
  * have fallen silent, which may also mean that the clocks differ. */

@@ -4,7 +4,7 @@
 
 struct gf_error;
 
-/* TASKFILE.run, or stdin.run for "-"; in a Slurm job array, one for each index. */
+/* TASKFILE.run, or stdin.run for "-"; in a job array, one for each index. */
 char *gf_run_dir_for(const char *task_file);
 
 /* The existing run that RUN, a run directory or its task file, names; or NULL with 'err' filled. */

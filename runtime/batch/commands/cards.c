@@ -11,7 +11,6 @@
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/set.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/worker/worker.h"
 #include "step.h"
 
 /* A step holds a card by locking a byte. Such a lock survives exec, is not inherited by children
@@ -73,8 +72,7 @@ static void narrow(struct gf_env *env, const struct gf_set *places)
 /* Tasks may share a card, so each has bytes of its own. */
 static off_t first_byte(const struct gf_env *env)
 {
-    static const char *const identity[] = {GF_SESSION_VARIABLE, "GPUFARM_TASK_ID",
-                                           "GPUFARM_REPEAT"};
+    static const char *const identity[] = {"GPUFARM_SESSION", "GPUFARM_TASK_ID", "GPUFARM_REPEAT"};
     uint64_t hash = 0;
 
     for (size_t i = 0; i < GF_COUNT(identity); i++)
@@ -144,7 +142,8 @@ int gf_step_take_cards(const struct gf_step *step, struct gf_env *env, struct gf
 
     struct gf_set held = range(0, wanted);
 
-    if (!step->overlaps && !gf_env_get(env, HOLDER_VARIABLE) && hold(env, wanted, &held, err) < 0)
+    if (!step->values[GF_SRUN_OVERLAP] && !gf_env_get(env, HOLDER_VARIABLE) &&
+        hold(env, wanted, &held, err) < 0)
         return -1;
     gf_env_set(env, HOLDER_VARIABLE, "1");
     narrow(env, &held);

@@ -89,7 +89,7 @@ char *gf_step_find_launcher(const struct gf_step *step, const struct gf_env *env
 
     for (char *const *word = step->command; *word && !launcher; word++)
         launcher = launcher_for(*word, env);
-    if (!launcher && gf_same_text(step->mpi, "pmi2") &&
+    if (!launcher && gf_same_text(step->values[GF_SRUN_MPI], "pmi2") &&
         gf_find_program(HYDRA, env, AT_FDCWD, &hydra))
         return hydra.data;
     gf_buffer_free(&hydra);

@@ -3,15 +3,17 @@
  * A real step would be a child of Slurm's daemon, beyond the task's binding, readings and signals.
  * So one rank replaces this process. For several, an MPI launcher does, and runs this program again
  * for each of them. */
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/cpus.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/batch/job.h"
-#include "gpufarm/node/topology.h"
 #include "real.h"
 #include "step.h"
 
@@ -26,17 +28,17 @@ static _Noreturn void fail(const struct gf_error *err)
     _exit(EXIT_FAILURE);
 }
 
-/* Runs 'front' followed by 'rest', within 'limit_s' unless that is 0. */
-static _Noreturn void become(int64_t limit_s, const char *const *front, char *const *rest,
+/* Runs 'front' followed by 'rest', within 'limit_us' unless that is 0. */
+static _Noreturn void become(int64_t limit_us, const char *const *front, char *const *rest,
                              const struct gf_env *env)
 {
     words line = {0};
 
-    if (limit_s) {
+    if (limit_us) {
         GF_PUSH(line, "timeout");
         GF_PUSH(line, "--foreground");
         GF_PUSH(line, "--kill-after=30");
-        GF_PUSH(line, gf_format("%lld", (long long)limit_s));
+        GF_PUSH(line, gf_format("%lld", (long long)(limit_us / GF_SECOND)));
     }
     for (; front && *front; front++)
         GF_PUSH(line, *front);
@@ -64,18 +66,19 @@ static void apply_exports(const char *exports, struct gf_env *env)
  * A thread count that the script chose itself stays. */
 static void divide_cores(const struct gf_step *step, int rank, struct gf_env *env)
 {
+    const char *bind = step->values[GF_SRUN_CPU_BIND];
     long long before = gf_getenv_int("SLURM_CPUS_PER_TASK", 1);
     long long fair = GF_MAX(gf_getenv_int("GPUFARM_CORES", 1) / step->ranks, 1);
     long long threads = GF_MIN(step->cpus_per_rank ? step->cpus_per_rank : before, fair);
 
-    if (step->ranks > 1 && !step->shares_cores)
+    if (step->ranks > 1 && (!bind || fnmatch("?(*,)no?(ne)?(,*)", bind, FNM_EXTMATCH) != 0))
         gf_bind_to_part(rank, step->ranks);
     gf_env_export_int(env, "SLURM_CPUS_PER_TASK", threads);
     if (gf_getenv_int("OMP_NUM_THREADS", 0) == before)
         gf_env_export_int(env, "OMP_NUM_THREADS", threads);
 }
 
-static _Noreturn void become_rank(const struct gf_step *step, int rank, int64_t limit_s,
+static _Noreturn void become_rank(const struct gf_step *step, int rank, int64_t limit_us,
                                   struct gf_env *env)
 {
     struct gf_error err;
@@ -86,10 +89,10 @@ static _Noreturn void become_rank(const struct gf_step *step, int rank, int64_t 
     gf_job_export_rank(env, rank, step->ranks);
     gf_step_bind_cards(step, rank, env);
     divide_cores(step, rank, env);
-    apply_exports(step->exports, env);
+    apply_exports(step->values[GF_SRUN_EXPORT], env);
     if (gf_step_redirect(step, rank, &err) < 0)
         fail(&err);
-    become(limit_s, NULL, step->command, env);
+    become(limit_us, NULL, step->command, env);
 }
 
 static _Noreturn void become_launcher(const struct gf_step *step, char **argv, struct gf_env *env)
@@ -106,14 +109,16 @@ static _Noreturn void become_launcher(const struct gf_step *step, char **argv, s
     /* Hydra replaces this. Under Open MPI's launcher it makes an MPICH program that a script has
      * hidden from us fail, where it would otherwise run several times alone. */
     gf_env_set(env, "PMI_FD", "1023");
-    become(step->limit_s, front, argv + 1, env);
+    become(step->limit_us, front, argv + 1, env);
 }
 
 static int prepare(const struct gf_step *step, struct gf_env *env, struct gf_error *err)
 {
-    if (step->directory && chdir(step->directory) < 0)
-        return gf_fail_errno(err, "cannot enter %s", step->directory);
-    if (step->directory) {
+    const char *directory = step->values[GF_SRUN_DIRECTORY];
+
+    if (directory && chdir(directory) < 0)
+        return gf_fail_errno(err, "cannot enter %s", directory);
+    if (directory) {
         char *path = getcwd(NULL, 0);
 
         gf_env_set(env, "PWD", path);
@@ -134,7 +139,7 @@ int main(int argc, char **argv)
     gf_env_init(&env, environ);
     if (!gf_job_is_slurm_task(&env))
         gf_become_slurms("srun", argv, &env);
-    if (gf_step_parse(argc, argv, &step, &err) < 0)
+    if (gf_step_parse(argv + (argc > 0), &step, &err) < 0)
         fail(&err);
     if (step.is_for_slurm)
         gf_become_slurms("srun", argv, &env);
@@ -145,5 +150,5 @@ int main(int argc, char **argv)
         fail(&err);
     if (step.ranks > 1)
         become_launcher(&step, argv, &env);
-    become_rank(&step, 0, step.limit_s, &env);
+    become_rank(&step, 0, step.limit_us, &env);
 }

@@ -5,11 +5,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gpufarm/batch/syntax.h"
+
 struct gf_env;
 struct gf_error;
 
 /* Texts point into the command line. What was not asked for is 0 or NULL. */
 struct gf_step {
+    const char *values[GF_SRUN_OPTIONS]; /* the last that each option was given */
     char *const *command;
     bool is_for_slurm; /* a question such as --version, or a step of another job */
     int ranks;         /* at least 1 */
@@ -18,18 +21,11 @@ struct gf_step {
     int cards_per_rank;
     int ranks_per_card;
     bool spreads_cards; /* --gpu-bind: the ranks divide the cards, however many */
-    bool shares_cores;  /* --cpu-bind=none */
-    bool overlaps;
-    bool appends;
-    int64_t limit_s;
-    const char *mpi;
-    const char *directory;
-    const char *exports;
-    const char *streams[3]; /* patterns for the files of stdin, stdout and stderr */
+    int64_t limit_us;
 };
 
-/* options.c: fails for what cannot be honoured within a task. */
-int gf_step_parse(int argc, char **argv, struct gf_step *step, struct gf_error *err);
+/* options.c: reads srun's arguments. Fails for what cannot be honoured within a task. */
+int gf_step_parse(char *const *words, struct gf_step *step, struct gf_error *err);
 
 /* cards.c: narrows 'env' to as many of the task's cards as the step asks for. Waits until no other
  * step of the task holds them, and holds them until this process ends, also after exec. */

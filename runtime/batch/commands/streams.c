@@ -97,19 +97,25 @@ static int open_as(const char *pattern, int rank, int flags, int target, struct 
 
 int gf_step_clear_files(const struct gf_step *step, int rank, struct gf_error *err)
 {
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !step->appends; fd++)
-        if (open_as(step->streams[fd], rank, O_WRONLY | O_CREAT | O_TRUNC, -1, err) < 0)
+    const char *const *patterns = step->values + GF_SRUN_INPUT,
+                      *mode = step->values[GF_SRUN_OPEN_MODE];
+    bool appends = mode && (*mode == 'a' || *mode == 'A');
+
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO && !appends; fd++)
+        if (open_as(patterns[fd], rank, O_WRONLY | O_CREAT | O_TRUNC, -1, err) < 0)
             return -1;
     return 0;
 }
 
 int gf_step_redirect(const struct gf_step *step, int rank, struct gf_error *err)
 {
+    const char *const *patterns = step->values + GF_SRUN_INPUT;
+
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        bool follows_output = fd == STDERR_FILENO && !step->streams[fd];
+        bool follows_output = fd == STDERR_FILENO && !patterns[fd];
         int flags = fd == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
 
-        if (open_as(step->streams[follows_output ? STDOUT_FILENO : fd], rank, flags, fd, err) < 0)
+        if (open_as(patterns[follows_output ? STDOUT_FILENO : fd], rank, flags, fd, err) < 0)
             return -1;
     }
     return 0;

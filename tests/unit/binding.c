@@ -1,5 +1,5 @@
 /* The variables here are those that Slurm 22.05 and Open MPI 4.1 and 5.0 were seen to set. */
-#include "../../worker/topology/mask.h"
+#include "gpufarm/batch/binding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -15,8 +15,6 @@
     " SLURM_CPU_BIND_LIST=" masks " "
 #define JOB(cpus, step_cpus) "SLURM_JOB_CPUS_PER_NODE=" #cpus " SLURM_CPUS_ON_NODE=" #step_cpus " "
 #define MPIRUN "OMPI_COMM_WORLD_LOCAL_RANK=1 "
-
-static struct gf_core cores[8];
 
 /* Replaces the environment with settings that are parted by spaces. */
 static void set_variables(const char *settings)
@@ -34,12 +32,12 @@ static void set_variables(const char *settings)
 }
 
 /* Two packages of four cores; core N has CPUs N and N + 8. */
-static struct gf_mask_facts facts_of(const char *settings, const char *own, const char *launcher)
+static struct gf_binding facts_of(const char *settings, const char *own, const char *launcher)
 {
-    struct gf_mask_facts facts = {.cores = cores, .core_count = GF_COUNT(cores)};
+    struct gf_binding facts = {.core_count = 8};
 
     for (int i = 0; i < facts.core_count; i++)
-        cores[i] = (struct gf_core){{i, i + 8}, 2, i / 4, i / 4};
+        facts.cores[i] = (struct gf_core){{i, i + 8}, 2, i / 4, i / 4};
     set_variables(settings);
     gf_set_parse("0-15", &facts.cpuset);
     gf_set_parse(own, &facts.own);
@@ -47,9 +45,9 @@ static struct gf_mask_facts facts_of(const char *settings, const char *own, cons
     return facts;
 }
 
-static void expect(struct gf_mask_facts facts, const char *expected)
+static void expect(struct gf_binding facts, const char *expected)
 {
-    struct gf_set chosen = gf_mask_choose(&facts);
+    struct gf_set chosen = gf_binding_choose(&facts);
     struct gf_buffer text = {0};
 
     gf_set_print(&chosen, &text);
@@ -59,13 +57,13 @@ static void expect(struct gf_mask_facts facts, const char *expected)
 
 START_TEST(sruns_own_binding_is_widened_to_what_the_job_holds)
 {
-    struct gf_mask_facts confined = facts_of(SRUN("0x0101") JOB(8, 2), "0,8", "");
+    struct gf_binding confined = facts_of(SRUN("0x0101") JOB(8, 2), "0,8", "");
 
     gf_set_parse("0-3,8-11", &confined.cpuset);
     expect(confined, "0-3,8-11");
-    ck_assert(!gf_mask_is_cramped(&confined));
+    ck_assert(!gf_binding_is_too_narrow(&confined));
     confined.cpuset = confined.own;
-    ck_assert(gf_mask_is_cramped(&confined));
+    ck_assert(gf_binding_is_too_narrow(&confined));
     expect(facts_of(SRUN("0x0101") JOB(16, 2), "0,8", ""), "0-15");
     expect(facts_of(SRUN("0x0101,0x0202") JOB(4, 4) "SLURM_LOCALID=1", "1,9", ""), "0-1,8-9");
     expect(facts_of(SRUN("0x0101") JOB(16, 2) "SLURM_JOB_GPUS=0,1 SLURM_GPUS_ON_NODE=1", "0,8", ""),
@@ -76,13 +74,13 @@ END_TEST
 START_TEST(a_job_without_multithreading_counts_one_cpu_a_core)
 {
 #define HINT "SLURM_HINT=nomultithread SLURM_THREADS_PER_CORE=1 "
-    struct gf_mask_facts confined = facts_of(SRUN("0x0001") JOB(4, 8) HINT, "0", "");
+    struct gf_binding confined = facts_of(SRUN("0x0001") JOB(4, 8) HINT, "0", "");
 
     gf_set_parse("0-3,8-11", &confined.cpuset);
     expect(confined, "0-3,8-11");
-    ck_assert(!gf_mask_is_cramped(&confined));
+    ck_assert(!gf_binding_is_too_narrow(&confined));
     gf_set_parse("0-1,8-9", &confined.cpuset);
-    ck_assert(gf_mask_is_cramped(&confined));
+    ck_assert(gf_binding_is_too_narrow(&confined));
     expect(facts_of(SRUN("0x0001") JOB(8, 16) HINT, "0", ""), "0-15");
     expect(facts_of(SRUN("0x000F") JOB(4, 8) HINT, "0-3", ""), "0-3"); /* half of the host */
 }
@@ -104,7 +102,7 @@ START_TEST(mpiruns_own_binding_is_widened_to_mpiruns)
     expect(facts_of(MPIRUN, "4-7,12-15", "0-15"), "0-15");
     expect(facts_of(MPIRUN, "1,9", "4-5"), "4-5");
 
-    struct gf_mask_facts remote = facts_of(MPIRUN JOB(16, 4), "1,9", "0-1,8-9");
+    struct gf_binding remote = facts_of(MPIRUN JOB(16, 4), "1,9", "0-1,8-9");
 
     expect(remote, "0-1,8-9");
     remote.launcher_is_daemon = true;
@@ -116,7 +114,7 @@ END_TEST
 
 START_TEST(a_users_binding_under_mpirun_is_kept)
 {
-    struct gf_mask_facts asked = facts_of(MPIRUN, "1,9", "0-15");
+    struct gf_binding asked = facts_of(MPIRUN, "1,9", "0-15");
 
     asked.launcher_asked = true;
     expect(asked, "1,9");
@@ -126,12 +124,12 @@ START_TEST(a_users_binding_under_mpirun_is_kept)
 }
 END_TEST
 
-static void expect_passed_on(struct gf_mask_facts facts, const char *expected)
+static void expect_passed_on(struct gf_binding facts, const char *expected)
 {
     struct gf_env env;
 
     gf_env_init(&env, environ);
-    gf_mask_pass_on(&facts, &env);
+    gf_binding_pass_on(&facts, &env);
     ck_assert_pstr_eq(gf_env_get(&env, "SLURM_CPU_BIND"), expected);
     gf_env_free(&env);
 }
@@ -157,7 +155,7 @@ START_TEST(a_jobs_cpus_and_memory_are_read_for_this_host)
 }
 END_TEST
 
-UNIT_MAIN("mask", sruns_own_binding_is_widened_to_what_the_job_holds,
+UNIT_MAIN("binding", sruns_own_binding_is_widened_to_what_the_job_holds,
           a_job_without_multithreading_counts_one_cpu_a_core, a_users_binding_under_srun_is_kept,
           mpiruns_own_binding_is_widened_to_mpiruns, a_users_binding_under_mpirun_is_kept,
           a_restart_inherits_only_the_users_binding, a_jobs_cpus_and_memory_are_read_for_this_host)

@@ -2,9 +2,10 @@
  * again in a step that has them all.
  *
  * That srun must never get SIGTERM, which it answers by killing its step at once, with no grace.
- * Since Slurm may signal everything below a rank, srun is run by a minder that has been orphaned.
+ * Since Slurm may signal everything below a rank, srun is run by an orphaned monitor process.
  * With SignalChildrenProcesses it is found even so, and only --ignore-signals (26.05) helps.
  */
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
@@ -22,48 +23,30 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/process.h"
+#include "gpufarm/base/signals.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/batch/allocation.h"
-#include "gpufarm/node/topology.h"
-#include "gpufarm/transport/network.h"
-#include "launch.h"
-#include "options.h"
-#include "signals.h"
-
-#define SLURM_TIMEOUT_US (30 * GF_SECOND)
+#include "gpufarm/base/text.h"
+#include "gpufarm/batch/binding.h"
+#include "gpufarm/batch/launch.h"
+#include "slurm.h"
 
 /* Tells a rank that the farm is over, and harms no other process. */
-#define DISMISSAL SIGURG
-
-/* Tells the new step's ranks from every other farm's on this host. */
-#define MARKER "GPUFARM_RELAUNCHED_BY"
+#define DONE_SIGNAL SIGURG
 
 /* srun reads these as options, which would narrow or contradict a request for every card. */
 static const char *const gpu_requests[] = {
     "SLURM_GPUS",           "SLURM_GPUS_PER_*",   "SLURM_GRES",     "SLURM_STEP_GRES",
     "SLURM_NTASKS_PER_GPU", "SLURM_CPUS_PER_GPU", "SLURM_GPU_BIND", "SLURM_TRES_*"};
 
-/* What the command prints, without blanks. The caller frees it. */
-static char *ask_slurm(const char *const *argv)
-{
-    struct gf_buffer out = {0}, dense = {0};
-    struct gf_error err;
-
-    gf_run_program(argv, NULL, SLURM_TIMEOUT_US, &out, &err);
-    gf_buffer_add_text(&dense, "");
-    for (size_t i = 0; i < out.length; i++)
-        if (out.data[i] != ' ')
-            gf_buffer_add_char(&dense, out.data[i]);
-    gf_buffer_free(&out);
-    return dense.data;
-}
-
 static bool srun_mentions(const char *question, const char *word)
 {
-    char *answer = ask_slurm((const char *[]){"srun", question, NULL});
-    bool found = strstr(answer, word);
+    struct gf_buffer answer = {0};
 
-    free(answer);
+    gf_slurm_ask((const char *[]){"srun", question, NULL}, GF_SLURM_PATIENT_US, &answer);
+
+    bool found = strstr(answer.data, word);
+
+    gf_buffer_free(&answer);
     return found;
 }
 
@@ -73,19 +56,14 @@ static bool can_relaunch(const struct gf_launch *launch)
     return srun_mentions("--mpi=list", launch->ranks > 1 ? "pmix" : "none");
 }
 
-static bool is_first_step(const struct gf_launch *launch)
-{
-    return launch->by_srun && !getenv(MARKER);
-}
-
 /* With WaitTime set, Slurm kills a step some seconds after any of its ranks exits. */
 static bool ranks_must_stay(void)
 {
-    char *config = ask_slurm((const char *[]){"scontrol", "show", "config", NULL});
-    const char *setting = strstr(config, "\nWaitTime=");
-    bool set = setting && strtol(strchr(setting, '=') + 1, NULL, 10) > 0;
+    char *seconds = gf_slurm_ask_word((const char *[]){"scontrol", "show", "config", NULL},
+                                      GF_SLURM_PATIENT_US, "\nWaitTime ");
+    bool set = strtol(seconds, NULL, 10) > 0;
 
-    free(config);
+    free(seconds);
     return set;
 }
 
@@ -98,32 +76,32 @@ static sigset_t only(int signal_number)
     return set;
 }
 
+/* What the other ranks of the first step do while the new one runs. */
 static int stand_by(void)
 {
-    sigset_t all, dismissal = only(DISMISSAL);
+    sigset_t all, done = only(DONE_SIGNAL);
 
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     if (ranks_must_stay())
-        TEMP_FAILURE_RETRY(sigwaitinfo(&dismissal, NULL));
+        TEMP_FAILURE_RETRY(sigwaitinfo(&done, NULL));
     return GF_EXIT_DONE;
 }
 
 static void signal_step(int number)
 {
-    char *job = gf_allocation_job_label();
-    char *step = gf_format("%s.%s", job, getenv("SLURM_STEP_ID"));
-    char *option = gf_format("--signal=%d", number);
+    char *step = gf_slurm_step_name(), *option = gf_format("--signal=%d", number);
+    struct gf_buffer answer = {0};
 
-    free(ask_slurm((const char *[]){"scancel", option, step, NULL}));
+    gf_slurm_ask((const char *[]){"scancel", option, step, NULL}, GF_SLURM_PATIENT_US, &answer);
+    gf_buffer_free(&answer);
     free(option);
     free(step);
-    free(job);
 }
 
 static pid_t start_srun(char **argv, struct gf_env *env, struct gf_error *err)
 {
-    char self[PATH_MAX], *cards = gf_allocation_gpu_option();
+    char self[PATH_MAX], *cards = gf_slurm_gpu_option();
     GF_ARRAY(const char *) words = {0};
     bool is_lone = gf_getenv_int("SLURM_STEP_NUM_TASKS", 1) == 1;
     const char *const options[] = {
@@ -160,7 +138,7 @@ static pid_t start_srun(char **argv, struct gf_env *env, struct gf_error *err)
 }
 
 /* Sends srun's exit status back. If the rank is killed first, so is the farm. */
-static _Noreturn void mind(int socket, char **argv, struct gf_env *env)
+static _Noreturn void monitor(int socket, char **argv, struct gf_env *env)
 {
     struct gf_error err;
     sigset_t all, child = only(SIGCHLD);
@@ -189,7 +167,8 @@ static _Noreturn void mind(int socket, char **argv, struct gf_env *env)
     _exit(0);
 }
 
-/* Straight to the new ranks on this host, since srun would pass it to the tasks as well. */
+/* Straight to the new ranks on this host, since srun would pass it to the tasks as well.
+ * INT becomes TERM: they may have had an INT already, and a second one cuts the grace short. */
 static void forward(int number, const char *marker)
 {
     struct gf_processes processes = {0};
@@ -200,90 +179,95 @@ static void forward(int number, const char *marker)
 
         if (strcmp(process->name, PACKAGE_NAME) == 0 &&
             gf_process_has_variable(process->pid, marker))
-            kill(process->pid,
-                 number == SIGINT ? SIGTERM : number); /* it may have had one already */
+            kill(process->pid, number == SIGINT ? SIGTERM : number);
     }
     free(processes.all.items);
 }
 
-static int await_minder(int socket, const char *marker)
+static int await_monitor(int socket, const char *marker)
 {
     struct pollfd fds[] = {{socket, POLLIN, 0}, {gf_signals_install(), POLLIN, 0}};
-    sigset_t dismissal = only(DISMISSAL);
+    sigset_t done = only(DONE_SIGNAL);
     siginfo_t told;
     int status;
 
-    sigprocmask(SIG_BLOCK, &dismissal, NULL);
+    sigprocmask(SIG_BLOCK, &done, NULL);
     gf_signals_defer();
     while (!fds[0].revents) {
         gf_poll(fds, GF_COUNT(fds), GF_NEVER);
         for (int number; (number = gf_signals_next());)
             forward(number, marker);
     }
-    if (sigtimedwait(&dismissal, &told, &(struct timespec){0}) > 0 && told.si_code == SI_QUEUE)
+    if (sigtimedwait(&done, &told, &(struct timespec){0}) > 0 && told.si_code == SI_QUEUE)
         return told.si_value.sival_int;
     return read(socket, &status, sizeof status) == sizeof status ? status : GF_EXIT_BROKEN;
 }
 
-static int relaunch(char **argv, const struct gf_env *inherited)
+static int relaunch(const struct gf_binding *binding, char **argv, const struct gf_env *inherited)
 {
-    char *marker = gf_format(MARKER "=%d", getpid());
+    char *marker = gf_format(GF_RELAUNCH_VARIABLE "=%d", getpid());
     int ends[2], status = GF_EXIT_BROKEN;
     struct gf_env env;
     pid_t parent = -1;
 
     gf_env_init(&env, inherited->entries.items);
-    gf_env_set(&env, MARKER, strchr(marker, '=') + 1);
+    gf_env_set(&env, GF_RELAUNCH_VARIABLE, strchr(marker, '=') + 1);
     gf_env_unset(&env, "SLURM_DISTRIBUTION");
     gf_env_unset_matching(&env, "PMI_*");
-    gf_view_pass_on(&env);
+    gf_binding_pass_on(binding, &env);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (parent = fork()) < 0)
         gf_say("cannot start srun: %s", strerror(errno));
     if (parent == 0) {
         close(ends[0]);
         if (setsid() > 0 && fork() == 0)
-            mind(ends[1], argv, &env);
+            monitor(ends[1], argv, &env);
         _exit(0);
     }
     if (parent > 0) {
         close(ends[1]);
         waitpid(parent, NULL, 0);
-        status = await_minder(ends[0], marker);
+        status = await_monitor(ends[0], marker);
     }
     gf_env_free(&env);
     free(marker);
     return status;
 }
 
-bool gf_launch_is_cramped(const struct gf_launch *launch)
+bool gf_launch_is_partial(const struct gf_launch *launch, const struct gf_binding *binding)
 {
-    return is_first_step(launch) && launch->rank == 0 && !launch->unusable &&
-           (gf_view_is_cramped() || gf_allocation_has_idle_gpus()) && can_relaunch(launch);
+    assert(launch->is_repairable && launch->rank == 0);
+    return !launch->unusable && (gf_binding_is_too_narrow(binding) || gf_slurm_has_idle_gpus()) &&
+           can_relaunch(launch);
 }
 
-bool gf_launch_agree_on_repair(const struct gf_launch *launch)
+static void advise(const struct gf_launch *launch, char **argv)
 {
-    return is_first_step(launch) && gf_network_agree(launch->cramped);
+    struct gf_buffer command = {0};
+
+    for (; *argv; argv++) {
+        gf_buffer_add_char(&command, ' ');
+        gf_add_quoted(&command, *argv);
+    }
+    gf_say("%s, so the ranks cannot reach each other. Use Open MPI's own launcher: "
+           "mpirun --map-by ppr:1:node%s",
+           launch->is_step ? "this Slurm has no PMIx plugin" : "this mpirun is not Open MPI's",
+           command.data);
+    gf_buffer_free(&command);
 }
 
-int gf_launch_repair(const struct gf_launch *launch, char **argv, const struct gf_env *inherited)
+int gf_launch_repair(const struct gf_launch *launch, const struct gf_binding *binding, char **argv,
+                     const struct gf_env *inherited)
 {
     int status = GF_EXIT_USAGE;
 
     if (launch->rank)
-        return launch->by_srun ? stand_by() : GF_EXIT_DONE;
-    if (is_first_step(launch) && can_relaunch(launch)) {
-        status = relaunch(argv, inherited);
-    } else {
-        char *command = gf_options_quote("mpirun --map-by ppr:1:node ", argv, false);
-
-        gf_say("%s, so the ranks cannot reach each other. Use Open MPI's own launcher: %s",
-               launch->by_srun ? "this Slurm has no PMIx plugin" : "this mpirun is not Open MPI's",
-               command);
-        free(command);
-    }
-    if (launch->by_srun && ranks_must_stay())
-        signal_step(DISMISSAL);
+        return launch->is_step ? stand_by() : GF_EXIT_DONE;
+    if (launch->is_repairable && can_relaunch(launch))
+        status = relaunch(binding, argv, inherited);
+    else
+        advise(launch, argv);
+    if (launch->is_step && ranks_must_stay())
+        signal_step(DONE_SIGNAL);
     return status;
 }
 
@@ -295,32 +279,32 @@ static void leave_quietly(int signal_number)
 
 void gf_launch_begin(const struct gf_launch *launch)
 {
-    if (launch->by_srun && launch->rank)
-        signal(DISMISSAL, leave_quietly);
+    if (launch->is_step && launch->rank)
+        signal(DONE_SIGNAL, leave_quietly);
 }
 
 /* srun's own status is 1 once anything in its step was killed for memory, whatever we return. */
 static void tell_first_step(int status)
 {
-    pid_t pid = (pid_t)gf_getenv_int(MARKER, 0);
+    pid_t pid = (pid_t)gf_getenv_int(GF_RELAUNCH_VARIABLE, 0);
     char *job = gf_format("SLURM_JOB_ID=%lld", gf_getenv_int("SLURM_JOB_ID", 0));
     struct gf_process first;
 
     if (pid > 0 && gf_process_describe(pid, &first) && strcmp(first.name, PACKAGE_NAME) == 0 &&
         gf_process_has_variable(pid, job))
-        sigqueue(pid, DISMISSAL, (union sigval){.sival_int = status});
+        sigqueue(pid, DONE_SIGNAL, (union sigval){.sival_int = status});
     free(job);
 }
 
 void gf_launch_end(const struct gf_launch *launch, bool together, int status)
 {
-    if (!launch->by_srun || launch->rank)
+    if (!launch->is_step || launch->rank)
         return;
     tell_first_step(status);
 
     /* srun waits for a lost rank, which may hang or be stopped. KILL would cost us our status. */
     if (!together) {
-        signal_step(DISMISSAL);
+        signal_step(DONE_SIGNAL);
         signal_step(SIGCONT);
     }
 }

@@ -1,4 +1,5 @@
-/* Uses the kernel's calls, so that workers need not load hwloc. */
+#include "gpufarm/base/cpus.h"
+
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -10,7 +11,40 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/topology.h"
+
+struct gf_set gf_core_cpus(const struct gf_core *core)
+{
+    struct gf_set cpus = {0};
+
+    for (int i = 0; i < core->cpu_count; i++)
+        gf_set_add(&cpus, core->cpus[i]);
+    return cpus;
+}
+
+struct gf_set gf_cpus_in_file(const char *path)
+{
+    struct gf_buffer list = {0};
+    struct gf_set cpus = {0};
+
+    if (gf_read_file(path, 1 << 16, &list) == 0 && list.length)
+        gf_set_parse(strsep(&(char *){list.data}, "\n"), &cpus);
+    gf_buffer_free(&list);
+    return cpus;
+}
+
+/* A set has the layout of the kernel's mask, which refuses to fill one smaller than its own. */
+struct gf_set gf_cpus_of_thread(pid_t thread)
+{
+    struct gf_set mask[8] = {0};
+
+    sched_getaffinity(thread, sizeof mask, (cpu_set_t *)mask);
+    return *mask;
+}
+
+int gf_bind_thread(pid_t thread, const struct gf_set *cpus)
+{
+    return sched_setaffinity(thread, sizeof *cpus, (const cpu_set_t *)cpus);
+}
 
 /* With several nodes, the default policy already takes memory from the one that a thread runs on.
  * This is only a preference, so a kernel or container that refuses it does no harm. */
@@ -23,12 +57,7 @@ static void prefer_memory(const struct gf_set *numa_nodes)
 
 int gf_bind(const struct gf_set *cpus, const struct gf_set *numa_nodes, struct gf_error *err)
 {
-    cpu_set_t mask;
-
-    CPU_ZERO(&mask);
-    GF_EACH (cpu, cpus)
-        CPU_SET(cpu, &mask);
-    if (sched_setaffinity(0, sizeof mask, &mask) < 0)
+    if (gf_bind_thread(0, cpus) < 0)
         return gf_fail_errno(err, "cannot bind to %d CPUs from number %d on", gf_set_count(cpus),
                              gf_set_next(cpus, 0));
     prefer_memory(numa_nodes);
@@ -38,13 +67,9 @@ int gf_bind(const struct gf_set *cpus, const struct gf_set *numa_nodes, struct g
 struct gf_set gf_cpu_siblings(int cpu)
 {
     char *path = gf_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-    struct gf_buffer list = {0};
-    struct gf_set siblings = {0};
+    struct gf_set siblings = gf_cpus_in_file(path);
 
-    if (gf_read_file(path, 256, &list) == 0 && list.length)
-        gf_set_parse(strsep(&(char *){list.data}, "\n"), &siblings);
     gf_set_add(&siblings, cpu);
-    gf_buffer_free(&list);
     free(path);
     return siblings;
 }
@@ -52,12 +77,10 @@ struct gf_set gf_cpu_siblings(int cpu)
 void gf_bind_to_part(int part, int parts)
 {
     int core_of[GF_SET_SIZE] = {0}, cores = 0; /* counted from 1 */
-    cpu_set_t mask;
+    struct gf_set all = gf_cpus_of_thread(0), own = {0};
 
-    if (sched_getaffinity(0, sizeof mask, &mask) < 0)
-        return;
-    for (int cpu = 0; cpu < GF_SET_SIZE; cpu++) {
-        if (!CPU_ISSET(cpu, &mask) || core_of[cpu])
+    GF_EACH (cpu, &all) {
+        if (core_of[cpu])
             continue;
 
         struct gf_set siblings = gf_cpu_siblings(cpu);
@@ -66,10 +89,9 @@ void gf_bind_to_part(int part, int parts)
         GF_EACH (sibling, &siblings)
             core_of[sibling] = cores;
     }
-    if (cores < parts)
-        return;
-    for (int cpu = 0; cpu < GF_SET_SIZE; cpu++)
-        if (core_of[cpu] <= part * cores / parts || core_of[cpu] > (part + 1) * cores / parts)
-            CPU_CLR(cpu, &mask);
-    sched_setaffinity(0, sizeof mask, &mask);
+    GF_EACH (cpu, &all)
+        if (core_of[cpu] > part * cores / parts && core_of[cpu] <= (part + 1) * cores / parts)
+            gf_set_add(&own, cpu);
+    if (cores >= parts)
+        gf_bind_thread(0, &own);
 }

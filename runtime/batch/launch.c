@@ -1,8 +1,9 @@
-#include "launch.h"
+#include "gpufarm/batch/launch.h"
 
 #include <stdlib.h>
 
 #include "gpufarm/base/env.h"
+#include "slurm.h"
 
 /* A shell from 'srun --pty' or salloc has a step's variables too, but only it was started. */
 static bool is_srun_rank(void)
@@ -38,7 +39,8 @@ struct gf_launch gf_launch_detect(void)
         return (struct gf_launch){.rank = (int)gf_getenv_int("SLURM_PROCID", 0),
                                   .ranks = ranks,
                                   .one_host = gf_getenv_int("SLURM_STEP_NUM_NODES", 0) == 1,
-                                  .by_srun = true,
+                                  .is_step = true,
+                                  .is_repairable = !getenv(GF_RELAUNCH_VARIABLE),
                                   .unusable = ranks > 1 && !getenv("PMIX_RANK"),
                                   .command = "srun "};
     }

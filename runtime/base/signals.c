@@ -1,4 +1,4 @@
-#include "signals.h"
+#include "gpufarm/base/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
