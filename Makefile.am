@@ -29,6 +29,7 @@ include runtime/batch/module.am
 include runtime/shell/module.am
 include runtime/taskfile/module.am
 include runtime/scheduler/module.am
+include runtime/run/module.am
 include runtime/journal/module.am
 include runtime/rundir/module.am
 include runtime/transport/module.am

@@ -32,7 +32,7 @@ static const char *mark_name(int mark)
         [GF_MARK_DROPPED] = "dropped",     [GF_MARK_REDO] = "redo",
         [GF_MARK_KEPT] = "kept",           [GF_MARK_EXCUSED] = "excused",
         [GF_MARK_CANCELLED] = "cancelled", [GF_MARK_BLOCKED] = "blocked",
-        [GF_MARK_STALE] = "stale",
+        [GF_MARK_STALE] = "stale",         [GF_MARK_RETRY] = "retry",
     };
 
     return mark < (int)GF_COUNT(names) ? names[mark] : NULL;
@@ -105,10 +105,9 @@ static const struct gf_field mark_fields[] = {
 };
 
 static const struct gf_field addition_fields[] = {
-    {FIELD("source", COUNT, addition.source)},
-    {FIELD("name", TEXT, addition.name)},
-    {FIELD("text", TEXT, addition.text)},
-    {0},
+    {FIELD("source", COUNT, addition.source)},   {FIELD("name", TEXT, addition.name)},
+    {FIELD("text", TEXT, addition.text)},        {FIELD("parent", COUNT, addition.parent)},
+    {FIELD("attempt", COUNT, addition.attempt)}, {0},
 };
 
 const struct gf_field gf_attempt_fields[] = {
@@ -248,9 +247,4 @@ enum gf_decoding gf_record_decode(const char *line, size_t size, struct gf_arena
         return GF_LINE_UNKNOWN;
     record->type = type;
     return gf_fields_read(types[type].fields, json, record) ? GF_LINE_RECORD : GF_LINE_DAMAGED;
-}
-
-void gf_record_keep(struct gf_record *record, struct gf_arena *arena)
-{
-    gf_fields_keep(types[record->type].fields, record, arena);
 }

@@ -26,7 +26,4 @@ void gf_record_encode(const struct gf_record *record, struct gf_buffer *out);
 enum gf_decoding gf_record_decode(const char *line, size_t size, struct gf_arena *arena,
                                   struct gf_record *record);
 
-/* Makes the record's strings copies that live in 'arena'. */
-void gf_record_keep(struct gf_record *record, struct gf_arena *arena);
-
 #endif

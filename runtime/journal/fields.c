@@ -220,16 +220,3 @@ bool gf_fields_read(const struct gf_field *fields, const cJSON *json, void *obje
             return false;
     return true;
 }
-
-void gf_fields_keep(const struct gf_field *fields, void *object, struct gf_arena *arena)
-{
-    for (const struct gf_field *field = fields; field->name; field++) {
-        if (field->kind != GF_FIELD_TEXT)
-            continue;
-
-        const char **text = (const char **)((char *)object + field->offset);
-
-        if (*text)
-            *text = gf_arena_copy(arena, *text, strlen(*text));
-    }
-}

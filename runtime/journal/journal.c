@@ -129,7 +129,8 @@ static void await_batch(struct gf_journal *journal)
     while (!journal->closing && (stuck || !journal->urgent) && gf_monotonic_us() < due_us)
         wait_until(journal, &journal->work_for_writer, due_us);
     journal->writer_sleeps = true;
-    while (!journal->closing && !stuck && !journal->queue.length && !journal->must_rewrite)
+    while (!journal->closing && !stuck && !journal->queue.length && !journal->must_rewrite &&
+           !journal->urgent)
         pthread_cond_wait(&journal->work_for_writer, &journal->mutex);
     journal->writer_sleeps = false;
 }
@@ -249,22 +250,30 @@ struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int w
     return journal;
 }
 
-uint64_t gf_journal_append(struct gf_journal *journal, const struct gf_record *record, bool urgent)
+void gf_journal_append(struct gf_journal *journal, const struct gf_record *record)
 {
     gf_buffer_clear(&journal->line);
     gf_record_encode(record, &journal->line);
+    journal->appended += journal->line.length;
 
     pthread_mutex_lock(&journal->mutex);
     gf_buffer_add(&journal->queue, journal->line.data, journal->line.length);
 
-    bool wake = journal->writer_sleeps || (urgent && !journal->urgent);
+    bool wake = journal->writer_sleeps;
 
     journal->writer_sleeps = false;
-    journal->urgent |= urgent;
     pthread_mutex_unlock(&journal->mutex);
     if (wake)
         pthread_cond_signal(&journal->work_for_writer);
-    return journal->appended += journal->line.length;
+}
+
+uint64_t gf_journal_flush(struct gf_journal *journal)
+{
+    pthread_mutex_lock(&journal->mutex);
+    journal->urgent = true;
+    pthread_mutex_unlock(&journal->mutex);
+    pthread_cond_signal(&journal->work_for_writer);
+    return journal->appended;
 }
 
 uint64_t gf_journal_written(struct gf_journal *journal)

@@ -90,22 +90,16 @@ static void create_scheduler(struct gf_master *master)
     struct gf_policy policy = master->config->policy;
 
     policy.deadline_us = master->stop_us;
-    master->sched = gf_scheduler_create(&policy, master->plan.list);
+    master->sched =
+        gf_scheduler_create(&policy, master->plan.list, &master->plan.ids, master->plan.run);
     for (size_t i = 0; i < master->hosts.count; i++)
         gf_scheduler_add_node(master->sched, master->hosts.items[i].layout,
                               master->hosts.items[i].ranks.items);
 }
 
-static void admit_tasks(struct gf_master *master)
+static void journal_record(void *journal, const struct gf_record *record)
 {
-    GF_RESERVE(master->attempts, master->plan.ids.count);
-    for (uint32_t index = 0; index < master->plan.ids.count; index++) {
-        const struct gf_history_task *known = gf_plan_known(&master->plan, index);
-        struct gf_task_past past = gf_plan_past(&master->plan, index);
-
-        GF_PUSH(master->attempts, known ? known->attempts : 0);
-        gf_scheduler_admit(master->sched, &past);
-    }
+    gf_journal_append(journal, record);
 }
 
 static void record_session(struct gf_master *master)
@@ -129,7 +123,7 @@ static void record_session(struct gf_master *master)
                                        .per_gpu = config->per_gpu,
                                        .preload = config->terms.preload}};
 
-    gf_journal_append(master->journal, &record, false);
+    gf_run_apply(master->plan.run, &record);
     free(from_run);
 }
 
@@ -140,7 +134,7 @@ static int open_session(struct gf_master *master, struct gf_error *err)
 
     if (!(master->run_dir = realpath(master->config->run_dir, NULL)))
         return gf_fail_errno(err, "cannot use %s", master->config->run_dir);
-    master->session = gf_history_last_session(master->plan.history) + 1;
+    master->session = gf_run_session(master->plan.run) + 1;
     master->journal = gf_journal_create(master->run_dir, master->session, master->wake_fd, err);
     if (!master->journal)
         return -1;
@@ -149,6 +143,7 @@ static int open_session(struct gf_master *master, struct gf_error *err)
     snprintf(master->token, sizeof master->token, "%016" PRIx64 "%s%s", token, job ? "@" : "",
              job ? job : "");
     master->provenance = gf_provenance_start();
+    gf_run_observe(master->plan.run, journal_record, master->journal);
     record_session(master);
     gf_hosts_record(master);
     gf_listing_record(master);
@@ -156,16 +151,16 @@ static int open_session(struct gf_master *master, struct gf_error *err)
 }
 
 /* Of the sessions that were killed since the last one that ended in good order. */
-static char *list_dead_tokens(const struct gf_history *history)
+static char *list_dead_tokens(const struct gf_run *run)
 {
     size_t count;
-    const struct gf_history_session *sessions = gf_history_sessions(history, &count);
+    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
     struct gf_buffer tokens = {0};
 
     gf_buffer_add_text(&tokens, "");
     for (size_t i = count; i-- > 0 && !sessions[i].finished && count - i <= MAX_DEAD_SESSIONS;)
-        if (sessions[i].record.token)
-            gf_buffer_printf(&tokens, "%s\n", sessions[i].record.token);
+        if (sessions[i].token)
+            gf_buffer_printf(&tokens, "%s\n", sessions[i].token);
     return tokens.data;
 }
 
@@ -177,7 +172,7 @@ static int make_plan(struct gf_master *master)
 
     if (gf_plan_load_history(plan) < 0)
         return -1;
-    if (gf_history_last_session(plan->history) && take_lock(master) < 0)
+    if (gf_run_session(plan->run) && take_lock(master) < 0)
         return -1;
     return gf_plan_make(plan, check_addition, master);
 }
@@ -186,7 +181,7 @@ static int lock_new_run(struct gf_master *master)
 {
     if (take_lock(master) < 0)
         return -1;
-    if (!gf_history_last_session(master->plan.history))
+    if (!gf_run_session(master->plan.run))
         return 0;
     gf_say("another farm has just used %s; start again to continue from it",
            master->config->run_dir);
@@ -225,16 +220,17 @@ int gf_master_begin(struct gf_master *master)
     gf_plan_explain(plan, master->config->quiet);
     if (!plan->runs && !master->keep_alive && gf_listing_is_current(master))
         return nothing_to_run(plan);
+
+    char *dead_tokens = list_dead_tokens(plan->run);
+
     if (open_session(master, &err) < 0) {
+        free(dead_tokens);
         gf_say("%s", err.text);
         return GF_EXIT_BROKEN;
     }
 
-    char *dead_tokens = list_dead_tokens(plan->history);
-
-    admit_tasks(master);
     gf_plan_retire(plan);
-    gf_scheduler_release(master->sched);
+    gf_scheduler_extend(master->sched);
     gf_console_opening(master);
     warn_of_exclusive_cards(master);
     gf_hosts_welcome(master, dead_tokens);

@@ -60,7 +60,7 @@ void gf_console_progress(struct gf_master *master)
 
     int64_t left_us = gf_scheduler_time_left_us(master->sched, master->now_us);
 
-    add_counts(&line, gf_scheduler_progress(master->sched)->tasks);
+    add_counts(&line, gf_run_counts(master->plan.run));
     gf_buffer_printf(&line, "; %s so far", gf_show_duration(elapsed_us).text);
     if (master->stop_reason || master->paused)
         gf_buffer_add_text(&line, master->stop_reason ? ", stopping" : ", paused");
@@ -149,7 +149,7 @@ static int in_file_order(const void *a, const void *b)
 
 static void add_failures(struct gf_master *master, struct gf_buffer *out)
 {
-    size_t failed = gf_scheduler_progress(master->sched)->tasks[GF_TASK_FAILED], shown = 0;
+    size_t failed = gf_run_counts(master->plan.run)[GF_TASK_FAILED], shown = 0;
 
     if (master->failures.count)
         qsort(master->failures.items, master->failures.count, sizeof(struct failure),
@@ -157,7 +157,8 @@ static void add_failures(struct gf_master *master, struct gf_buffer *out)
     for (size_t i = 0; i < master->failures.count && shown < MAX_FAILURES_SHOWN; i++) {
         const struct failure *failure = &master->failures.items[i];
 
-        if (gf_scheduler_task(master->sched, failure->task).state == GF_TASK_FAILED)
+        if (gf_run_task(master->plan.run, master->plan.ids.items[failure->task])->state ==
+            GF_TASK_FAILED)
             gf_buffer_printf(out, "%s\n%s", shown++ ? "" : "\nfailed:", failure->description);
     }
     if (failed > shown)
@@ -200,7 +201,7 @@ static void add_slots(const struct gf_master *master, int64_t wall_us, struct gf
 static void add_summary(struct gf_master *master, struct gf_buffer *out)
 {
     const struct gf_config *config = master->config;
-    const size_t *tasks = gf_scheduler_progress(master->sched)->tasks;
+    const size_t *tasks = gf_run_counts(master->plan.run);
     int64_t wall_us = master->now_us - config->start_us;
 
     add_counts(out, tasks);

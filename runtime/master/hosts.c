@@ -139,7 +139,7 @@ void gf_hosts_record(struct gf_master *master)
                                                                     ? device->memory_bytes
                                                                     : GF_UNKNOWN}};
 
-            gf_journal_append(master->journal, &record, false);
+            gf_run_apply(master->plan.run, &record);
         }
     }
 }

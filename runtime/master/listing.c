@@ -12,7 +12,6 @@ struct pen {
     struct gf_journal *journal;
     bool patient; /* nothing runs yet, so it can wait for the disk instead of filling memory */
     size_t records;
-    uint64_t ticket;
 };
 
 static void write_record(struct pen *pen, const struct gf_record *record)
@@ -20,7 +19,7 @@ static void write_record(struct pen *pen, const struct gf_record *record)
     pen->records++;
     if (!pen->journal)
         return;
-    pen->ticket = gf_journal_append(pen->journal, record, false);
+    gf_run_apply(pen->plan->run, record);
     while (pen->patient && gf_journal_queued_bytes(pen->journal) > MAX_QUEUED_BYTES &&
            gf_journal_check(pen->journal, &(struct gf_error){0}) == 0)
         gf_sleep_us(100);
@@ -54,8 +53,8 @@ static void drop_missing(struct pen *pen)
 
     for (size_t index = 0; index < plan->ids.count; index++)
         present[plan->ids.items[index]] = true;
-    for (uint32_t id = 1; id <= gf_history_last_id(plan->history); id++)
-        if (!present[id] && gf_history_task(plan->history, id)->listing)
+    for (uint32_t id = 1; id <= gf_run_last_id(plan->run); id++)
+        if (!present[id] && gf_run_task(plan->run, id)->listing)
             write_mark(pen, id, GF_MARK_DROPPED, NULL);
     free(present);
 }
@@ -74,7 +73,7 @@ static void list_tasks(struct pen *pen, size_t first_task, size_t first_edge)
         if (!task->command)
             continue;
 
-        const struct gf_history_task *known = plan->history ? gf_plan_known(plan, index) : NULL;
+        const struct gf_run_task *known = plan->history ? gf_plan_known(plan, index) : NULL;
         struct gf_record record = {GF_RECORD_TASK,
                                    .task = {.id = plan->ids.items[index],
                                             .key = task->key,
@@ -86,7 +85,7 @@ static void list_tasks(struct pen *pen, size_t first_task, size_t first_edge)
                                             .tags = task->notes->tags,
                                             .dependent = dependent[index - first_task]}};
 
-        if (!known || known->listing != gf_history_listing(&record.task))
+        if (!known || known->listing != gf_task_record_hash(&record.task))
             write_record(pen, &record);
     }
     free(dependent);
@@ -102,6 +101,13 @@ static void write_differences(struct pen *pen)
     drop_missing(pen);
     list_tasks(pen, 0, 0);
     mark_all(pen, VERDICT_ORPHANED, GF_MARK_BLOCKED);
+    for (uint32_t index = 0; index < pen->plan->ids.count; index++) {
+        const struct gf_run_task *known = gf_plan_known(pen->plan, index);
+
+        if (known && gf_verdict_runs(pen->plan->verdicts[index]) &&
+            (known->state == GF_TASK_FAILED || (known->failures && !pen->plan->requeued)))
+            write_mark(pen, pen->plan->ids.items[index], GF_MARK_RETRY, NULL);
+    }
 }
 
 bool gf_listing_is_current(const struct gf_master *master)
@@ -124,12 +130,11 @@ uint64_t gf_listing_record_additions(struct gf_master *master, size_t first_task
     struct pen pen = {.plan = &master->plan, .journal = master->journal};
 
     list_tasks(&pen, first_task, first_edge);
-    return pen.ticket;
+    return gf_journal_flush(master->journal);
 }
 
 uint64_t gf_master_mark(struct gf_master *master, uint32_t task, enum gf_mark mark)
 {
-    struct gf_record record = {GF_RECORD_MARK, .mark = {master->plan.ids.items[task], mark, NULL}};
-
-    return gf_journal_append(master->journal, &record, false);
+    gf_run_mark(master->plan.run, master->plan.ids.items[task], mark);
+    return gf_journal_flush(master->journal);
 }

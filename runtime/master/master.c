@@ -54,10 +54,12 @@ void gf_master_destroy(struct gf_master *master)
     gf_hosts_free(master);
     gf_plan_free(&master->plan);
 
-    void *blocks[] = {master->peers,          master->attempts.items,   master->run_dir,
-                      master->doubts.items,   master->unrecorded.items, master->stop_reason,
-                      master->failures.items, master->reply.text.data,  master->slots.data,
-                      master->cpus.data,      master->numa_nodes.data,  master->log.data};
+    void *blocks[] = {master->peers,           master->run_dir,
+                      master->doubts.items,    master->unrecorded.items,
+                      master->stop_reason,     master->failures.items,
+                      master->reply.text.data, master->slots.data,
+                      master->cpus.data,       master->numa_nodes.data,
+                      master->log.data};
 
     for (size_t i = 0; i < GF_COUNT(blocks); i++)
         free(blocks[i]);
@@ -85,8 +87,7 @@ static void close_session(struct gf_master *master)
                                       master->stop_reason};
 
     gf_provenance_record(&master->provenance, master->journal, true);
-    gf_journal_append(master->journal, &(struct gf_record){GF_RECORD_FINISH, .finish = finish},
-                      false);
+    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_FINISH, .finish = finish});
     if (gf_journal_close(master->journal, &err) < 0) {
         gf_stopping_trouble(master, err.text);
         master->exit_status = GF_EXIT_BROKEN;

@@ -31,7 +31,7 @@ static void send_order(struct gf_master *master, const struct gf_lease *lease, b
                              .stop_signal = task->options->stop_signal,
                              .kind = lease->kind,
                              .task_id = master->plan.ids.items[lease->task],
-                             .attempt = master->attempts.items[lease->task] + 1,
+                             .attempt = lease->attempt,
                              .repeat = lease->repeat,
                              .cold = task->options->cold};
     struct gf_message *message = GF_MESSAGE(placed ? GF_START : GF_LEASE, &order, task->command,
@@ -66,8 +66,7 @@ static void retire(struct gf_master *master, const struct gf_decision *decision)
                                           master->now_us + master->unix_offset_us,
                                           slot->retirement};
 
-    gf_journal_append(master->journal,
-                      &(struct gf_record){GF_RECORD_RETIREMENT, .retirement = record}, false);
+    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_RETIREMENT, .retirement = record});
     gf_console_clear(master);
     if (decision->retirement != GF_RETIRED_RANK_LOST)
         gf_say("%s is %s", name, slot->retirement);
@@ -98,11 +97,9 @@ static void carry_out(struct gf_master *master, const struct gf_decision *decisi
     case GF_DECISION_RETIRE:
         retire(master, decision);
         break;
-    case GF_DECISION_EXCUSE:
-        gf_master_mark(master, decision->task, GF_MARK_EXCUSED);
-        break;
-    case GF_DECISION_BLOCK:
-        gf_master_mark(master, decision->task, GF_MARK_BLOCKED);
+    case GF_DECISION_FLUSH:
+        GF_PUSH(master->unrecorded,
+                (struct unrecorded){gf_journal_flush(master->journal), decision->task});
         break;
     }
 }
@@ -111,8 +108,7 @@ static void carry_out(struct gf_master *master, const struct gf_decision *decisi
 bool gf_master_dispatch(struct gf_master *master)
 {
     /* With --fail-fast, nothing starts while the health check decides whose fault a failure is. */
-    bool failing =
-        master->config->fail_fast && gf_scheduler_progress(master->sched)->tasks[GF_TASK_FAILED];
+    bool failing = master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED];
     struct gf_decision decision;
 
     if (!master->stop_reason && gf_journal_queued_bytes(master->journal) > MAX_UNWRITTEN_BYTES)

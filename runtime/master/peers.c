@@ -142,8 +142,7 @@ static void hear_sample(struct gf_master *master, const struct peer *peer,
                                       .memory_bytes = sample->memory_bytes,
                                       .power_mw = sample->power_mw};
 
-    gf_journal_append(master->journal, &(struct gf_record){GF_RECORD_SAMPLE, .sample = record},
-                      false);
+    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_SAMPLE, .sample = record});
     apply(master, (struct gf_event){sample->occupied ? GF_EVENT_OCCUPIED : GF_EVENT_UNOCCUPIED,
                                     .node = peer->host, .card = sample->device});
 }

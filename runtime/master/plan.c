@@ -12,37 +12,15 @@
 #include "gpufarm/tasks/scripts.h"
 #include "gpufarm/tasks/toposort.h"
 
-/* Retries are counted by the job, so that a requeued job goes on where it was. */
-static void note_this_job(void *context, uint32_t session, const struct gf_record *record)
-{
-    struct plan *plan = context;
-
-    (void)session;
-    if (record->type == GF_RECORD_SESSION) {
-        const char *job = record->session.job_id;
-
-        plan->in_this_job = job && strcmp(job, gf_batch_job_id()) == 0;
-        plan->requeued |= plan->in_this_job;
-    } else if (plan->in_this_job && record->type == GF_RECORD_ATTEMPT &&
-               record->attempt.outcome != GF_OUTCOME_RUNNING && record->attempt.failures) {
-        gf_map_put(&plan->job_failures, record->attempt.task_id, record->attempt.failures + 1);
-    } else if (plan->in_this_job && record->type == GF_RECORD_MARK &&
-               record->mark.mark == GF_MARK_EXCUSED) {
-        uint32_t count = gf_map_get(&plan->job_failures, record->mark.id);
-
-        gf_map_put(&plan->job_failures, record->mark.id, GF_MAX(count, 2) - 1);
-    }
-}
-
 int gf_plan_load_history(struct plan *plan)
 {
-    bool restarted = gf_batch_job_id() && gf_batch_restarts() > 0;
     struct gf_error err;
 
-    if (!plan->history)
-        plan->history = gf_history_create();
-    if (gf_history_load(plan->history, plan->config->run_dir, restarted ? note_this_job : NULL,
-                        plan, &err) == 0)
+    if (!plan->run) {
+        plan->run = gf_run_create(plan->config->policy.per_gpu == GF_PER_GPU_AUTO);
+        plan->history = gf_history_create(plan->run);
+    }
+    if (gf_history_load(plan->history, plan->config->run_dir, &err) == 0)
         return 0;
     gf_say("%s", err.text);
     return -1;
@@ -72,12 +50,12 @@ char *gf_plan_directory_from_run(const struct plan *plan)
 static char *find_origin(const struct plan *plan)
 {
     size_t count;
-    const struct gf_history_session *sessions = gf_history_sessions(plan->history, &count);
+    const struct gf_run_session *sessions = gf_run_sessions(plan->run, &count);
     char *from_run = count ? gf_plan_directory_from_run(plan) : NULL;
     const char *origin = NULL;
 
     while (count-- > 0 && !origin) {
-        const struct gf_session_record *session = &sessions[count].record;
+        const struct gf_run_session *session = &sessions[count];
 
         if (gf_same_text(session->directory, plan->directory) ||
             gf_same_text(session->directory_from_run, from_run))
@@ -93,7 +71,7 @@ static int read_tasks(struct plan *plan, gf_task_check *check, void *check_conte
                                             check_context};
     struct gf_buffer problems = {0};
     size_t count;
-    const struct gf_addition_record *additions = gf_history_additions(plan->history, &count);
+    const struct gf_addition_record *additions = gf_run_additions(plan->run, &count);
 
     plan->file = gf_taskfile_create(&settings);
     plan->list = gf_taskfile_list(plan->file);
@@ -106,6 +84,8 @@ static int read_tasks(struct plan *plan, gf_task_check *check, void *check_conte
     for (size_t i = 0; i < count && result == 0; i++) {
         const struct gf_addition_record *added = &additions[i];
 
+        if (!added->text)
+            continue;
         while (plan->sources.count <= added->source)
             GF_PUSH(plan->sources, gf_strdup(added->name));
         result =
@@ -121,12 +101,11 @@ const char *gf_plan_source(const struct plan *plan, const struct gf_task *task)
     return plan->sources.items[task->source];
 }
 
-const struct gf_history_task *gf_plan_known(const struct plan *plan, uint32_t index)
+const struct gf_run_task *gf_plan_known(const struct plan *plan, uint32_t index)
 {
     uint32_t id = plan->ids.items[index];
 
-    return id && id <= gf_history_last_id(plan->history) ? gf_history_task(plan->history, id)
-                                                         : NULL;
+    return id && id <= gf_run_last_id(plan->run) ? gf_run_task(plan->run, id) : NULL;
 }
 
 /* Each distinct set of scripts is looked at once. */
@@ -138,8 +117,8 @@ static bool is_stale(struct plan *plan, struct gf_script_cache *cache, uint32_t 
         GF_PUSH(plan->current_scripts, NULL);
     if (!plan->current_scripts.items[scripts]) {
         struct gf_buffer current = {0}, changed = {0};
-        bool differs = gf_scripts_compare(cache, gf_history_scripts(plan->history, scripts),
-                                          &current, &changed);
+        bool differs =
+            gf_scripts_compare(cache, gf_run_scripts(plan->run, scripts), &current, &changed);
 
         plan->current_scripts.items[scripts] = gf_strdup(differs ? current.data : "");
         for (char *rest = changed.data, *path; (path = strsep(&rest, "\n")) && *path;)
@@ -150,14 +129,9 @@ static bool is_stale(struct plan *plan, struct gf_script_cache *cache, uint32_t 
     return *plan->current_scripts.items[scripts];
 }
 
-static uint32_t failures_in_this_job(const struct plan *plan, uint32_t index)
-{
-    return GF_MAX(gf_map_get(&plan->job_failures, plan->ids.items[index]), 1) - 1;
-}
-
 static bool is_new_pass(const struct plan *plan)
 {
-    return plan->pass > gf_history_pass(plan->history);
+    return plan->pass > gf_run_pass(plan->run);
 }
 
 static enum verdict judge(struct plan *plan, struct gf_script_cache *cache, uint32_t index)
@@ -165,7 +139,7 @@ static enum verdict judge(struct plan *plan, struct gf_script_cache *cache, uint
     static const enum verdict by_choice[] = {[GF_STALE_ASK] = VERDICT_STALE,
                                              [GF_STALE_KEEP] = VERDICT_KEEP,
                                              [GF_STALE_REDO] = VERDICT_REDO};
-    const struct gf_history_task *known = gf_plan_known(plan, index);
+    const struct gf_run_task *known = gf_plan_known(plan, index);
     bool orphaned = plan->list->tasks.items[index].orphaned;
 
     if (!known || is_new_pass(plan))
@@ -180,8 +154,8 @@ static enum verdict judge(struct plan *plan, struct gf_script_cache *cache, uint
         return VERDICT_CANCELLED;
     if (orphaned)
         return VERDICT_ORPHANED;
-    if (failures_in_this_job(plan, index) >
-        (uint32_t)plan->list->tasks.items[index].options->retries)
+    if (plan->requeued && known->state == GF_TASK_FAILED &&
+        known->failures > plan->list->tasks.items[index].options->retries)
         return VERDICT_EXHAUSTED;
     return known->listing ? VERDICT_RUN : VERDICT_NEW;
 }
@@ -207,18 +181,18 @@ static void judge_all(struct plan *plan)
     struct gf_script_cache *cache = gf_script_cache_create();
 
     plan->verdicts = gf_alloc(count, sizeof *plan->verdicts);
-    plan->last_id = gf_history_last_id(plan->history);
+    plan->last_id = gf_run_last_id(plan->run);
     GF_RESERVE(plan->ids, count);
     for (uint32_t index = 0; index < count; index++) {
         const struct gf_task *task = &plan->list->tasks.items[index];
-        uint32_t id = task->command ? gf_history_find(plan->history, task->key) : 0;
+        uint32_t id = task->command ? gf_run_find(plan->run, task->key) : 0;
 
         GF_PUSH(plan->ids, id || !task->command ? id : ++plan->last_id);
         if (task->command)
             plan->verdicts[index] = judge(plan, cache, index);
     }
     gf_script_cache_destroy(cache);
-    gf_history_drop_index(plan->history);
+    gf_run_trim(plan->run);
     if (plan->list->edges.count && !is_new_pass(plan)) {
         uint32_t *order = gf_alloc(count, sizeof *order);
 
@@ -236,40 +210,24 @@ static void judge_all(struct plan *plan)
 
 int gf_plan_make(struct plan *plan, gf_task_check *check, void *check_context)
 {
-    uint32_t pass = gf_history_pass(plan->history);
+    uint32_t pass = gf_run_pass(plan->run);
 
     plan->directory = getcwd(NULL, 0);
     if (!plan->directory) {
         gf_say("cannot tell the current directory: %s", strerror(errno));
         return -1;
     }
+    size_t count;
+    const struct gf_run_session *sessions = gf_run_sessions(plan->run, &count);
+
+    while (count-- > 0 && gf_batch_job_id() && gf_batch_restarts() > 0)
+        plan->requeued |= gf_same_text(sessions[count].job_id, gf_batch_job_id());
     plan->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
     plan->origin = find_origin(plan);
     if (read_tasks(plan, check, check_context) < 0)
         return -1;
     judge_all(plan);
     return 0;
-}
-
-struct gf_task_past gf_plan_past(const struct plan *plan, uint32_t index)
-{
-    static const enum gf_task_state states[VERDICTS] = {
-        [VERDICT_DONE] = GF_TASK_DONE,        [VERDICT_KEEP] = GF_TASK_DONE,
-        [VERDICT_STALE] = GF_TASK_STALE,      [VERDICT_CANCELLED] = GF_TASK_CANCELLED,
-        [VERDICT_ORPHANED] = GF_TASK_BLOCKED, [VERDICT_EXHAUSTED] = GF_TASK_FAILED};
-    const struct gf_history_task *known = gf_plan_known(plan, index);
-    enum verdict verdict = plan->verdicts[index];
-    struct gf_task_past past = GF_NO_PAST;
-
-    past.state = states[verdict];
-    if (known)
-        past.profile = known->profile;
-    if (known && verdict != VERDICT_REDO && verdict != VERDICT_FOLLOW && !is_new_pass(plan)) {
-        past.repeats_done = known->repeats_done;
-        past.failures = failures_in_this_job(plan, index);
-        past.failed_before = known->has_failed;
-    }
-    return past;
 }
 
 void gf_plan_retire(struct plan *plan)
@@ -279,7 +237,6 @@ void gf_plan_retire(struct plan *plan)
     free(plan->current_scripts.items);
     free(plan->verdicts);
     gf_strings_free(&plan->changed_scripts);
-    gf_map_free(&plan->job_failures);
     gf_history_destroy(plan->history);
     memset(&plan->current_scripts, 0, sizeof plan->current_scripts);
     plan->verdicts = NULL;
@@ -289,6 +246,7 @@ void gf_plan_retire(struct plan *plan)
 void gf_plan_free(struct plan *plan)
 {
     gf_plan_retire(plan);
+    gf_run_destroy(plan->run);
     gf_taskfile_destroy(plan->file);
     for (size_t i = 0; i < plan->sources.count; i++)
         free(plan->sources.items[i]);

@@ -24,6 +24,7 @@ enum verdict {
 
 struct plan {
     const struct gf_config *config;
+    struct gf_run *run;
     struct gf_history *history;
     struct gf_taskfile *file;
     const struct gf_task_list *list;
@@ -31,12 +32,10 @@ struct plan {
     char *origin;
     uint32_t pass;
     GF_ARRAY(char *) sources; /* the names of the task file and of the additions */
-    GF_ARRAY(uint32_t) ids;   /* for each entry of the list; 0 for a barrier */
+    gf_task_ids ids;          /* for each entry of the list; 0 for a barrier */
     uint32_t last_id;
 
-    bool in_this_job;           /* while loading: whether the latest session was this job's */
-    bool requeued;              /* some session was */
-    struct gf_map job_failures; /* id to the failures in this job, plus 1 */
+    bool requeued; /* some session was this job's */
 
     uint8_t *verdicts; /* for each entry of the list */
     size_t counts[VERDICTS];
@@ -60,8 +59,7 @@ static inline bool gf_verdict_runs(enum verdict verdict)
 }
 
 /* What the journal knows of an entry of the list, or NULL. */
-const struct gf_history_task *gf_plan_known(const struct plan *plan, uint32_t index);
-struct gf_task_past gf_plan_past(const struct plan *plan, uint32_t index);
+const struct gf_run_task *gf_plan_known(const struct plan *plan, uint32_t index);
 
 /* The name of the file that a task is from. */
 const char *gf_plan_source(const struct plan *plan, const struct gf_task *task);

@@ -88,7 +88,7 @@ void gf_provenance_record(struct gf_provenance **provenance, struct gf_journal *
     }
     record.context.variables = variables.data;
     read_git_status(&(*provenance)->git_status, &record.context);
-    gf_journal_append(journal, &record, false);
+    gf_journal_append(journal, &record);
     gf_buffer_free(&variables);
     gf_buffer_free(&(*provenance)->git_status);
     free(*provenance);

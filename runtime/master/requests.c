@@ -10,8 +10,9 @@
 static int add(struct gf_master *master, const struct gf_request *request, struct gf_buffer *answer)
 {
     struct plan *plan = &master->plan;
-    struct gf_addition_record addition = {plan->sources.count, gf_buffer_text(&request->name),
-                                          gf_buffer_text(&request->body)};
+    struct gf_addition_record addition = {.source = plan->sources.count,
+                                          .name = gf_buffer_text(&request->name),
+                                          .text = gf_buffer_text(&request->body)};
     size_t first_task = plan->list->tasks.count, first_edge = plan->list->edges.count;
     uint32_t first_id = plan->last_id + 1;
 
@@ -21,13 +22,10 @@ static int add(struct gf_master *master, const struct gf_request *request, struc
     GF_PUSH(plan->sources, gf_strdup(addition.name));
     for (size_t index = first_task; index < plan->list->tasks.count; index++) {
         GF_PUSH(plan->ids, task_at(master, index)->command ? ++plan->last_id : 0);
-        GF_PUSH(master->attempts, 0);
-        gf_scheduler_admit(master->sched, &GF_NO_PAST);
     }
-    gf_journal_append(master->journal,
-                      &(struct gf_record){GF_RECORD_ADDITION, .addition = addition}, false);
+    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
     master->reply.ticket = gf_listing_record_additions(master, first_task, first_edge);
-    gf_scheduler_release(master->sched);
+    gf_scheduler_extend(master->sched);
 
     uint32_t count = plan->last_id + 1 - first_id;
 
@@ -53,12 +51,12 @@ static void cancel_one(struct gf_master *master, uint32_t index, struct gf_buffe
 {
     uint32_t id = master->plan.ids.items[index];
 
-    if (gf_scheduler_task(master->sched, index).state == GF_TASK_DONE) {
+    if (gf_run_task(master->plan.run, master->plan.ids.items[index])->state == GF_TASK_DONE) {
         gf_buffer_printf(answer, "task %u is already done\n", id);
         return;
     }
     master->reply.ticket = gf_master_mark(master, index, GF_MARK_CANCELLED);
-    apply(master, (struct gf_event){GF_EVENT_CANCELLED, .task = index});
+    apply(master, (struct gf_event){GF_EVENT_MARKED, .task = index});
     gf_buffer_printf(answer, "cancelled task %u\n", id);
 }
 

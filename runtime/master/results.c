@@ -17,7 +17,7 @@ static struct gf_attempt describe(struct gf_master *master, const struct gf_leas
 {
     struct gf_attempt attempt = {.task_id = master->plan.ids.items[lease->task],
                                  .task_key = task_at(master, lease->task)->key,
-                                 .number = master->attempts.items[lease->task] + 1,
+                                 .number = lease->attempt,
                                  .pass = master->plan.pass,
                                  .repeat = lease->repeat,
                                  .host = master->hosts.items[lease->placement.node].layout->host,
@@ -44,17 +44,15 @@ void gf_results_running(struct gf_master *master, int rank, const struct gf_star
     int64_t start_us = started->start_us + master->peers[rank].clock_offset_us;
 
     apply(master, (struct gf_event){GF_EVENT_STARTED, .lease = started->lease});
-    gf_journal_append(
-        master->journal,
-        &(struct gf_record){GF_RECORD_ATTEMPT, .attempt = describe(master, lease, start_us, true)},
-        false);
+    gf_run_apply(
+        master->plan.run,
+        &(struct gf_record){GF_RECORD_ATTEMPT, .attempt = describe(master, lease, start_us, true)});
 }
 
 static void conclude(struct gf_master *master, const struct gf_ended *ended,
                      const char *const *texts)
 {
     const struct gf_lease *lease = gf_scheduler_lease(master->sched, ended->lease);
-    uint32_t task = lease->task;
     struct gf_record record = {
         GF_RECORD_ATTEMPT, .attempt = describe(master, lease, ended->start_us, ended->has_output)};
     struct gf_attempt *attempt = &record.attempt;
@@ -70,23 +68,7 @@ static void conclude(struct gf_master *master, const struct gf_ended *ended,
     if (attempt->outcome != GF_OUTCOME_FAILED)
         attempt->texts[GF_TEXT_CAUSE] = NULL;
     gf_console_note_attempt(master, lease, attempt, texts[GF_ENDED_LEFTOVERS]);
-    apply(master,
-          (struct gf_event){GF_EVENT_ENDED, .lease = ended->lease, .outcome = attempt->outcome,
-                            .flags = attempt->flags, .exit_code = attempt->exit_code,
-                            .profile = gf_attempt_profile(attempt)});
-
-    struct gf_task_status status = gf_scheduler_task(master->sched, task);
-
-    attempt->failures = status.failures;
-    attempt->will_retry =
-        status.state == GF_TASK_PENDING &&
-        (attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT);
-    master->attempts.items[task]++;
-
-    uint64_t ticket = gf_journal_append(master->journal, &record, status.awaits_record);
-
-    if (status.awaits_record)
-        GF_PUSH(master->unrecorded, (struct unrecorded){ticket, task});
+    apply(master, (struct gf_event){GF_EVENT_ENDED, .lease = ended->lease, .attempt = attempt});
 }
 
 /* An interrupted task runs again, unless that could only go wrong again. */

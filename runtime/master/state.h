@@ -90,7 +90,6 @@ struct gf_master {
 
     struct plan plan;
     struct gf_scheduler *sched;
-    GF_ARRAY(uint32_t) attempts; /* so far, for each entry of the list */
     struct gf_map interruptions; /* by index, of those that were not for a stop */
 
     char *run_dir; /* absolute */

@@ -45,7 +45,7 @@ static void halt(struct gf_master *master, const char *reason)
 
 static void stop(struct gf_master *master, const char *reason, int64_t grace_us)
 {
-    size_t running = gf_scheduler_progress(master->sched)->tasks[GF_TASK_RUNNING];
+    size_t running = gf_scheduler_progress(master->sched)->running;
 
     halt(master, reason);
     gf_console_clear(master);
@@ -97,7 +97,8 @@ void gf_stopping_review(struct gf_master *master)
     if (gf_housekeeper_lost_lock(master->housekeeper)) {
         gf_stopping_trouble(master, "another farm has taken this run over");
         stop(master, master->stop_reason, 0);
-    } else if (master->config->fail_fast && progress->tasks[GF_TASK_FAILED] && !progress->checks) {
+    } else if (master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED] &&
+               !progress->checks) {
         stop(master, "a task failed, with --fail-fast", master->config->terms.grace_us);
     } else if (master->now_us >= master->stop_us) {
         master->may_requeue = true;
@@ -107,7 +108,7 @@ void gf_stopping_review(struct gf_master *master)
 
 int gf_stopping_exit_status(struct gf_master *master)
 {
-    const size_t *tasks = gf_scheduler_progress(master->sched)->tasks;
+    const size_t *tasks = gf_run_counts(master->plan.run);
 
     if (tasks[GF_TASK_PENDING] && !master->stop_reason)
         gf_stopping_trouble(master, "no card is left that the remaining tasks can use");

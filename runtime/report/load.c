@@ -56,7 +56,7 @@ static void take_session(struct gf_snapshot *run, const struct gf_session_record
     kept->command_line = shared(run, record->command_line);
     kept->version = shared(run, record->version);
     kept->mpi_version = shared(run, record->mpi_version);
-    kept->pass = gf_history_pass(run->history);
+    kept->pass = gf_run_pass(run->state);
     kept->repeats = record->repeats;
     kept->per_gpu = shared(run, record->per_gpu);
     kept->preload = shared(run, record->preload);
@@ -146,7 +146,7 @@ static uint32_t place_for(struct gf_snapshot *run, const struct gf_attempt *atte
 /* The history has vetted the id. After damage, it may have passed to another task. */
 static struct gf_snapshot_task *task_at(struct gf_snapshot *run, uint32_t id)
 {
-    uint32_t key = gf_history_task(run->history, id)->key;
+    uint32_t key = gf_run_task(run->state, id)->key;
 
     while (run->tasks.count <= id)
         GF_PUSH(run->tasks, (struct gf_snapshot_task){0});
@@ -196,7 +196,7 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
 
     if (attempt->ended && !ended)
         return;
-    open_session(run)->record.pass = gf_history_pass(run->history);
+    open_session(run)->record.pass = gf_run_pass(run->state);
     attempt->ended = ended;
     attempt->outcome = record->outcome;
     attempt->repeat = record->repeat;
@@ -249,15 +249,15 @@ static void take_finish(struct gf_snapshot *run, const struct gf_finish_record *
                                                 record->exit_status, shared(run, record->reason)};
 }
 
-static void take_record(void *context, uint32_t session, const struct gf_record *record)
+static void take_record(void *context, const struct gf_record *record)
 {
     struct gf_snapshot *run = context;
+    uint32_t session = gf_run_session(run->state);
 
     if (!run->sessions.count || open_session(run)->record.number != session)
-        GF_PUSH(run->sessions,
-                (struct gf_snapshot_session){
-                    .record = {.number = session, .pass = gf_history_pass(run->history)},
-                    .context.git_dirty = GF_UNKNOWN});
+        GF_PUSH(run->sessions, (struct gf_snapshot_session){
+                                   .record = {.number = session, .pass = gf_run_pass(run->state)},
+                                   .context.git_dirty = GF_UNKNOWN});
 
     switch (record->type) {
     case GF_RECORD_SESSION:
@@ -309,7 +309,7 @@ static void list_tasks(struct gf_snapshot *run)
     run->order.count = 0;
     memset(run->in_state, 0, sizeof run->in_state);
     for (uint32_t id = 1; id < run->tasks.count; id++) {
-        const struct gf_history_task *known = gf_history_task(run->history, id);
+        const struct gf_run_task *known = gf_run_task(run->state, id);
         struct gf_snapshot_task *task = &run->tasks.items[id];
 
         if (!known->listing || !task->command)
@@ -333,9 +333,9 @@ static void settle(struct gf_snapshot *run, bool is_locked)
 {
     struct gf_snapshot_session *latest = open_session(run);
 
-    run->pass = gf_history_pass(run->history);
-    run->is_live = is_locked && !latest->finished &&
-                   latest->record.number == gf_history_last_session(run->history);
+    run->pass = gf_run_pass(run->state);
+    run->is_live =
+        is_locked && !latest->finished && latest->record.number == gf_run_session(run->state);
     for (size_t i = 0; i < run->sessions.count; i++)
         run->sessions.items[i].is_live = false;
     latest->is_live = run->is_live;
@@ -357,12 +357,12 @@ int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err)
     /* Asked on both sides, since a farm may end or start while its journal is read. */
     bool was_locked = gf_lock_is_live(run->dir);
 
-    if (gf_history_load(run->history, run->dir, take_record, run, err) < 0)
+    if (gf_history_load(run->history, run->dir, err) < 0)
         return -1;
     run->damage = shared(run, gf_history_damage(run->history));
     if (!run->sessions.count) /* killed before its first record, or about to write it */
         GF_PUSH(run->sessions,
-                (struct gf_snapshot_session){.record.number = gf_history_last_session(run->history),
+                (struct gf_snapshot_session){.record.number = gf_run_session(run->state),
                                              .context.git_dirty = GF_UNKNOWN});
     settle(run, was_locked || gf_lock_is_live(run->dir));
     return 0;
@@ -379,6 +379,8 @@ int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, st
     if (!run->dir)
         gf_fail_errno(err, "cannot open %s", found);
     free(found);
-    run->history = gf_history_create();
+    run->state = gf_run_create(false);
+    run->history = gf_history_create(run->state);
+    gf_run_observe(run->state, take_record, run);
     return run->dir ? gf_snapshot_load(run, err) : -1;
 }

@@ -11,7 +11,9 @@
 void gf_snapshot_freeze(struct gf_snapshot *run)
 {
     gf_history_destroy(run->history);
+    gf_run_destroy(run->state);
     run->history = NULL;
+    run->state = NULL;
 }
 
 void gf_snapshot_close(struct gf_snapshot *run)

@@ -99,6 +99,7 @@ struct gf_snapshot {
     GF_ARRAY(uint32_t) order;                /* the ids of the listed tasks, in file order */
     size_t in_state[GF_TASK_STATES];
 
+    struct gf_run *state;
     struct gf_history *history;
     struct gf_strings strings;
     struct gf_arena arena;
@@ -112,7 +113,7 @@ int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, st
 /* Reads what the journal has gained. Returns 0, or -1 with 'err' filled. */
 int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err);
 
-/* Frees 'history', after which the run cannot be loaded again. */
+/* Frees 'state' and 'history', after which the run cannot be loaded again. */
 void gf_snapshot_freeze(struct gf_snapshot *run);
 
 /* Accepts a zeroed run, and one that failed to open. */

@@ -79,10 +79,10 @@ static double remaining_us(const struct frame *frame, uint32_t id)
 {
     const struct gf_snapshot *run = frame->run;
     const struct gf_snapshot_task *task = &run->tasks.items[id];
-    const struct gf_history_task *known = gf_history_task(run->history, id);
+    const struct gf_run_task *known = gf_run_task(run->state, id);
     int repeats = GF_MAX((int)gf_latest_session(run)->record.repeats - known->repeats_done, 1);
-    double each_us = known->profile.seconds >= 0 ? (double)known->profile.seconds * GF_SECOND
-                                                 : gf_mean_of(frame->typical_us);
+    double each_us =
+        known->seconds >= 0 ? (double)known->seconds * GF_SECOND : gf_mean_of(frame->typical_us);
     double spent_us = task->state == GF_TASK_RUNNING
                           ? (double)gf_elapsed_us(run, gf_snapshot_attempt(run, task->last_attempt))
                           : 0;

@@ -51,7 +51,7 @@ static bool make_offer(const struct attempt *attempt, int node, int64_t end_us, 
             withheld = true;
         }
     }
-    for (size_t i = 0; sched->links.count && i < GF_COUNT(sched->handovers); i++) {
+    for (size_t i = 0; sched->list->edges.count && i < GF_COUNT(sched->handovers); i++) {
         if (sched->handovers[i].node == node && sched->handovers[i].until_us > sched->now_us) {
             gf_set_subtract(&offer->cards, &sched->handovers[i].cards);
             withheld = true;
@@ -154,9 +154,12 @@ static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind,
 {
     struct attempt attempt = {sched, kind, GF_MIN(outranked_by, MAX_HOLDS), {.ways = 1}, false};
 
-    if (kind->need.automatic && next_candidate(sched, kind, 0) >= 0)
-        attempt.expected_usage = gf_forecast_expected_usage(
-            sched->forecast, spec_of(sched, task)->command, &sched->profiles.items[task]);
+    if (kind->need.automatic && next_candidate(sched, kind, 0) >= 0) {
+        struct gf_profile past = gf_run_profile(sched->run, id_of(sched, task));
+
+        attempt.expected_usage =
+            gf_forecast_expected_usage(sched->forecast, spec_of(sched, task)->command, &past);
+    }
     return attempt;
 }
 

@@ -31,90 +31,78 @@ static void apply_vacated(struct gf_scheduler *sched, const struct gf_event *eve
 static void learn(struct gf_scheduler *sched, const struct lease *lease,
                   const struct gf_profile *profile)
 {
-    struct task *task = &sched->tasks.items[lease->public.task];
+    const struct gf_run_task *status = status_of(sched, lease->public.task);
 
     if (gf_forecast_learn(sched->forecast, spec_of(sched, lease->public.task)->command, profile,
-                          lease->crowding, task->repeats_done ? -1 : task->past_seconds)) {
+                          lease->crowding, status->repeats_done ? -1 : status->seconds)) {
         sched->forecast_changed = true;
         for (size_t i = 0; i < sched->active_kinds.count; i++)
             if (sched->active_kinds.items[i]->need.automatic)
                 gf_queue_reopen_kind(sched, sched->active_kinds.items[i]);
     }
-    task->past_seconds = profile->seconds;
-    if (sched->profiles.count)
-        sched->profiles.items[lease->public.task] = *profile;
 }
 
-static void succeed(struct gf_scheduler *sched, const struct lease *lease,
-                    const struct gf_event *event)
+/* Whether a failure is the task's own. If not, this sees to it that the next attempt fares better.
+ */
+static bool counts_against(struct gf_scheduler *sched, const struct gf_lease *lease, unsigned flags)
 {
-    uint32_t index = lease->public.task;
-    struct task *task = &sched->tasks.items[index];
+    struct task *task = &sched->tasks.items[lease->task];
 
-    learn(sched, lease, &event->profile);
-    gf_health_succeeded(sched, &lease->public);
-    if (++task->repeats_done >= sched->policy.repeats) {
-        gf_task_finish(sched, index, GF_TASK_DONE);
-        return;
-    }
-    sched->unstarted_repeats--;
-    if (event->flags & GF_FLAG_UNKILLABLE)
-        gf_task_finish(sched, index, GF_TASK_FAILED);
-    else
-        gf_task_requeue(sched, index, NULL);
-}
-
-static void fail(struct gf_scheduler *sched, const struct lease *lease,
-                 const struct gf_event *event)
-{
-    const struct gf_placement *placement = &lease->claim.placement;
-    uint32_t index = lease->public.task;
-    struct task *task = &sched->tasks.items[index];
-    int card = gf_set_next(&placement->cards, 0);
-    bool may_rerun = !(event->flags & GF_FLAG_UNKILLABLE);
-
-    if (may_rerun && gf_strangers_excuse(sched, &lease->public, event->flags)) {
-        gf_task_requeue(sched, index, NULL);
-        return;
-    }
+    if (flags & GF_FLAG_UNKILLABLE)
+        return true;
+    if (gf_strangers_excuse(sched, lease, flags))
+        return false;
     task->ever_failed = true;
-    if (may_rerun && event->flags & GF_FLAG_OUT_OF_GPU_MEMORY &&
-        lease->public.flags & GF_FLAG_SHARED_CARD) {
-        task->alone = true;
-        gf_forecast_ran_out(sched->forecast, spec_of(sched, index)->command);
-        gf_task_requeue(sched, index, NULL);
-        return;
-    }
-    if (++task->failures <= spec_of(sched, index)->options->retries && may_rerun)
-        gf_task_requeue(sched, index, card < 0 ? NULL : card_at(sched, placement->node, card));
-    else
-        gf_task_set_state(sched, index, GF_TASK_FAILED);
-    if (may_rerun)
-        gf_health_failed(sched, &lease->public, event);
-    if (task->state == GF_TASK_FAILED)
-        gf_task_finish(sched, index, GF_TASK_FAILED);
+    if (!(flags & GF_FLAG_OUT_OF_GPU_MEMORY && lease->flags & GF_FLAG_SHARED_CARD))
+        return true;
+    task->alone = true;
+    gf_forecast_ran_out(sched->forecast, spec_of(sched, lease->task)->command);
+    return false;
 }
 
 static void apply_ended(struct gf_scheduler *sched, const struct gf_event *event)
 {
     struct lease *lease = gf_lease_find(sched, event->lease);
-    double seconds = event->profile.seconds;
 
     if (!lease || lease->public.state != GF_LEASE_VACATED)
         return;
-    if (seconds >= 0 && sched->recent_seconds < 0)
-        sched->recent_seconds = seconds;
-    if (seconds >= 0)
-        sched->recent_seconds += RECENT_WEIGHT * (seconds - sched->recent_seconds);
 
-    if (event->outcome == GF_OUTCOME_DONE)
-        succeed(sched, lease, event);
-    else if (event->outcome == GF_OUTCOME_FAILED || event->outcome == GF_OUTCOME_TIMEOUT)
-        fail(sched, lease, event);
-    else
-        gf_task_requeue(sched, lease->public.task, NULL);
-    gf_handover_review(sched, lease->public.task);
+    struct gf_record record = {GF_RECORD_ATTEMPT, .attempt = *event->attempt};
+    struct gf_attempt *attempt = &record.attempt;
+    struct gf_profile profile = gf_attempt_profile(attempt);
+    const struct gf_placement *placement = &lease->public.placement;
+    uint32_t index = lease->public.task;
+    int card = gf_set_next(&placement->cards, 0);
+    bool done = attempt->outcome == GF_OUTCOME_DONE, alive = attempt->flags & GF_FLAG_UNKILLABLE;
+    bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
+    bool counted = failed && counts_against(sched, &lease->public, attempt->flags);
+
+    if (profile.seconds >= 0 && sched->recent_seconds < 0)
+        sched->recent_seconds = profile.seconds;
+    if (profile.seconds >= 0)
+        sched->recent_seconds += RECENT_WEIGHT * (profile.seconds - sched->recent_seconds);
+    if (done)
+        learn(sched, lease, &profile);
+    attempt->failures = status_of(sched, index)->failures + counted;
+    attempt->will_retry =
+        failed && !alive && attempt->failures <= (uint32_t)spec_of(sched, index)->options->retries;
+    attempt->will_retry |= failed && !counted;
+    gf_run_apply(sched->run, &record);
+
+    if (done)
+        gf_health_succeeded(sched, &lease->public);
+    else if (counted && !alive)
+        gf_health_failed(sched, &lease->public, attempt);
+    if (!is_under_way(sched, index))
+        gf_task_await_record(sched, index);
+    else if (done && sched->unstarted_repeats)
+        sched->unstarted_repeats--;
+    gf_handover_review(sched, index);
     gf_lease_free(sched, lease);
+    gf_task_update(sched, index,
+                   counted && card >= 0 && !sched->tasks.items[index].on_trial
+                       ? card_at(sched, placement->node, card)
+                       : NULL);
 }
 
 static void apply_returned(struct gf_scheduler *sched, const struct gf_event *event)
@@ -125,8 +113,8 @@ static void apply_returned(struct gf_scheduler *sched, const struct gf_event *ev
         return;
     if (lease->public.state == GF_LEASE_RUNNING)
         gf_lease_vacate(sched, lease); /* its rank was already stopping */
-    gf_task_requeue(sched, lease->public.task, NULL);
     gf_lease_free(sched, lease);
+    gf_task_update(sched, lease->public.task, NULL);
 }
 
 static void apply_rank_lost(struct gf_scheduler *sched, int rank)
@@ -141,25 +129,17 @@ static void apply_rank_lost(struct gf_scheduler *sched, int rank)
     }
 }
 
-static void apply_cancelled(struct gf_scheduler *sched, uint32_t index)
+static void apply_marked(struct gf_scheduler *sched, uint32_t index)
 {
     struct task *task = &sched->tasks.items[index];
 
-    task->cancelled = true;
-    for (size_t i = 0; i < sched->leases.count && !task->queued; i++) {
+    for (size_t i = 0; i < sched->leases.count && task->leased; i++) {
         struct lease *lease = &sched->leases.items[i];
 
-        if (lease->public.state != GF_LEASE_FREE && lease->public.task == index) {
+        if (lease->public.state != GF_LEASE_FREE && lease->public.task == index)
             gf_lease_recall(sched, lease, GF_DECISION_CANCEL);
-            return;
-        }
     }
-    if (task->state == GF_TASK_PENDING) {
-        gf_queue_forget(sched, index);
-        gf_task_requeue(sched, index, NULL);
-    } else if (task->state != GF_TASK_DONE) {
-        gf_task_set_state(sched, index, GF_TASK_CANCELLED);
-    }
+    gf_task_stop_awaiting(sched, index, AWAITS_CARD_VERDICT);
 }
 
 void gf_scheduler_apply(struct gf_scheduler *sched, int64_t now_us, const struct gf_event *event)
@@ -197,8 +177,8 @@ void gf_scheduler_apply(struct gf_scheduler *sched, int64_t now_us, const struct
     case GF_EVENT_RANK_LOST:
         apply_rank_lost(sched, event->rank);
         break;
-    case GF_EVENT_CANCELLED:
-        apply_cancelled(sched, event->task);
+    case GF_EVENT_MARKED:
+        apply_marked(sched, event->task);
         break;
     case GF_EVENT_PAUSED:
     case GF_EVENT_RESUMED:

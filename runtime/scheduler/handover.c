@@ -6,30 +6,25 @@
 /* Whether its end may well make a task ready, for which its cards should then be free. */
 bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task)
 {
-    for (uint32_t at = sched->tasks.items[task].first_link; at;
-         at = sched->links.items[at - 1].next) {
-        uint32_t child = sched->links.items[at - 1].child;
-
+    GF_EACH_CHILD (child, sched->graph, task)
         if (!is_barrier(sched, child) &&
-            sched->tasks.items[child].open_parents <= (uint32_t)sched->progress.usable_cards)
+            gf_dependencies_open(sched->graph, child) <= (uint32_t)sched->progress.usable_cards)
             return true;
-    }
     return false;
 }
 
 /* Otherwise a lesser task would take the cards just before the dependent became ready. */
 void gf_handover_begin(struct gf_scheduler *sched, const struct gf_lease *lease)
 {
-    uint32_t at = sched->tasks.items[lease->task].first_link;
     bool wanted = false;
 
-    if (at)
-        gf_queue_sort_kinds(sched);
-    for (; at && sched->queued && !wanted; at = sched->links.items[at - 1].next) {
-        uint32_t child = sched->links.items[at - 1].child;
-
-        wanted = sched->tasks.items[child].open_parents == 1 && !is_barrier(sched, child) &&
-                 !gf_queue_is_outranked(sched, child);
+    GF_EACH_CHILD (child, sched->graph, lease->task) {
+        if (wanted || !sched->queued)
+            break;
+        if (gf_dependencies_open(sched->graph, child) == 1 && !is_barrier(sched, child)) {
+            gf_queue_sort_kinds(sched);
+            wanted = !gf_queue_is_outranked(sched, child);
+        }
     }
     for (size_t i = 0; i < GF_COUNT(sched->handovers) && wanted; i++) {
         if (sched->handovers[i].until_us <= sched->now_us) {

@@ -55,22 +55,19 @@ static void close_case(struct gf_scheduler *sched, struct card *card)
     wake(sched, card);
 }
 
-/* Once its dependents have been told of the failure, it is too late. */
-static bool can_revive(const struct task *task)
+static bool can_revive(const struct gf_scheduler *sched, uint32_t index)
 {
-    return task->victim_of && task->state == GF_TASK_FAILED && !task->cancelled &&
-           !(task->propagated && task->first_link);
+    return sched->tasks.items[index].victim_of && !sched->tasks.items[index].withdrawn &&
+           status_of(sched, index)->state == GF_TASK_FAILED;
 }
 
+/* Takes back a failure, and with it whatever its dependents have made of that. */
 static void excuse(struct gf_scheduler *sched, uint32_t index)
 {
-    struct task *task = &sched->tasks.items[index];
-
-    task->failures -= task->failures > 0;
-    if (can_revive(task)) {
-        announce(sched, (struct gf_decision){.type = GF_DECISION_EXCUSE, .task = index});
-        gf_task_requeue(sched, index, NULL);
-    }
+    if (!can_revive(sched, index) && !is_under_way(sched, index))
+        return;
+    gf_run_mark(sched->run, id_of(sched, index), GF_MARK_EXCUSED);
+    gf_task_update(sched, index, NULL);
 }
 
 void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retirement why)
@@ -132,9 +129,9 @@ static void begin_trial(struct gf_scheduler *sched, struct card *card)
     for (size_t i = card->victims.count; !card->trial && i-- > oldest_recent_victim(card);) {
         uint32_t index = card->victims.items[i];
         struct task *task = &sched->tasks.items[index];
-        bool under_way = is_under_way(task);
+        bool under_way = is_under_way(sched, index);
 
-        if (!task->victim_of || !(under_way || can_revive(task)))
+        if (!task->victim_of || !(under_way || can_revive(sched, index)))
             continue;
 
         struct need need = gf_need_of(sched, spec_of(sched, index)->options, task->alone);
@@ -241,16 +238,16 @@ static void accuse(struct gf_scheduler *sched, struct card *card, uint32_t index
     deliberate(sched, card);
 }
 
-/* The task has been requeued or marked failed, but its dependents have not been told. */
+/* The run has the failure, but the task is not back in the queue and its dependents do not know. */
 void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
-                      const struct gf_event *event)
+                      const struct gf_attempt *attempt)
 {
     struct card *cards = sched->nodes.items[lease->placement.node].cards;
     struct task *task = &sched->tasks.items[lease->task];
-    bool never_started = event->exit_code == 126 || event->exit_code == 127;
+    bool never_started = attempt->exit_code == 126 || attempt->exit_code == 127;
     bool was_on_trial = task->on_trial;
-    bool quick = event->outcome == GF_OUTCOME_FAILED && event->profile.seconds < QUICK_SECONDS &&
-                 !task->victim_of;
+    bool quick = attempt->outcome == GF_OUTCOME_FAILED &&
+                 attempt->wall_us < QUICK_SECONDS * GF_SECOND && !task->victim_of;
 
     record_retry_result(sched, lease->task, FAILED_AGAIN);
     if (sched->cpu_slots_only || never_started || was_on_trial)
@@ -302,7 +299,7 @@ void gf_health_review(struct gf_scheduler *sched)
         struct card *card = sched->troubled_cards.items[i];
         bool overdue = sched->now_us >= card->failed_us + PATIENCE_US;
 
-        if (card->trial && !is_under_way(&sched->tasks.items[card->trial - 1]))
+        if (card->trial && !is_under_way(sched, card->trial - 1))
             card->trial = 0; /* it was cancelled, or has spoken of another card */
         deliberate(sched, card);
         if (!card->checking && !card->trial && (!sched->progress.checks || overdue) &&

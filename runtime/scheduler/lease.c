@@ -1,4 +1,6 @@
 /* The table of leases, and each step in a lease's life. */
+#include <assert.h>
+
 #include "state.h"
 
 /* A lease's number holds its table entry, and its serial so that a stale number matches nothing. */
@@ -59,12 +61,15 @@ struct lease *gf_lease_grant(struct gf_scheduler *sched, struct kind *kind, size
         GF_RESERVE(sched->leases, sched->leases.count + 1);
         at = ++sched->leases.count;
     }
+    assert(!sched->tasks.items[task].leased && status_of(sched, task)->state == GF_TASK_PENDING);
+    sched->tasks.items[task].leased = true;
     sched->serial++;
     *entry(sched, at) =
         (struct lease){.public = {.number = sched->serial << ENTRY_BITS | at,
                                   .serial = sched->serial,
                                   .task = task,
-                                  .repeat = sched->tasks.items[task].repeats_done + 1,
+                                  .attempt = status_of(sched, task)->attempts + 1,
+                                  .repeat = status_of(sched, task)->repeats_done + 1,
                                   .kind = kind->number,
                                   .state = GF_LEASE_WAITING,
                                   .since_us = sched->now_us,
@@ -124,7 +129,7 @@ void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct 
     else
         count_running(rank, lease);
     sched->starts++;
-    gf_task_set_state(sched, lease->public.task, GF_TASK_RUNNING);
+    sched->progress.running++;
     gf_resources_take(sched, lease);
 }
 
@@ -134,6 +139,7 @@ void gf_lease_vacate(struct gf_scheduler *sched, struct lease *lease)
 
     rank->running -= lease->public.kind && lease->rank_epoch == rank->epoch;
     lease->public.state = GF_LEASE_VACATED;
+    sched->progress.running--;
     gf_resources_return(sched, lease);
 }
 
@@ -150,6 +156,7 @@ void gf_lease_recall(struct gf_scheduler *sched, struct lease *lease, enum gf_de
 void gf_lease_free(struct gf_scheduler *sched, struct lease *lease)
 {
     leave_backlog(sched, lease);
+    sched->tasks.items[lease->public.task].leased = false;
     sched->progress.leases--;
     lease->public.number = 0;
     lease->public.state = GF_LEASE_FREE;

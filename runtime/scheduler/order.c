@@ -22,7 +22,7 @@ float gf_known_seconds(const struct gf_scheduler *sched, uint32_t index)
 
     if (spec->notes->estimate_us)
         return (float)((double)spec->notes->estimate_us / GF_SECOND);
-    return GF_MAX(sched->tasks.items[index].past_seconds, 0);
+    return GF_MAX(status_of(sched, index)->seconds, 0);
 }
 
 static void estimate(struct gf_scheduler *sched, uint32_t index)
@@ -47,11 +47,8 @@ static void add_tails(struct gf_scheduler *sched, size_t first_task, size_t firs
         struct task *task = &sched->tasks.items[parents_first[i]];
         float tail_seconds = 0;
 
-        for (uint32_t at = task->first_link; at; at = sched->links.items[at - 1].next) {
-            const struct task *child = &sched->tasks.items[sched->links.items[at - 1].child];
-
-            tail_seconds = GF_MAX(tail_seconds, child->path_seconds);
-        }
+        GF_EACH_CHILD (child, sched->graph, parents_first[i])
+            tail_seconds = GF_MAX(tail_seconds, sched->tasks.items[child].path_seconds);
         task->path_seconds += tail_seconds;
     }
     free(parents_first);
@@ -66,7 +63,7 @@ void gf_order_rank(struct gf_scheduler *sched, size_t first_task, size_t first_e
     for (uint32_t index = first_task; index < sched->tasks.count; index++) {
         struct task *task = &sched->tasks.items[index];
 
-        if (task->state == GF_TASK_PENDING)
+        if (is_under_way(sched, index) && !task->leased)
             estimate(sched, index);
         task->path_seconds = task->seconds;
         known_sum += task->seconds;
@@ -79,24 +76,24 @@ void gf_order_rank(struct gf_scheduler *sched, size_t first_task, size_t first_e
     for (uint32_t index = first_task; index < sched->tasks.count; index++) {
         struct task *task = &sched->tasks.items[index];
 
-        if (task->seconds == 0 && task->state == GF_TASK_PENDING && spec_of(sched, index)->command)
+        if (task->seconds == 0 && is_under_way(sched, index) && spec_of(sched, index)->command)
             task->path_seconds = (float)(known_sum / (double)known / 2);
     }
-    if (sched->links.count > first_edge)
+    if (sched->list->edges.count > first_edge)
         add_tails(sched, first_task, first_edge);
 }
 
 /* Lets what finished tasks have taught change the order of those that wait. */
 void gf_order_refresh(struct gf_scheduler *sched)
 {
-    size_t affected = sched->links.count ? sched->tasks.count : sched->queued;
+    size_t affected = sched->list->edges.count ? sched->tasks.count : sched->queued;
 
     if (!sched->forecast_changed || sched->packed || sched->now_us < sched->next_ranking_us ||
         affected > MAX_RANKED_AGAIN)
         return;
     sched->forecast_changed = false;
     sched->next_ranking_us = sched->now_us + (int64_t)affected * RANKING_PAUSE_PER_TASK_US;
-    if (sched->links.count)
+    if (sched->list->edges.count)
         gf_order_rank(sched, 0, 0);
     else
         for (size_t i = 0; i < sched->active_kinds.count; i++) {
@@ -130,7 +127,7 @@ uint64_t gf_order_key(const struct gf_scheduler *sched, uint32_t index)
     uint64_t tier = (uint64_t)too_late << 1 | task->failed_before;
     uint64_t priority = GF_MAX_PRIORITY - spec_of(sched, index)->options->priority;
 
-    return tier << 62 | priority << 41 | (uint64_t)task->repeats_done << 27 |
+    return tier << 62 | priority << 41 | (uint64_t)status_of(sched, index)->repeats_done << 27 |
            (INT32_MAX - time_bits) >> 4;
 }
 

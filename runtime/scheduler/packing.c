@@ -96,8 +96,8 @@ static bool improve(struct packing *packing)
 
 static bool is_plain_sweep(const struct gf_scheduler *sched)
 {
-    if (!sched->policy.longest_first || sched->links.count || sched->active_kinds.count != 1 ||
-        sched->policy.repeats != 1 ||
+    if (!sched->policy.longest_first || sched->list->edges.count ||
+        sched->active_kinds.count != 1 || sched->policy.repeats != 1 ||
         sched->queued > GF_MIN(MAX_TASKS, MAX_TASKS_PER_CARD * sched->cards.count))
         return false;
 

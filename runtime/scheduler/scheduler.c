@@ -9,12 +9,16 @@
 #define FIRST_SUSPICIOUS_STREAK 3
 
 struct gf_scheduler *gf_scheduler_create(const struct gf_policy *policy,
-                                         const struct gf_task_list *list)
+                                         const struct gf_task_list *list, const gf_task_ids *ids,
+                                         struct gf_run *run)
 {
     struct gf_scheduler *sched = gf_alloc(1, sizeof *sched);
 
     sched->policy = *policy;
     sched->list = list;
+    sched->ids = ids;
+    sched->run = run;
+    sched->graph = gf_dependencies_create(list);
     sched->forecast = gf_forecast_create();
     sched->lowest_priority = GF_MAX_PRIORITY;
     sched->recent_seconds = -1;
@@ -36,16 +40,15 @@ void gf_scheduler_destroy(struct gf_scheduler *sched)
         free(sched->kinds.items[i]);
     }
 
-    void *arrays[] = {
-        sched->outbox.items,        sched->tasks.items,        sched->links.items,
-        sched->profiles.items,      sched->unpropagated.items, sched->nodes.items,
-        sched->cards.items,         sched->ranks.items,        sched->kinds.items,
-        sched->active_kinds.items,  sched->leases.items,       sched->hungry_ranks.items,
-        sched->troubled_cards.items};
+    void *arrays[] = {sched->outbox.items,        sched->tasks.items,  sched->nodes.items,
+                      sched->cards.items,         sched->ranks.items,  sched->kinds.items,
+                      sched->active_kinds.items,  sched->leases.items, sched->hungry_ranks.items,
+                      sched->troubled_cards.items};
 
     for (size_t i = 0; i < GF_COUNT(arrays); i++)
         free(arrays[i]);
     gf_map_free(&sched->kind_numbers);
+    gf_dependencies_destroy(sched->graph);
     gf_forecast_destroy(sched->forecast);
     free(sched);
 }
@@ -193,17 +196,19 @@ bool gf_scheduler_has_work(const struct gf_scheduler *sched)
 
 int64_t gf_scheduler_time_left_us(const struct gf_scheduler *sched, int64_t now_us)
 {
-    const size_t *tasks = sched->progress.tasks;
+    const size_t *tasks = gf_run_counts(sched->run), running = sched->progress.running;
+    size_t unfinished = tasks[GF_TASK_PENDING] + tasks[GF_TASK_RUNNING];
     double usual = sched->recent_seconds;
 
     if (usual < 0 && sched->queued_seconds > 0)
         usual = sched->queued_seconds / (double)sched->queued;
-    if (usual < 0 || !tasks[GF_TASK_RUNNING])
+    if (usual < 0 || !running)
         return GF_UNKNOWN;
 
     double queued =
         sched->queued_seconds > 0 ? sched->queued_seconds : usual * (double)sched->queued;
-    double work = queued + usual * (double)(tasks[GF_TASK_PENDING] - sched->queued), longest = 0;
+    double work = queued + usual * ((double)unfinished - (double)(running + sched->queued)),
+           longest = 0;
 
     for (size_t i = 0; i < sched->leases.count; i++) {
         const struct lease *lease = &sched->leases.items[i];
@@ -218,5 +223,5 @@ int64_t gf_scheduler_time_left_us(const struct gf_scheduler *sched, int64_t now_
         }
     }
     work += usual * (double)sched->unstarted_repeats;
-    return (int64_t)(GF_MAX(work / (double)tasks[GF_TASK_RUNNING], longest) * GF_SECOND);
+    return (int64_t)(GF_MAX(work / (double)running, longest) * GF_SECOND);
 }

@@ -9,36 +9,25 @@
 #include "gpufarm/schedule/scheduler.h"
 #include "gpufarm/tasks/task.h"
 
+#include "dependencies.h"
 #include "forecast.h"
 
 /* Why a finished task's dependents have not been told yet. */
 enum { AWAITS_RECORD = 1, AWAITS_CARD_VERDICT = 2 };
 
 struct task {
-    float past_seconds;  /* of its latest success; negative if none */
-    float seconds;       /* expected; 0 when nothing is known */
-    float path_seconds;  /* the same, up to the end of its longest chain of dependents */
-    uint32_t first_link; /* to its dependents; links count from 1 */
-    uint32_t open_parents;
+    float seconds;      /* expected; 0 when nothing is known */
+    float path_seconds; /* the same, up to the end of its longest chain of dependents */
     uint32_t victim_of; /* id of the card that may be to blame for its latest failure */
-    uint16_t repeats_done;
-    uint16_t failures;
-    uint8_t state; /* enum gf_task_state */
     unsigned awaits : 2;
     bool queued : 1;
-    bool doomed : 1; /* a parent that it needs did not succeed */
-    bool propagated : 1;
-    bool cancelled : 1;
+    bool leased : 1;
+    bool outdated : 1;  /* a parent is running again */
+    bool withdrawn : 1; /* from the run; its id may since have come back in another entry */
     bool failed_before : 1;
     bool ever_failed : 1;
     bool alone : 1; /* it ran out of memory on a shared card */
     bool on_trial : 1;
-};
-
-struct link {
-    uint32_t child;
-    uint32_t next : 31;
-    uint32_t any : 1;
 };
 
 /* A card that has failed twice running cannot vouch for a task. */
@@ -174,6 +163,8 @@ struct rank {
 struct gf_scheduler {
     struct gf_policy policy;
     const struct gf_task_list *list;
+    const gf_task_ids *ids;
+    struct gf_run *run;
     struct gf_progress progress;
     int64_t now_us;
     bool paused;
@@ -184,10 +175,8 @@ struct gf_scheduler {
     size_t outbox_taken;
 
     GF_ARRAY(struct task) tasks;
-    GF_ARRAY(struct link) links;
-    GF_ARRAY(struct gf_profile) profiles; /* of each task; only automatic sharing needs them */
-    size_t released;
-    GF_ARRAY(uint32_t) unpropagated;
+    struct gf_dependencies *graph;
+    size_t edges;
     size_t unrecorded;
     struct handover handovers[8];
     size_t unstarted_repeats; /* beyond each unfinished task's next one */
@@ -235,9 +224,22 @@ static inline bool is_barrier(const struct gf_scheduler *sched, uint32_t task)
     return !spec_of(sched, task)->command;
 }
 
-static inline bool is_under_way(const struct task *task)
+static inline uint32_t id_of(const struct gf_scheduler *sched, uint32_t task)
 {
-    return task->state == GF_TASK_PENDING || task->state == GF_TASK_RUNNING;
+    return sched->ids->items[task];
+}
+
+static inline const struct gf_run_task *status_of(const struct gf_scheduler *sched, uint32_t task)
+{
+    return gf_run_task(sched->run, id_of(sched, task));
+}
+
+static inline bool is_under_way(const struct gf_scheduler *sched, uint32_t task)
+{
+    enum gf_task_state state = status_of(sched, task)->state;
+
+    return !sched->tasks.items[task].withdrawn &&
+           (state == GF_TASK_PENDING || state == GF_TASK_RUNNING);
 }
 
 static inline int64_t expected_us(const struct task *task)
@@ -255,11 +257,10 @@ static inline void announce(struct gf_scheduler *sched, struct gf_decision decis
     GF_PUSH(sched->outbox, decision);
 }
 
-/* graph.c */
-void gf_task_set_state(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
-void gf_task_finish(struct gf_scheduler *sched, uint32_t task, enum gf_task_state state);
+/* tasks.c */
+void gf_task_update(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
+void gf_task_await_record(struct gf_scheduler *sched, uint32_t task);
 void gf_task_stop_awaiting(struct gf_scheduler *sched, uint32_t task, unsigned what);
-void gf_task_requeue(struct gf_scheduler *sched, uint32_t task, const struct card *avoided);
 
 /* handover.c */
 bool gf_task_unlocks_others(const struct gf_scheduler *sched, uint32_t task);
@@ -339,7 +340,7 @@ bool gf_card_accepts(const struct card *card);
 void gf_card_retire(struct gf_scheduler *sched, struct card *card, enum gf_retirement why);
 void gf_health_succeeded(struct gf_scheduler *sched, const struct gf_lease *lease);
 void gf_health_failed(struct gf_scheduler *sched, const struct gf_lease *lease,
-                      const struct gf_event *event);
+                      const struct gf_attempt *attempt);
 void gf_health_checked(struct gf_scheduler *sched, struct card *card, bool healthy);
 void gf_health_review(struct gf_scheduler *sched);
 

@@ -95,8 +95,7 @@ static bool needs_backlog(const struct gf_scheduler *sched, int rank)
 {
     return rank != GF_MASTER_RANK ||
            (sched->recent_seconds >= 0 && sched->recent_seconds < TINY_SECONDS &&
-            !sched->links.count && sched->progress.tasks[GF_TASK_RUNNING] > 1 &&
-            !has_one_slot(sched));
+            !sched->list->edges.count && sched->progress.running > 1 && !has_one_slot(sched));
 }
 
 static int backlog_depth(const struct gf_scheduler *sched)

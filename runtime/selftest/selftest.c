@@ -114,12 +114,11 @@ static void take_attempt(struct gathering *gathering, const struct gf_attempt *a
 }
 
 /* A card that is quarantined passes its tasks to others, so only each card's first ones count. */
-static void take_record(void *context, uint32_t session, const struct gf_record *record)
+static void take_record(void *context, const struct gf_record *record)
 {
     struct gathering *gathering = context;
     const struct gf_attempt *attempt = &record->attempt;
 
-    (void)session;
     if (record->type != GF_RECORD_ATTEMPT || attempt->outcome == GF_OUTCOME_RUNNING)
         return;
     for (size_t i = 0; i < gathering->card_count; i++) {
@@ -136,12 +135,10 @@ static void take_record(void *context, uint32_t session, const struct gf_record 
 static void gather(struct gf_evidence *cards, size_t card_count, const char *run_dir)
 {
     struct gathering gathering = {cards, card_count, gf_log_reader_create(run_dir)};
-    struct gf_history *history = gf_history_create();
     struct gf_error err;
 
-    if (gf_history_load(history, run_dir, take_record, &gathering, &err) < 0)
+    if (gf_history_scan(run_dir, take_record, &gathering, &err) < 0)
         gf_say("%s", err.text);
-    gf_history_destroy(history);
     gf_log_reader_destroy(gathering.logs);
 }
 

@@ -35,13 +35,13 @@ static void append(const char *path, const char *bytes, size_t size)
 }
 
 /* Whatever was read can be written, and then reads the same. */
-static void check_record(void *context, uint32_t session, const struct gf_record *record)
+static void check_record(void *context, const struct gf_record *record)
 {
     static struct gf_buffer once, twice;
     static struct gf_arena arena;
     struct gf_record copy;
 
-    (void)context, (void)session;
+    (void)context;
     gf_record_encode(record, &once);
     if (gf_record_decode(once.data, once.length - 1, &arena, &copy) != GF_LINE_RECORD)
         abort();
@@ -54,16 +54,14 @@ static void check_record(void *context, uint32_t session, const struct gf_record
     gf_arena_reset(&arena);
 }
 
-static void check_alike(struct gf_history *whole, const struct gf_history *stepwise)
+static void check_alike(struct gf_run *whole, const struct gf_run *stepwise)
 {
-    assert(gf_history_last_id(whole) == gf_history_last_id(stepwise));
-    assert(!gf_history_damage(whole) == !gf_history_damage(stepwise));
-    for (uint32_t id = 1; id <= gf_history_last_id(whole); id++) {
-        const struct gf_history_task *task = gf_history_task(whole, id);
+    assert(gf_run_last_id(whole) == gf_run_last_id(stepwise));
+    for (uint32_t id = 1; id <= gf_run_last_id(whole); id++) {
+        const struct gf_run_task *task = gf_run_task(whole, id);
 
-        assert(task->state == gf_history_task(stepwise, id)->state);
-        if (task->key &&
-            gf_history_task(whole, gf_history_find(whole, task->key))->key != task->key)
+        assert(task->state == gf_run_task(stepwise, id)->state);
+        if (task->key && gf_run_task(whole, gf_run_find(whole, task->key))->key != task->key)
             abort();
     }
 }
@@ -72,18 +70,24 @@ static void replay(const char *bytes, size_t size)
 {
     const char *cut = memchr(bytes, 0x1d, size);
     size_t first = cut ? (size_t)(cut - bytes) : size;
-    struct gf_history *whole = gf_history_create(), *stepwise = gf_history_create();
+    struct gf_run *runs[] = {gf_run_create(true), gf_run_create(true)};
+    struct gf_history *whole = gf_history_create(runs[0]), *stepwise = gf_history_create(runs[1]);
 
+    gf_run_observe(runs[0], check_record, NULL);
     append(FIRST, bytes, first / 2);
-    gf_history_load(stepwise, ".", NULL, NULL, &err);
+    gf_history_load(stepwise, ".", &err);
     append(FIRST, bytes + first / 2, first - first / 2);
     if (cut)
         append(SECOND, cut + 1, size - first - 1);
-    gf_history_load(stepwise, ".", NULL, NULL, &err);
-    if (gf_history_load(whole, ".", check_record, NULL, &err) == 0)
-        check_alike(whole, stepwise);
+    gf_history_load(stepwise, ".", &err);
+    if (gf_history_load(whole, ".", &err) == 0) {
+        check_alike(runs[0], runs[1]);
+        assert(!gf_history_damage(whole) == !gf_history_damage(stepwise));
+    }
     gf_history_destroy(whole);
     gf_history_destroy(stepwise);
+    gf_run_destroy(runs[0]);
+    gf_run_destroy(runs[1]);
     unlink(FIRST);
     unlink(SECOND);
 }

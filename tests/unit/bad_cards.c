@@ -18,7 +18,7 @@ static struct sim *farm(int seed, int retries)
 
 static size_t count(const struct sim *sim, enum gf_task_state state)
 {
-    return gf_scheduler_progress(sim->sched)->tasks[state];
+    return gf_run_counts(sim->run)[state];
 }
 
 static int starts(const struct sim *sim)
@@ -122,7 +122,7 @@ START_TEST(every_farm_ends_whatever_fails)
         }
         for (int card = 0; card < shape.nodes * shape.cards; card++)
             sim->cards[card].health = sim_random(sim) < 0.7 ? SIM_HEALTHY : 1 + card % 2;
-        sim_plan(sim, sim_random(sim), (struct gf_event){GF_EVENT_CANCELLED, .task = seed % 30});
+        sim_plan(sim, sim_random(sim), (struct gf_event){GF_EVENT_MARKED, .task = seed % 30});
         sim_run(sim);
         ck_assert_int_lt(sim->now_us, 60 * GF_SECOND);
         if (gf_scheduler_progress(sim->sched)->usable_cards == shape.nodes * shape.cards)
@@ -140,7 +140,7 @@ START_TEST(a_broken_card_under_wide_tasks_or_earlier_failures_is_found)
         for (int i = 0; i < TASKS; i++) {
             sim_add(sim, "./work", 1,
                     (struct gf_task_options){.gpus = gpus, .gpu_share = GF_WHOLE_CARD});
-            sim->tasks.items[i].past.failed_before = true;
+            sim->tasks.items[i].failed_before = true;
         }
         sim->cards[0].health = SIM_SECRETLY_BROKEN;
         sim_run(sim);

@@ -4,6 +4,7 @@
 
 #define KEY(id) (UINT64_C(0xfedcba9876543210) + (id))
 
+static struct gf_run *run;
 static struct gf_history *history;
 static uint32_t segment, pass;
 static char segment_path[64];
@@ -31,10 +32,26 @@ static void session(uint32_t session_pass, uint32_t repeats)
     add((struct gf_record){GF_RECORD_SESSION, .session = {segment, pass, repeats, .token = "t"}});
 }
 
+static void count_visit(void *context, const struct gf_record *record)
+{
+    (void)context, (void)record;
+    visited++;
+}
+
+static void forget(void)
+{
+    gf_history_destroy(history);
+    gf_run_destroy(run);
+    run = gf_run_create(true);
+    history = gf_history_create(run);
+    gf_run_observe(run, count_visit, NULL);
+    visited = 0;
+}
+
 static void start(uint32_t tasks)
 {
     enter_test_folder();
-    history = gf_history_create();
+    forget();
     session(1, 1);
     for (uint32_t id = 1; id <= tasks; id++)
         add((struct gf_record){GF_RECORD_TASK, .task = {id, KEY(id), .command = "true"}});
@@ -56,22 +73,14 @@ static void mark(uint32_t id, enum gf_mark kind)
     add((struct gf_record){GF_RECORD_MARK, .mark = {id, kind, "marked"}});
 }
 
-static void count_visit(void *context, uint32_t number, const struct gf_record *record)
-{
-    (void)context, (void)number, (void)record;
-    visited++;
-}
-
 static void load(void)
 {
-    ck_assert_int_eq(gf_history_load(history, RUN, count_visit, NULL, &err), 0);
+    ck_assert_int_eq(gf_history_load(history, RUN, &err), 0);
 }
 
 static void reload(void)
 {
-    gf_history_destroy(history);
-    history = gf_history_create();
-    visited = 0;
+    forget();
     load();
 }
 
@@ -82,8 +91,8 @@ static const char *states(void)
 
     load();
     memset(letters, 0, sizeof letters);
-    for (uint32_t id = 1; id <= gf_history_last_id(history); id++)
-        letters[id - 1] = *gf_task_state_name(gf_history_task(history, id)->state);
+    for (uint32_t id = 1; id <= gf_run_last_id(run); id++)
+        letters[id - 1] = *gf_task_state_name(gf_run_task(run, id)->state);
     return letters;
 }
 
@@ -92,9 +101,9 @@ START_TEST(no_journal_is_an_empty_one)
     enter_test_folder();
     put_text(RUN "/journal/notes.jsonl", "not ours");
     reload();
-    ck_assert_uint_eq(gf_history_last_session(history) + gf_history_pass(history), 0);
-    ck_assert_uint_eq(gf_history_find(history, KEY(1)), 0);
-    ck_assert_int_eq(gf_history_load(history, "absent", NULL, NULL, &err), 0);
+    ck_assert_uint_eq(gf_run_session(run) + gf_run_pass(run), 0);
+    ck_assert_uint_eq(gf_run_find(run, KEY(1)), 0);
+    ck_assert_int_eq(gf_history_load(history, "absent", &err), 0);
 }
 END_TEST
 
@@ -114,16 +123,16 @@ START_TEST(sessions_and_passes_forget_what_they_should)
     ck_assert_str_eq(states(), "dffpprbcs");
     session(1, 1);
     ck_assert_str_eq(states(), "dffppppcd");
-    ck_assert_uint_eq(gf_history_task(history, 4)->failures, 1);
+    ck_assert_uint_eq(gf_run_task(run, 4)->failures, 1);
     ATTEMPT(2, RUNNING);
     ck_assert_str_eq(states(), "drfppppcd");
     session(2, 1);
     ck_assert_str_eq(states(), "ppppppppp");
-    ck_assert(!gf_history_task(history, 8)->is_cancelled);
-    ck_assert(!gf_history_task(history, 2)->has_ended);
-    ck_assert_uint_eq(gf_history_task(history, 1)->attempts, 3);
-    ck_assert_float_eq(gf_history_task(history, 1)->profile.seconds, 2);
-    ck_assert_float_lt(gf_history_task(history, 2)->profile.seconds, 0);
+    ck_assert(!gf_run_task(run, 8)->is_cancelled);
+    ck_assert(!gf_run_task(run, 2)->has_failed);
+    ck_assert_uint_eq(gf_run_task(run, 1)->attempts, 3);
+    ck_assert_float_eq(gf_run_task(run, 1)->seconds, 2);
+    ck_assert_float_lt(gf_run_task(run, 2)->seconds, 0);
 }
 END_TEST
 
@@ -158,10 +167,10 @@ START_TEST(marks_amend_tasks)
     mark(5, GF_MARK_CANCELLED);
     ck_assert_str_eq(states(), "pdpdr");
 
-    const struct gf_history_task *tasks = gf_history_task(history, 1);
+    const struct gf_run_task *tasks = gf_run_task(run, 1);
 
-    ck_assert(!tasks[0].has_ended && !tasks[0].failures && !tasks[0].repeats_done);
-    ck_assert_str_eq(gf_history_scripts(history, tasks[1].scripts), "marked");
+    ck_assert(!tasks[0].has_failed && !tasks[0].failures && !tasks[0].repeats_done);
+    ck_assert_str_eq(gf_run_scripts(run, tasks[1].scripts), "marked");
     ck_assert(!tasks[2].has_failed && tasks[2].failures == 1);
     ck_assert(!tasks[3].listing && tasks[4].listing);
     session(1, 1);
@@ -174,18 +183,19 @@ START_TEST(sessions_and_additions_outlast_their_lines)
     size_t count;
 
     start(0);
-    add((struct gf_record){GF_RECORD_ADDITION, .addition = {1, "more", "echo \xff\n"}});
+    add((struct gf_record){GF_RECORD_ADDITION,
+                           .addition = {.source = 1, .name = "more", .text = "echo \xff\n"}});
     add((struct gf_record){.type = GF_RECORD_FINISH});
     session(1, 1);
     next_segment();
     load();
 
-    const struct gf_history_session *sessions = gf_history_sessions(history, &count);
+    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
 
     ck_assert(count == 2 && sessions[0].finished && !sessions[1].finished);
-    ck_assert_str_eq(sessions[0].record.token, "t");
-    ck_assert_str_eq(gf_history_additions(history, &count)->text, "echo \xff\n");
-    ck_assert_uint_eq(gf_history_last_session(history), 3);
+    ck_assert_str_eq(sessions[0].token, "t");
+    ck_assert_str_eq(gf_run_additions(run, &count)->text, "echo \xff\n");
+    ck_assert_uint_eq(gf_run_session(run), 3);
 }
 END_TEST
 
@@ -194,15 +204,15 @@ START_TEST(attempts_stand_in_for_lost_records)
     start(1);
     ATTEMPT(1, DONE);
     load();
-    ck_assert_uint_eq(gf_history_find(history, KEY(3)), 0);
+    ck_assert_uint_eq(gf_run_find(run, KEY(3)), 0);
     next_segment();
     pass = 2;
     ATTEMPT(3, DONE);
     ck_assert_str_eq(states(), "ppd");
-    ck_assert_uint_eq(gf_history_pass(history), 2);
-    ck_assert_uint_eq(gf_history_find(history, KEY(3)), 3);
-    ck_assert_uint_eq(gf_history_find(history, KEY(2)), 0);
-    ck_assert_uint_eq(gf_history_task(history, 3)->listing, 0);
+    ck_assert_uint_eq(gf_run_pass(run), 2);
+    ck_assert_uint_eq(gf_run_find(run, KEY(3)), 3);
+    ck_assert_uint_eq(gf_run_find(run, KEY(2)), 0);
+    ck_assert_uint_eq(gf_run_task(run, 3)->listing, 0);
 }
 END_TEST
 
@@ -211,7 +221,8 @@ START_TEST(an_absurd_id_is_damage)
     start(1);
     ATTEMPT(4000000000, DONE);
     mark(0, GF_MARK_REDO);
-    add((struct gf_record){GF_RECORD_ADDITION, .addition = {4000000000, "more", "true"}});
+    add((struct gf_record){GF_RECORD_ADDITION,
+                           .addition = {.source = 4000000000, .name = "more", .text = "true"}});
     ck_assert_str_eq(states(), "p");
     ASSERT_MENTIONS(gf_history_damage(history), "3 places, first at run/journal/000001.jsonl:3;");
 }
@@ -223,7 +234,7 @@ START_TEST(a_newer_format_is_refused_every_time)
     next_segment();
     put_text(segment_path, "{\"type\":\"session\",\"format\":2}\n");
     for (int i = 0; i < 2; i++) {
-        ck_assert_int_eq(gf_history_load(history, RUN, NULL, NULL, &err), -1);
+        ck_assert_int_eq(gf_history_load(history, RUN, &err), -1);
         ASSERT_MENTIONS(err.text, "000002.jsonl was written by a newer gpufarm");
     }
 }
@@ -296,9 +307,11 @@ START_TEST(a_line_may_be_longer_than_any_read)
     size_t count;
 
     start(0);
-    add((struct gf_record){GF_RECORD_ADDITION, .addition = {1, "big", memset(text, 'a', SIZE)}});
+    add((struct gf_record){
+        GF_RECORD_ADDITION,
+        .addition = {.source = 1, .name = "big", .text = memset(text, 'a', SIZE)}});
     load();
-    ck_assert(strcmp(gf_history_additions(history, &count)->text, text) == 0);
+    ck_assert(strcmp(gf_run_additions(run, &count)->text, text) == 0);
     free(text);
 }
 END_TEST

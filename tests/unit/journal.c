@@ -43,16 +43,20 @@ static void start(void)
     ck_assert_ptr_nonnull(journal);
 }
 
-static uint64_t append(int count, bool urgent)
+static void append(int count)
 {
     struct gf_record record = {GF_RECORD_TASK, .task.command = "true"};
-    uint64_t ticket = 0;
 
     while (count--) {
         record.task.key = record.task.id = ++appended;
-        ticket = gf_journal_append(journal, &record, urgent);
+        gf_journal_append(journal, &record);
     }
-    return ticket;
+}
+
+static uint64_t flush(int count)
+{
+    append(count);
+    return gf_journal_flush(journal);
 }
 
 static bool was_woken(void)
@@ -62,15 +66,14 @@ static bool was_woken(void)
 
 static void assert_all_on_file(void)
 {
-    struct gf_history *history = gf_history_create();
-    uint32_t listed = 0;
+    struct gf_run *run = gf_run_create(false);
+    struct gf_history *history = gf_history_create(run);
 
-    ck_assert_int_eq(gf_history_load(history, RUN, NULL, NULL, &err), 0);
+    ck_assert_int_eq(gf_history_load(history, RUN, &err), 0);
     ck_assert_pstr_eq(gf_history_damage(history), NULL);
-    for (uint32_t id = 1; id <= gf_history_last_id(history); id++)
-        listed += gf_history_task(history, id)->listing != 0;
-    ck_assert_uint_eq(listed, appended);
+    ck_assert_uint_eq(gf_run_counts(run)[GF_TASK_PENDING], appended);
     gf_history_destroy(history);
+    gf_run_destroy(run);
 }
 
 static void finish(void)
@@ -89,10 +92,8 @@ START_TEST(records_are_written_and_synced_unasked)
 {
     start();
     for (int burst = 0; burst < 3; burst++) {
-        uint64_t ticket = append(burst == 1 ? 150000 : 1, false);
-
-        AWAIT(gf_journal_written(journal) == ticket);
-        ck_assert_uint_eq(gf_journal_queued_bytes(journal), 0);
+        append(burst == 1 ? 150000 : 1);
+        AWAIT(gf_journal_queued_bytes(journal) == 0);
         gf_sleep_us(20 * GF_MILLISECOND); /* lets the writer fall asleep */
     }
     assert_all_on_file();
@@ -111,14 +112,14 @@ START_TEST(a_segment_has_one_writer)
 }
 END_TEST
 
-START_TEST(urgent_records_pass_a_hanging_sync)
+START_TEST(flushes_pass_a_hanging_sync)
 {
     start();
     disk = SYNC_HANGS;
-    append(1, false);
+    append(1);
     AWAIT(syncs > 0);
     for (int i = 0; i < 100; i++) {
-        uint64_t ticket = append(1, true);
+        uint64_t ticket = flush(1);
 
         AWAIT(was_woken());
         ck_assert_uint_eq(gf_journal_written(journal), ticket);
@@ -132,14 +133,14 @@ START_TEST(a_write_that_stopped_in_mid_line_goes_on_from_there)
 {
     start();
     limit_file_size(100001);
-
-    uint64_t ticket = append(5000, false);
-
+    append(5000);
     AWAIT(was_woken());
     ck_assert_int_eq(gf_journal_check(journal, &err), -1);
     ASSERT_MENTIONS(err.text, "cannot write " SEGMENT ": File too large");
-    ck_assert_uint_lt(gf_journal_written(journal), ticket);
-    ticket = append(10, true);
+    ck_assert_uint_gt(gf_journal_queued_bytes(journal), 0);
+
+    uint64_t ticket = flush(10);
+
     limit_file_size(RLIM_INFINITY);
     AWAIT(was_woken());
     ck_assert_uint_eq(gf_journal_written(journal), ticket);
@@ -150,14 +151,14 @@ END_TEST
 START_TEST(what_a_failed_sync_dropped_is_written_again)
 {
     start();
-    append(100, false);
+    append(100);
     AWAIT(syncs > 0);
-    append(100, false);
+    append(100);
     disk = SYNC_DROPS_DATA;
-    append(100, false);
+    append(100);
     AWAIT(gf_journal_check(journal, &err) < 0);
     ASSERT_MENTIONS(err.text, "quota");
-    append(100, false);
+    append(100);
     disk = SYNC_WORKS;
     finish();
 }
@@ -168,12 +169,12 @@ START_TEST(what_a_failed_write_dropped_is_written_again)
     start();
     disk = SYNC_HANGS;
 
-    uint64_t ticket = append(1000, true);
+    uint64_t ticket = flush(1000);
 
     AWAIT(was_woken() && gf_journal_written(journal) == ticket);
     limit_file_size(ticket);
     ck_assert_int_eq(truncate(SEGMENT, 0), 0);
-    append(1, true);
+    flush(1);
     AWAIT(gf_journal_check(journal, &err) < 0);
     limit_file_size(RLIM_INFINITY);
     disk = SYNC_WORKS;
@@ -185,13 +186,13 @@ START_TEST(closing_tells_of_lost_records)
 {
     start();
     limit_file_size(100001);
-    append(5000, false);
+    append(5000);
     ck_assert_int_eq(gf_journal_close(journal, &err), -1);
     ASSERT_MENTIONS(err.text, "File too large");
 }
 END_TEST
 
 UNIT_MAIN("journal", records_are_written_and_synced_unasked, a_segment_has_one_writer,
-          urgent_records_pass_a_hanging_sync, a_write_that_stopped_in_mid_line_goes_on_from_there,
+          flushes_pass_a_hanging_sync, a_write_that_stopped_in_mid_line_goes_on_from_there,
           what_a_failed_sync_dropped_is_written_again, what_a_failed_write_dropped_is_written_again,
           closing_tells_of_lost_records)

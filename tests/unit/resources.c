@@ -136,8 +136,8 @@ START_TEST(a_failure_blocks_only_those_that_need_success)
     sim_after(sim, 2, 1, false);
     sim_after(sim, 3, 2, true);
     sim_run(sim);
-    ck_assert_int_eq(gf_scheduler_task(sim->sched, 2).state, GF_TASK_BLOCKED);
-    ck_assert_int_eq(gf_scheduler_task(sim->sched, 3).state, GF_TASK_DONE);
+    ck_assert_int_eq(sim_status(sim, 2)->state, GF_TASK_BLOCKED);
+    ck_assert_int_eq(sim_status(sim, 3)->state, GF_TASK_DONE);
     sim_destroy(sim);
 }
 END_TEST
@@ -167,7 +167,7 @@ static struct sim *share_automatically(int busy_percent, int64_t bytes, int64_t 
     }
     sim->policy.per_gpu = GF_PER_GPU_AUTO;
     sim_run(sim);
-    ck_assert_uint_eq(gf_scheduler_progress(sim->sched)->tasks[GF_TASK_DONE], 40);
+    ck_assert_uint_eq(gf_run_counts(sim->run)[GF_TASK_DONE], 40);
     return sim;
 }
 
@@ -209,7 +209,7 @@ START_TEST(a_task_that_runs_out_of_shared_memory_runs_again_alone)
     struct sim *sim = share_automatically(20, GIB, CARD_BYTES);
 
     ck_assert_int_eq(sim->tasks.items[30].starts, 2);
-    ck_assert_uint_eq(gf_scheduler_task(sim->sched, 30).failures, 0);
+    ck_assert_uint_eq(sim_status(sim, 30)->failures, 0);
     sim_destroy(sim);
 }
 END_TEST

@@ -17,6 +17,7 @@ struct happening {
     struct gf_decision decision;
     struct gf_lease lease;
     struct gf_event event;
+    struct sim_end end;
 };
 
 struct agent {
@@ -80,6 +81,7 @@ struct sim *sim_create(struct sim_shape shape, uint64_t seed)
 
     struct gf_layout *layout = in->layout = make(sim, 1, sizeof *layout);
 
+    sim->run = gf_run_create(true);
     sim->policy = (struct gf_policy){true, 1, 1, GF_NEVER, 0};
     layout->memory_bytes = 512 * GIB;
     layout->card_count = shape.cards;
@@ -118,6 +120,8 @@ void sim_destroy(struct sim *sim)
     gf_scheduler_destroy(sim->sched);
     free(in->agenda.items);
     gf_arena_free(&in->arena);
+    gf_run_destroy(sim->run);
+    free(sim->ids.items);
     free(sim->list.tasks.items);
     free(sim->list.edges.items);
     free(sim->tasks.items);
@@ -136,7 +140,8 @@ uint32_t sim_add(struct sim *sim, const char *command, double seconds,
     GF_PUSH(sim->list.tasks, (struct gf_task){.command = command,
                                               .options = kept,
                                               .notes = make(sim, 1, sizeof(struct gf_task_notes))});
-    GF_PUSH(sim->tasks, (struct sim_task){.seconds = seconds, .past = GF_NO_PAST});
+    GF_PUSH(sim->tasks, (struct sim_task){.seconds = seconds});
+    GF_PUSH(sim->ids, command ? sim->tasks.count : 0);
     sim->internals->unstarted += command != NULL;
     return sim->tasks.count - 1;
 }
@@ -265,9 +270,10 @@ static void plan_end(struct sim *sim, uint32_t index, int64_t end_us)
     struct sim_task *task = &sim->tasks.items[index];
 
     task->end_us = end_us;
-    task->ending.profile.seconds = (float)(end_us - task->start_us) / GF_SECOND;
+    task->ending.attempt.wall_us = end_us - task->start_us;
+    task->ending.attempt.usage.cpu_us = task->ending.attempt.wall_us / 2;
     schedule(sim, (struct happening){end_us, .what = TASK_ENDS, .rank = task->placement.rank,
-                                     .lease.task = index, .event = task->ending});
+                                     .lease.task = index, .end = task->ending});
 }
 
 /* The tasks on an overloaded card all slow down alike. */
@@ -286,7 +292,7 @@ static void share_cards(struct sim *sim, const struct agent *agent)
         double slowdown = GF_MAX(card->busy_percent / 100.0, 1);
 
         if (card->tasks > 1)
-            task->ending.profile.gpu_busy_percent = -1;
+            task->ending.attempt.usage.gpu_busy_percent = -1;
         plan_end(sim, index,
                  sim->now_us +
                      (int64_t)((double)(task->end_us - sim->now_us) * slowdown / task->slowdown));
@@ -294,34 +300,40 @@ static void share_cards(struct sim *sim, const struct agent *agent)
     }
 }
 
+static struct sim_end end_of(uint64_t lease, enum gf_outcome outcome)
+{
+    return (struct sim_end){
+        lease, .attempt = {.outcome = outcome, .wall_us = GF_UNKNOWN, .usage = GF_USAGE_UNKNOWN}};
+}
+
 static void start(struct sim *sim, const struct gf_lease *lease)
 {
     struct sim_task *task = &sim->tasks.items[lease->task];
-    struct gf_event end = {GF_EVENT_VACATED, .lease = lease->number, .outcome = GF_OUTCOME_DONE};
+    struct sim_end end = end_of(lease->number, GF_OUTCOME_DONE);
     double seconds = task->seconds;
 
     sim->internals->unstarted -= !task->starts++;
     task->start_us = sim->now_us;
     task->placement = lease->placement;
     occupy(sim, lease, 1);
-    end.profile =
-        (struct gf_profile){0, 0.5F, 1e9F, task->uses_bytes ? (float)task->uses_bytes : -1, -1};
+    end.attempt.usage.max_rss_bytes = 1000000000;
+    end.attempt.usage.gpu_memory_bytes = task->uses_bytes ? task->uses_bytes : GF_UNKNOWN;
     GF_EACH (index, &lease->placement.cards) {
         struct sim_card *card =
             &sim->cards[lease->placement.node * sim->internals->shape.cards + index];
 
         if (card->tasks == 1)
-            end.profile.gpu_busy_percent = (float)task->busy_percent;
+            end.attempt.usage.gpu_busy_percent = task->busy_percent;
         if (card->used_bytes > CARD_BYTES)
-            end.flags = GF_FLAG_OUT_OF_GPU_MEMORY;
-        if (card->health != SIM_HEALTHY || end.flags) {
+            end.attempt.flags = GF_FLAG_OUT_OF_GPU_MEMORY;
+        if (card->health != SIM_HEALTHY || end.attempt.flags) {
             card->failures++;
-            end.outcome = GF_OUTCOME_FAILED;
+            end.attempt.outcome = GF_OUTCOME_FAILED;
             seconds = 0.01;
         }
     }
     if (task->fails || (task->fails_once && task->starts == 1))
-        end.outcome = GF_OUTCOME_FAILED;
+        end.attempt.outcome = GF_OUTCOME_FAILED;
     task->ending = end;
     task->slowdown = 1;
     GF_PUSH(sim->internals->agents[lease->placement.rank].running, *lease);
@@ -342,7 +354,7 @@ static bool take(struct gf_lease *leases, size_t *count, uint64_t number, uint32
     return false;
 }
 
-static bool end_task(struct sim *sim, int rank, struct gf_event end)
+static bool end_task(struct sim *sim, int rank, struct sim_end end)
 {
     struct agent *agent = &sim->internals->agents[rank];
     struct gf_lease ended, next;
@@ -352,15 +364,16 @@ static bool end_task(struct sim *sim, int rank, struct gf_event end)
     occupy(sim, &ended, -1);
     share_cards(sim, agent);
     sim->makespan_us = sim->tasks.items[ended.task].end_us = sim->now_us;
-    sim->tasks.items[ended.task].successes += end.outcome == GF_OUTCOME_DONE;
-    if (end.outcome == GF_OUTCOME_DONE &&
+    sim->tasks.items[ended.task].successes += end.attempt.outcome == GF_OUTCOME_DONE;
+    if (end.attempt.outcome == GF_OUTCOME_DONE &&
         take(agent->backlog.items, &agent->backlog.count, 0, ended.kind, &next)) {
         next.placement = ended.placement;
         end.successor = next.number;
         sim->races.chained++;
         start(sim, &next);
     }
-    tell_master(sim, rank, end);
+    post(sim, (struct happening){
+                  .what = TO_MASTER, .rank = rank, .event.type = GF_EVENT_VACATED, .end = end});
     return true;
 }
 
@@ -389,26 +402,27 @@ static void agent_hears(struct sim *sim, const struct happening *message)
                     (struct gf_event){GF_EVENT_RETURNED, .lease = decision->lease});
     } else if (cancel) {
         sim->races.cancelled_running +=
-            end_task(sim, message->rank,
-                     (struct gf_event){GF_EVENT_VACATED, .lease = decision->lease,
-                                       .outcome = GF_OUTCOME_CANCELLED});
+            end_task(sim, message->rank, end_of(decision->lease, GF_OUTCOME_CANCELLED));
     } else {
         sim->races.too_late++;
     }
 }
 
-static void conclude(struct sim *sim, struct gf_event event)
+static void conclude(struct sim *sim, struct sim_end end)
 {
-    const struct gf_lease *lease = gf_scheduler_lease(sim->sched, event.lease);
-    uint32_t task = lease ? lease->task : 0;
+    const struct gf_lease *lease = gf_scheduler_lease(sim->sched, end.lease);
+    struct gf_event event = {GF_EVENT_VACATED, end.lease, end.successor, .attempt = &end.attempt};
 
     sim->races.stale += !lease;
+    if (lease) {
+        end.attempt.task_key = end.attempt.task_id = sim->ids.items[lease->task];
+        end.attempt.number = lease->attempt;
+        end.attempt.repeat = lease->repeat;
+        end.attempt.pass = 1;
+    }
     gf_scheduler_apply(sim->sched, sim->now_us, &event);
     event.type = GF_EVENT_ENDED;
     gf_scheduler_apply(sim->sched, sim->now_us, &event);
-    if (lease && gf_scheduler_task(sim->sched, task).awaits_record)
-        sim_plan(sim, (double)sim->now_us / GF_SECOND + 0.001,
-                 (struct gf_event){GF_EVENT_RECORDED, .task = task});
 }
 
 static void lose_rank(struct sim *sim, int rank)
@@ -421,8 +435,7 @@ static void lose_rank(struct sim *sim, int rank)
         occupy(sim, &agent->running.items[--agent->running.count], -1);
     for (const struct gf_lease *lease; (lease = gf_scheduler_next_lease(sim->sched, &cursor));) {
         if (lease->placement.rank == rank && lease->state == GF_LEASE_RUNNING)
-            conclude(sim, (struct gf_event){GF_EVENT_VACATED, .lease = lease->number,
-                                            .outcome = GF_OUTCOME_INTERRUPTED});
+            conclude(sim, end_of(lease->number, GF_OUTCOME_INTERRUPTED));
         else if (lease->placement.rank == rank)
             gf_scheduler_apply(sim->sched, sim->now_us,
                                &(struct gf_event){GF_EVENT_RETURNED, .lease = lease->number});
@@ -444,6 +457,9 @@ static void master_decides(struct sim *sim)
         else if (decision.type == GF_DECISION_CHECK)
             post(sim,
                  (struct happening){.what = TO_AGENT, .rank = decision.rank, .decision = decision});
+        else if (decision.type == GF_DECISION_FLUSH)
+            sim_plan(sim, (double)sim->now_us / GF_SECOND + 0.001,
+                     (struct gf_event){GF_EVENT_RECORDED, .task = decision.task});
         else if (decision.type == GF_DECISION_RETIRE)
             sim->cards[decision.node * sim->internals->shape.cards + decision.card].retired = true;
     }
@@ -452,15 +468,17 @@ static void master_decides(struct sim *sim)
 static void happen(struct sim *sim, const struct happening *happening)
 {
     sim->now_us = happening->at_us;
+    if (happening->event.type == GF_EVENT_MARKED)
+        gf_run_mark(sim->run, sim->ids.items[happening->event.task], GF_MARK_CANCELLED);
     if (happening->what == TO_AGENT && !sim->internals->agents[happening->rank].dead)
         agent_hears(sim, happening);
     else if (happening->what == TASK_ENDS &&
              sim->tasks.items[happening->lease.task].end_us == sim->now_us)
-        end_task(sim, happening->rank, happening->event);
+        end_task(sim, happening->rank, happening->end);
     else if (happening->what == TICK)
         schedule(sim, (struct happening){sim->now_us + TICK_US, .what = TICK});
     else if (happening->what == TO_MASTER && happening->event.type == GF_EVENT_VACATED)
-        conclude(sim, happening->event);
+        conclude(sim, happening->end);
     else if (happening->what == TO_MASTER)
         gf_scheduler_apply(sim->sched, sim->now_us, &happening->event);
     if (happening->what == TO_MASTER && happening->event.type == GF_EVENT_RANK_LOST)
@@ -469,16 +487,40 @@ static void happen(struct sim *sim, const struct happening *happening)
         master_decides(sim);
 }
 
+static void list_task(struct sim *sim, uint32_t id, const struct sim_task *task)
+{
+    struct gf_record past = {GF_RECORD_ATTEMPT, .attempt = end_of(0, GF_OUTCOME_DONE).attempt};
+
+    gf_run_apply(sim->run, &(struct gf_record){GF_RECORD_TASK, .task = {id, id, .command = ""}});
+    past.attempt.task_key = past.attempt.task_id = id;
+    past.attempt.wall_us = (int64_t)(task->past_seconds * GF_SECOND);
+    if (task->past_seconds > 0)
+        gf_run_apply(sim->run, &past);
+    past.attempt.pass = 1;
+    past.attempt.outcome = GF_OUTCOME_FAILED;
+    past.attempt.will_retry = true;
+    if (task->failed_before)
+        gf_run_apply(sim->run, &past);
+}
+
+const struct gf_run_task *sim_status(const struct sim *sim, uint32_t task)
+{
+    return gf_run_task(sim->run, sim->ids.items[task]);
+}
+
 void sim_run(struct sim *sim)
 {
     struct sim_internals *in = sim->internals;
 
-    sim->sched = gf_scheduler_create(&sim->policy, &sim->list);
+    gf_run_apply(sim->run,
+                 &(struct gf_record){GF_RECORD_SESSION, .session = {1, 1, sim->policy.repeats}});
+    sim->sched = gf_scheduler_create(&sim->policy, &sim->list, &sim->ids, sim->run);
     for (int node = 0; node < in->shape.nodes; node++)
         gf_scheduler_add_node(sim->sched, in->layout, &in->ranks[node * in->layout->member_count]);
     for (size_t i = 0; i < sim->tasks.count; i++)
-        gf_scheduler_admit(sim->sched, &sim->tasks.items[i].past);
-    gf_scheduler_release(sim->sched);
+        if (sim->ids.items[i])
+            list_task(sim, sim->ids.items[i], &sim->tasks.items[i]);
+    gf_scheduler_extend(sim->sched);
     schedule(sim, (struct happening){.what = TICK});
     do {
         struct happening *happening = next_happening(in);

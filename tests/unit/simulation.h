@@ -20,14 +20,21 @@ struct sim_shape {
     int64_t max_delay_us;
 };
 
+struct sim_end {
+    uint64_t lease;
+    uint64_t successor;
+    struct gf_attempt attempt;
+};
+
 struct sim_task {
     double seconds;
     bool fails;
     bool fails_once;
-    int64_t uses_bytes; /* of its card's memory; it fails if that runs out */
-    int busy_percent;   /* tasks on one card slow each other down past 100 */
-    int hidden_percent; /* more of that, which the card does not report */
-    struct gf_task_past past;
+    int64_t uses_bytes;  /* of its card's memory; it fails if that runs out */
+    int busy_percent;    /* tasks on one card slow each other down past 100 */
+    int hidden_percent;  /* more of that, which the card does not report */
+    double past_seconds; /* of a success in an earlier pass, or 0 */
+    bool failed_before;
 
     /* Results. */
     int starts;
@@ -36,7 +43,7 @@ struct sim_task {
     int64_t start_us; /* of its latest attempt, as is the rest */
     int64_t end_us;
     struct gf_placement placement;
-    struct gf_event ending; /* which is due at 'end_us' while it runs */
+    struct sim_end ending; /* which is due at 'end_us' while it runs */
     double slowdown;
 };
 
@@ -65,6 +72,8 @@ struct sim_races {
 struct sim {
     struct gf_policy policy;
     struct gf_task_list list;
+    gf_task_ids ids;
+    struct gf_run *run;
     GF_ARRAY(struct sim_task) tasks;
     struct sim_card *cards;
     struct sim_races races;
@@ -89,9 +98,12 @@ uint32_t sim_add(struct sim *sim, const char *command, double seconds,
 void sim_estimate(struct sim *sim, uint32_t task);
 void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any);
 
-/* Has the master apply an event at some time. Losing a rank also cuts it off beforehand. */
+/* Has the master apply an event at some time. Losing a rank also cuts it off beforehand, and
+ * GF_EVENT_MARKED cancels its task. */
 void sim_plan(struct sim *sim, double seconds, struct gf_event event);
 
 void sim_run(struct sim *sim);
+
+const struct gf_run_task *sim_status(const struct sim *sim, uint32_t task);
 
 #endif

@@ -61,14 +61,13 @@ START_TEST(cancels_pauses_and_lost_ranks_race_with_steals)
         double pause = sim_random(sim) / 4;
 
         for (uint32_t task = 0; task < 20; task += 2)
-            sim_plan(sim, sim_random(sim) / 10,
-                     (struct gf_event){GF_EVENT_CANCELLED, .task = task});
+            sim_plan(sim, sim_random(sim) / 10, (struct gf_event){GF_EVENT_MARKED, .task = task});
         sim_plan(sim, pause, (struct gf_event){.type = GF_EVENT_PAUSED});
         sim_plan(sim, pause + 0.01, (struct gf_event){.type = GF_EVENT_RESUMED});
         sim_plan(sim, sim_random(sim) / 4, (struct gf_event){GF_EVENT_RANK_LOST, .rank = 1});
         sim_run(sim);
         for (uint32_t task = 0; task < sim->tasks.count; task++) {
-            enum gf_task_state state = gf_scheduler_task(sim->sched, task).state;
+            enum gf_task_state state = sim_status(sim, task)->state;
 
             ck_assert(state == GF_TASK_DONE
                           ? sim->tasks.items[task].successes > 0
@@ -136,7 +135,7 @@ START_TEST(a_second_pass_comes_within_three_percent_of_the_bound)
             double seconds = seed % 2 ? 5 + 10 * sim_random(sim) : pow(20, sim_random(sim));
             uint32_t task = add(sim, seconds);
 
-            sim->tasks.items[task].past.profile.seconds = (float)seconds;
+            sim->tasks.items[task].past_seconds = seconds;
             sum += seconds;
             longest = fmax(longest, seconds);
         }
@@ -283,7 +282,7 @@ START_TEST(a_cancelled_task_releases_nothing_before_its_own_parents_end)
         add(sim, 5);
     sim_after(sim, 1, 0, false);
     sim_after(sim, 2, 1, true);
-    sim_plan(sim, 1, (struct gf_event){GF_EVENT_CANCELLED, .task = 1});
+    sim_plan(sim, 1, (struct gf_event){GF_EVENT_MARKED, .task = 1});
     sim_run(sim);
     ck_assert_int_ge(sim->tasks.items[2].start_us, 5 * GF_SECOND);
     sim_destroy(sim);

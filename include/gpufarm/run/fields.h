@@ -58,9 +58,6 @@ const struct cJSON *gf_fields_parse(const char *text, size_t size, struct gf_are
  * read only once. Returns false when a member is missing or malformed. */
 bool gf_fields_read(const struct gf_field *fields, const struct cJSON *json, void *object);
 
-/* Makes the object's strings copies that live in 'arena'. */
-void gf_fields_keep(const struct gf_field *fields, void *object, struct gf_arena *arena);
-
 /* Writes the low 'digits' hexadecimal digits, unterminated. */
 void gf_put_hex(char *to, uint64_t value, int digits);
 

@@ -10,17 +10,19 @@ struct gf_error;
 struct gf_journal;
 struct gf_record;
 
-/* Creates the segment of session 'number' exclusively. 'wake_fd' is an eventfd, signalled when an
- * urgent record has been written and when writing starts to fail. */
+/* Creates the segment of session 'number' exclusively. 'wake_fd' is an eventfd, signalled when a
+ * flush is complete and when writing starts to fail. */
 struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int wake_fd,
                                      struct gf_error *err);
 
-/* Queues a record and returns its ticket; tickets rise. It reaches the kernel within a few
- * milliseconds, or at once if 'urgent', and the disk within about a second. One thread calls this.
- */
-uint64_t gf_journal_append(struct gf_journal *journal, const struct gf_record *record, bool urgent);
+/* Queues a record. It reaches the kernel within a few milliseconds, and the disk within about a
+ * second. One thread calls this. */
+void gf_journal_append(struct gf_journal *journal, const struct gf_record *record);
 
-/* Every record whose ticket is at most this has reached the kernel. */
+/* Has what is queued written at once, without waiting for that. Returns a ticket; tickets rise. */
+uint64_t gf_journal_flush(struct gf_journal *journal);
+
+/* Every flush whose ticket is at most this has reached the kernel. */
 uint64_t gf_journal_written(struct gf_journal *journal);
 
 size_t gf_journal_queued_bytes(struct gf_journal *journal);

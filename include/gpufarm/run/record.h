@@ -76,6 +76,7 @@ enum gf_mark {
     GF_MARK_CANCELLED, /* until the next pass */
     GF_MARK_BLOCKED,   /* until the next session */
     GF_MARK_STALE,     /* until the next session; 'scripts' has the versions found instead */
+    GF_MARK_RETRY,     /* it failed in an earlier job, and has all of its retries again */
 };
 
 struct gf_mark_record {
@@ -84,11 +85,14 @@ struct gf_mark_record {
     const char *scripts;
 };
 
-/* Tasks from gpufarm-ctl add, kept byte for byte so that a resume reads them again. */
+/* Tasks from gpufarm-ctl add, kept byte for byte so that a resume reads them again.
+ * A later record with the same source replaces it. */
 struct gf_addition_record {
     uint32_t source; /* from 1 */
     const char *name;
     const char *text;
+    uint32_t parent;  /* the id of the task that added them, or 0 */
+    uint32_t attempt; /* of that task */
 };
 
 /* A card's readings since its previous sample. */

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #include "gpufarm/base/set.h"
-#include "gpufarm/run/attempt.h"
+#include "gpufarm/run/run.h"
 
 struct gf_error;
 struct gf_layout;
@@ -29,14 +29,16 @@ struct gf_policy {
     int64_t stagger_us;  /* between two starts anywhere in the farm */
 };
 
-/* Borrows 'list', which may grow. */
+/* Borrows the rest. 'list' and 'ids' may grow. The scheduler keeps no state of a task: it reads
+ * that in 'run', and applies the attempts and marks that change it. */
 struct gf_scheduler *gf_scheduler_create(const struct gf_policy *policy,
-                                         const struct gf_task_list *list);
+                                         const struct gf_task_list *list, const gf_task_ids *ids,
+                                         struct gf_run *run);
 
 /* Accepts NULL. */
 void gf_scheduler_destroy(struct gf_scheduler *sched);
 
-/* Nodes are numbered as they are added, and all come before the first task is released.
+/* Nodes are numbered as they are added, and all come before the first task.
  * Borrows both arguments; 'ranks' has the rank of each of the layout's members. */
 void gf_scheduler_add_node(struct gf_scheduler *sched, const struct gf_layout *layout,
                            const int *ranks);
@@ -45,20 +47,8 @@ void gf_scheduler_add_node(struct gf_scheduler *sched, const struct gf_layout *l
 int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_options *options,
                        struct gf_error *err);
 
-/* Where a task stands when this start of the farm meets it. */
-struct gf_task_past {
-    enum gf_task_state state; /* only a pending one will run */
-    uint16_t repeats_done;
-    uint16_t failures;
-    bool failed_before; /* so it runs last */
-    struct gf_profile profile;
-};
-
-#define GF_NO_PAST ((struct gf_task_past){.profile = {-1, -1, -1, -1, -1}})
-
-/* Admit each new entry of the list in turn, barriers too, and then release them together. */
-void gf_scheduler_admit(struct gf_scheduler *sched, const struct gf_task_past *past);
-void gf_scheduler_release(struct gf_scheduler *sched);
+/* Takes in the list's new entries, which the run must list. Those that are pending will run. */
+void gf_scheduler_extend(struct gf_scheduler *sched);
 
 struct gf_placement {
     int node;
@@ -73,6 +63,7 @@ struct gf_lease {
     uint64_t number; /* never 0, and never used again */
     uint64_t serial; /* counts leases from 1 */
     uint32_t task;   /* index in the list */
+    uint32_t attempt;
     uint32_t repeat;
     uint32_t kind; /* tasks of one kind, other than 0, can take each other's place */
     enum {
@@ -96,14 +87,14 @@ const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched,
 enum gf_event_type {
     GF_EVENT_STARTED,    /* lease; very short tasks skip this */
     GF_EVENT_VACATED,    /* lease, flags; 'successor', if not 0, has taken its place */
-    GF_EVENT_ENDED,      /* a vacated lease, outcome, flags, exit_code, profile */
-    GF_EVENT_RECORDED,   /* task: its end is in the journal, so its dependents may start */
+    GF_EVENT_ENDED,      /* a vacated lease, attempt: that is completed, and applied to the run */
+    GF_EVENT_RECORDED,   /* task: the flush that was asked for it is complete */
     GF_EVENT_RETURNED,   /* lease: its rank never started it */
     GF_EVENT_CHECKED,    /* node, card, healthy */
     GF_EVENT_OCCUPIED,   /* node, card: a stranger is using it */
     GF_EVENT_UNOCCUPIED, /* node, card: none is */
     GF_EVENT_RANK_LOST,  /* rank; its leases are ended or returned separately */
-    GF_EVENT_CANCELLED,  /* task */
+    GF_EVENT_MARKED,     /* task: the run has it as cancelled or dropped */
     GF_EVENT_PAUSED,
     GF_EVENT_RESUMED,
 };
@@ -117,10 +108,8 @@ struct gf_event {
     int card;
     int rank;
     bool healthy;
-    enum gf_outcome outcome;
     unsigned flags;
-    int exit_code;
-    struct gf_profile profile;
+    const struct gf_attempt *attempt;
 };
 
 /* Records one fact. One about a lease that is over is stale, and ignored. */
@@ -133,8 +122,7 @@ enum gf_decision_type {
     GF_DECISION_CANCEL, /* lease: give it back or stop it */
     GF_DECISION_CHECK,  /* node, card, rank: run the health check */
     GF_DECISION_RETIRE, /* node, card, retirement: it gets no more work */
-    GF_DECISION_EXCUSE, /* task: it failed on a bad card, and runs again */
-    GF_DECISION_BLOCK,  /* task: something that it needs did not succeed */
+    GF_DECISION_FLUSH,  /* task: its dependents wait until its end is in the journal */
 };
 
 enum gf_retirement {
@@ -161,17 +149,9 @@ bool gf_scheduler_propose(struct gf_scheduler *sched, int64_t now_us, struct gf_
 /* When a start that has been put off is due, or GF_NEVER. */
 int64_t gf_scheduler_due_us(const struct gf_scheduler *sched);
 
-struct gf_task_status {
-    enum gf_task_state state;
-    uint32_t failures;
-    bool awaits_record; /* other tasks wait for GF_EVENT_RECORDED */
-};
-
-struct gf_task_status gf_scheduler_task(const struct gf_scheduler *sched, uint32_t task);
-
 struct gf_progress {
-    size_t tasks[GF_TASK_STATES]; /* barriers are not counted */
     size_t leases;
+    size_t running; /* of those */
     int usable_cards;
     int checks; /* health checks under way */
 };

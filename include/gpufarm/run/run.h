@@ -1,0 +1,99 @@
+/* run.h - the state of every task in a run.
+ *
+ * It changes only through gf_run_apply. The master, resume and reports all call that with the same
+ * records, so they cannot disagree. No I/O and no clock. */
+#ifndef GPUFARM_RUN_H
+#define GPUFARM_RUN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/run/record.h"
+
+struct gf_run;
+
+/* All zero for an id whose records were lost. */
+struct gf_run_task {
+    uint64_t key;
+    uint32_t listing;  /* gf_task_record_hash of its record; 0 once it has been dropped */
+    uint32_t attempts; /* the highest attempt number so far */
+    /* The rest belongs to the current pass. */
+    uint32_t scripts; /* of its latest success; see gf_run_scripts */
+    uint16_t repeats_done;
+    uint16_t failures; /* that count against its retries */
+    uint8_t state;     /* enum gf_task_state. It stays running if the latest session was killed. */
+    bool has_failed;   /* its latest attempt that came to an end by itself */
+    bool is_cancelled;
+    float seconds; /* of its latest success in any pass; see gf_run_profile */
+};
+
+/* One start of gpufarm. */
+struct gf_run_session {
+    uint32_t number;
+    const char *token; /* these are as in its record */
+    const char *directory;
+    const char *directory_from_run;
+    const char *origin;
+    const char *job_id;
+    bool finished;
+};
+
+/* For each entry of a task list, its id in the run; 0 for a barrier. */
+typedef GF_ARRAY(uint32_t) gf_task_ids;
+
+/* Unless 'keeps_usage', a task's profile has only its time, which takes a third less memory. */
+struct gf_run *gf_run_create(bool keeps_usage);
+
+/* Accepts NULL. */
+void gf_run_destroy(struct gf_run *run);
+
+/* Sees each record after it was applied, and must not apply another. */
+typedef void gf_run_observer(void *context, const struct gf_record *record);
+
+/* Replaces the observer; NULL is none. */
+void gf_run_observe(struct gf_run *run, gf_run_observer *observer, void *context);
+
+/* Borrows 'record'. Returns false, having changed no task, for one that makes no sense. */
+bool gf_run_apply(struct gf_run *run, const struct gf_record *record);
+
+/* Applies a mark that has no scripts. */
+void gf_run_mark(struct gf_run *run, uint32_t id, enum gf_mark mark);
+
+/* Does what a session's record does first, for a session whose record may have been lost: nothing
+ * is running, blocked or stale any more. */
+void gf_run_enter_session(struct gf_run *run, uint32_t number);
+
+/* The latest session's number and the current pass. Both are 0 in a new run. */
+uint32_t gf_run_session(const struct gf_run *run);
+uint32_t gf_run_pass(const struct gf_run *run);
+
+/* Ids run from 1 to this. */
+uint32_t gf_run_last_id(const struct gf_run *run);
+
+/* Accepts any id. The pointer lasts until a task is added. */
+const struct gf_run_task *gf_run_task(const struct gf_run *run, uint32_t id);
+struct gf_profile gf_run_profile(const struct gf_run *run, uint32_t id);
+
+/* How many of the listed tasks are in each state. */
+const size_t *gf_run_counts(const struct gf_run *run);
+
+/* The id of the task with this key, or 0. It builds an index, which gf_run_trim frees. */
+uint32_t gf_run_find(struct gf_run *run, uint64_t key);
+void gf_run_trim(struct gf_run *run);
+
+/* The text behind a task's 'scripts', or NULL. Equal numbers mean equal texts. */
+const char *gf_run_scripts(const struct gf_run *run, uint32_t scripts);
+
+/* The sessions whose records were read, oldest first. The array lasts until the next record. */
+const struct gf_run_session *gf_run_sessions(const struct gf_run *run, size_t *count);
+
+/* The latest record of each addition, from source 1 on; 'text' is NULL if that was lost. The array
+ * lasts until the next record. */
+const struct gf_addition_record *gf_run_additions(const struct gf_run *run, size_t *count);
+
+/* Changes whenever the record does, and is never 0. */
+uint32_t gf_task_record_hash(const struct gf_task_record *task);
+
+#endif

@@ -1,0 +1,103 @@
+#include "task.h"
+
+#include <assert.h>
+
+/* Sets the state of a task that is neither running, blocked nor stale. */
+static void settle(struct gf_run_task *task, uint32_t repeats, bool out_of_retries)
+{
+    assert(repeats > 0);
+
+    if (task->repeats_done >= repeats)
+        task->state = GF_TASK_DONE;
+    else if (task->is_cancelled)
+        task->state = GF_TASK_CANCELLED;
+    else
+        task->state = out_of_retries ? GF_TASK_FAILED : GF_TASK_PENDING;
+}
+
+static void forget_results(struct gf_run_task *task)
+{
+    task->scripts = 0;
+    task->repeats_done = task->failures = 0;
+    task->has_failed = false;
+}
+
+void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *attempt,
+                           uint32_t scripts, uint32_t repeats)
+{
+    bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
+
+    if (attempt->outcome == GF_OUTCOME_RUNNING) {
+        task->state = GF_TASK_RUNNING;
+        return;
+    }
+    task->failures = GF_MIN(attempt->failures, UINT16_MAX);
+    task->has_failed |= failed;
+    if (attempt->outcome == GF_OUTCOME_CANCELLED && task->listing)
+        task->is_cancelled = true; /* in case the mark was lost */
+    if (attempt->outcome == GF_OUTCOME_DONE) {
+        task->repeats_done = GF_MIN(GF_MAX(task->repeats_done, attempt->repeat), UINT16_MAX);
+        task->scripts = scripts;
+
+        /* Its next repeat would run beside a process of this one. */
+        task->has_failed = failed = attempt->flags & GF_FLAG_UNKILLABLE;
+    }
+    settle(task, repeats, failed && !attempt->will_retry);
+}
+
+void gf_task_apply_mark(struct gf_run_task *task, enum gf_mark mark, uint32_t scripts,
+                        uint32_t repeats)
+{
+    bool out_of_retries = false;
+
+    switch (mark) {
+    case GF_MARK_DROPPED:
+        task->listing = 0;
+        return;
+    case GF_MARK_BLOCKED:
+        task->state = GF_TASK_BLOCKED;
+        return;
+    case GF_MARK_STALE:
+        task->state = GF_TASK_STALE;
+        return;
+    case GF_MARK_REDO:
+        forget_results(task);
+        break;
+    case GF_MARK_KEPT:
+        task->scripts = scripts;
+        out_of_retries = task->state == GF_TASK_FAILED;
+        break;
+    case GF_MARK_EXCUSED:
+        task->has_failed = false;
+        task->failures -= task->failures > 0;
+        break;
+    case GF_MARK_RETRY:
+        task->failures = 0;
+        break;
+    case GF_MARK_CANCELLED:
+        if (task->state == GF_TASK_STALE)
+            forget_results(task); /* or it would count as done */
+        task->is_cancelled = true;
+        break;
+    }
+    if (task->state != GF_TASK_RUNNING)
+        settle(task, repeats, out_of_retries);
+}
+
+void gf_task_reset_session(struct gf_run_task *task, uint32_t repeats)
+{
+    settle(task, repeats, task->state == GF_TASK_FAILED);
+}
+
+void gf_task_reset_pass(struct gf_run_task *task)
+{
+    forget_results(task);
+    task->is_cancelled = false;
+    task->state = GF_TASK_PENDING;
+}
+
+bool gf_task_is_transient(const struct gf_run_task *task)
+{
+    return task->state == GF_TASK_RUNNING || task->state == GF_TASK_BLOCKED ||
+           task->state == GF_TASK_STALE;
+}
