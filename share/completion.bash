@@ -1,13 +1,10 @@
-# Bash completion for gpufarm, gpufarm-report and gpufarm-ctl. Options come from --help.
+# Bash completion for gpufarm, gpufarm-report and gpufarm-ctl. Options and their choices come from --help.
 
 _gpufarm() {
     local word=$2 previous=$3 words=
-    case $previous in
-    --stale) words='keep redo' ;;
-    --order) words='longest file' ;;
-    --logs) words='files packed none' ;;
-    --per-gpu) words='auto' ;;
-    esac
+    # An argument that --help shows as a|b is a choice. Capitals there stand for a number.
+    words=$("$1" --help | awk -v option="$previous" '$1 == option && $2 ~ /[|]/ { print $2 }' |
+        tr '|' ' ' | tr -d '[:upper:]')
     if [[ $word == -* ]]; then
         words=$("$1" --help | grep -oE -- '--[a-z][a-z-]+')
     elif [[ $1 == *gpufarm-ctl && $COMP_CWORD == 2 ]]; then

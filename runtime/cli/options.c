@@ -9,9 +9,8 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/base/units.h"
 #include "gpufarm/farm/config.h"
-#include "gpufarm/tasks/taskfile.h"
+#include "gpufarm/tasks/options.h"
 #include "gpufarm/worker/warm.h"
 
 /* Each worker takes one of the 1,024 descriptors that a process usually has. */
@@ -21,200 +20,154 @@
 /* Its tasks ignore TERM, in order to be killed. */
 #define SELF_TEST_GRACE_US (200 * GF_MILLISECOND)
 
-enum key {
-    OPERAND = 1, /* as getopt returns it */
-    RUN_DIR = 256,
-    CPU_SLOTS,
-    DRY_RUN,
-    SHOW_SLOTS,
-    SELF_TEST,
-    JSON,
-    TOPOLOGY,
-    FRESH,
-    STALE,
-    TIMEOUT,
-    RETRIES,
-    CORES_PER_TASK,
-    GPUS_PER_TASK,
-    GRACE,
-    TIME_LIMIT,
-    REQUEUE,
-    FAIL_FAST,
-    HEARTBEAT_TIMEOUT,
-    PER_GPU,
-    PRELOAD,
-    ORDER,
-    REPEAT,
-    STAGGER,
-    LOGS,
-    KEEP_ALIVE,
-    QUIET,
-    SHOW_HELP,
-    SHOW_VERSION
+/* What getopt returns for an operand, and for the first row of each table. */
+enum { OPERAND = 1, FIRST_OWN = 256, FIRST_FOR_TASKS = 512 };
+
+static int set_flag(const struct gf_input *in)
+{
+    *(bool *)in->member = true;
+    return 0;
+}
+
+static int set_path(const struct gf_input *in)
+{
+    *(const char **)in->member = in->value;
+    return *in->value ? 0 : gf_fail(in->err, "the name is empty");
+}
+
+/* The argument lists the choices, as "a|b|c". They stand for the values from 'least' on. */
+static int set_choice(const struct gf_input *in)
+{
+    int number = (int)in->option->least;
+
+    for (const char *choice = in->option->argument; *choice; number++) {
+        size_t length = strcspn(choice, "|");
+
+        if (length == strlen(in->value) && strncmp(choice, in->value, length) == 0) {
+            *(int *)in->member = number;
+            return 0;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    return gf_fail(in->err, "'%s' is not one of %s", in->value, in->option->argument);
+}
+
+static int set_order(const struct gf_input *in)
+{
+    int choice = 0;
+    int result = set_choice(&(struct gf_input){in->option, in->value, NULL, &choice, in->err});
+
+    ((struct gf_config *)in->object)->policy.longest_first = choice == 0;
+    return result;
+}
+
+static int set_per_gpu(const struct gf_input *in)
+{
+    struct gf_config *config = in->object;
+
+    config->per_gpu = in->value;
+    config->policy.per_gpu = GF_PER_GPU_AUTO;
+    if (strcmp(in->value, "auto") != 0 && gf_set_int(in) < 0)
+        return gf_fail(in->err, "%s, or auto", in->err->text);
+    return 0;
+}
+
+static int set_preload(const struct gf_input *in)
+{
+    *(const char **)in->member = in->value;
+    return gf_warm_check_modules(in->value, in->err);
+}
+
+#define IN(member) GF_MEMBER(struct gf_config, member)
+
+/* A row without a name is a heading. The options of tasks add theirs from their own table. */
+static const struct gf_option table[] = {
+    {.help = "Running"},
+    {"run-dir", "DIR", "where timings and logs go (TASKFILE.run)", set_path, IN(run_dir)},
+    {"cpu-slots", "N", "use N slots per node and no GPU", gf_set_int, IN(cpu_slots), 1,
+     MAX_CPU_SLOTS},
+    {"dry-run", NULL, "check the file and list what would run", set_flag, IN(dry_run)},
+    {"show-slots", NULL, "print each GPU's cores and exit", set_flag, IN(show_slots)},
+    {"json", NULL, "with --show-slots: print JSON", set_flag, IN(json)},
+    {"topology", "FILE.xml", "with --show-slots: for the host in this hwloc export", set_path,
+     IN(topology_file)},
+    {"self-test", NULL, "try this job's GPUs, binding and readings with real work", set_flag,
+     IN(self_test)},
+    {.help = "Resuming"},
+    {"fresh", NULL, "run everything again; earlier timings and logs stay", set_flag, IN(fresh)},
+    {"stale", "keep|redo", "what to do with done tasks whose script has changed", set_choice,
+     IN(stale), GF_STALE_KEEP},
+    {.help = "Stopping"},
+    {"grace", "T", "time between TERM and KILL (20s)", gf_set_duration, IN(terms.grace_us)},
+    {"time-limit", "T", "stop in time to have ended by then (the job's limit)", gf_set_duration,
+     IN(time_limit_us), GF_MILLISECOND},
+    {"requeue", "N", "have Slurm run an unfinished job up to N more times", gf_set_int,
+     IN(requeues), 0, INT_MAX},
+    {"fail-fast", NULL, "stop when a task has failed", set_flag, IN(fail_fast)},
+    {"heartbeat-timeout", "T", "give a silent rank up after this long (2m)", gf_set_duration,
+     IN(terms.silence_us), GF_SECOND / 2},
+    {.help = "Going faster"},
+    {"per-gpu", "N|auto", "let tasks share a GPU (1)", set_per_gpu, IN(policy.per_gpu), 1,
+     MAX_PER_GPU},
+    {"preload", "MODULES", "fork Python tasks from an interpreter that has imported these",
+     set_preload, IN(terms.preload)},
+    {"order", "longest|file", "which task starts first (longest)", .set = set_order},
+    {.help = "Other"},
+    {"repeat", "N", "run each task N times, to see its spread", gf_set_int, IN(policy.repeats), 1,
+     GF_MAX_REPEATS},
+    {"stagger", "T", "leave this long between starts, across the farm", gf_set_duration,
+     IN(policy.stagger_us)},
+    {"logs", "files|packed|none", "how tasks' output is kept (files)", set_choice, IN(terms.logs)},
+    {"keep-alive", NULL, "wait for 'gpufarm-ctl add' until drained", set_flag, IN(keep_alive)},
+    {"quiet", NULL, "print only what went wrong", set_flag, IN(quiet)},
+    {"help", .help = "print this text"},
+    {"version", .help = "print the version"},
 };
 
-static const struct {
-    enum key key;
-    const char *name;
-    const char *argument;
-    const char *help;
-    const char *heading;
-} table[] = {
-    {RUN_DIR, "run-dir", "DIR", "where timings and logs go (TASKFILE.run)", "Running"},
-    {CPU_SLOTS, "cpu-slots", "N", "use N slots per node and no GPU", NULL},
-    {DRY_RUN, "dry-run", NULL, "check the file and list what would run", NULL},
-    {SHOW_SLOTS, "show-slots", NULL, "print each GPU's cores and exit", NULL},
-    {JSON, "json", NULL, "with --show-slots: print JSON", NULL},
-    {TOPOLOGY, "topology", "FILE.xml", "with --show-slots: for the host in this hwloc export",
-     NULL},
-    {SELF_TEST, "self-test", NULL, "try this job's GPUs, binding and readings with real work",
-     NULL},
-    {FRESH, "fresh", NULL, "run everything again; earlier timings and logs stay", "Resuming"},
-    {STALE, "stale", "keep|redo", "what to do with done tasks whose script has changed", NULL},
-    {TIMEOUT, "timeout", "T", "end a task after this long, such as 90s or 1h30m",
-     "Defaults for tasks"},
-    {RETRIES, "retries", "N", "run a failed task up to N more times (0)", NULL},
-    {CORES_PER_TASK, "cores-per-task", "N", "cores for each task (its GPUs' own)", NULL},
-    {GPUS_PER_TASK, "gpus-per-task", "N", "0, a fraction, or a count (1)", NULL},
-    {GRACE, "grace", "T", "time between TERM and KILL (20s)", "Stopping"},
-    {TIME_LIMIT, "time-limit", "T", "stop in time to have ended by then (the job's limit)", NULL},
-    {REQUEUE, "requeue", "N", "have Slurm run an unfinished job up to N more times", NULL},
-    {FAIL_FAST, "fail-fast", NULL, "stop when a task has failed", NULL},
-    {HEARTBEAT_TIMEOUT, "heartbeat-timeout", "T", "give a silent rank up after this long (2m)",
-     NULL},
-    {PER_GPU, "per-gpu", "N|auto", "let tasks share a GPU (1)", "Going faster"},
-    {PRELOAD, "preload", "MODULES", "fork Python tasks from an interpreter that has imported these",
-     NULL},
-    {ORDER, "order", "longest|file", "which task starts first (longest)", NULL},
-    {REPEAT, "repeat", "N", "run each task N times, to see its spread", "Other"},
-    {STAGGER, "stagger", "T", "leave this long between starts, across the farm", NULL},
-    {LOGS, "logs", "files|packed|none", "how tasks' output is kept (files)", NULL},
-    {KEEP_ALIVE, "keep-alive", NULL, "wait for 'gpufarm-ctl add' until drained", NULL},
-    {QUIET, "quiet", NULL, "print only what went wrong", NULL},
-    {SHOW_HELP, "help", NULL, "print this text", NULL},
-    {SHOW_VERSION, "version", NULL, "print the version", NULL},
-};
+static void print_option(const char *prefix, const char *name, char joint,
+                         const struct gf_option *option)
+{
+    char usage[64];
+
+    snprintf(usage, sizeof usage, "%s%s%c%s", prefix, name, joint,
+             option->argument ? option->argument : "");
+    printf("  %-25s %s\n", usage, option->help);
+}
 
 void gf_options_print_help(void)
 {
     puts("Usage: [srun | mpirun] gpufarm [OPTION]... TASKFILE\n"
          "Runs each line of TASKFILE (- is stdin) on a GPU of its own, with that GPU's cores, and\n"
          "records its timings. The same command continues an unfinished run.");
-    for (size_t i = 0; i < GF_COUNT(table); i++) {
-        char usage[64];
-
-        if (table[i].heading)
-            printf("\n%s:\n", table[i].heading);
-        snprintf(usage, sizeof usage, "--%s %s", table[i].name,
-                 table[i].argument ? table[i].argument : "");
-        printf("  %-25s %s\n", usage, table[i].help);
+    for (const struct gf_option *option = table; option < table + GF_COUNT(table); option++) {
+        if (option->name)
+            print_option("--", option->name, ' ', option);
+        else
+            printf("\n%s:\n", option->help);
     }
+    puts("\nDefaults for tasks:");
+    GF_EACH_TASK_OPTION (row)
+        if (row->flag)
+            print_option("--", row->flag, ' ', &row->option);
+    puts("\nIn TASKFILE, after '#GPUFARM task' or '#GPUFARM defaults':");
+    GF_EACH_TASK_OPTION (row)
+        print_option("", row->option.name, '=', &row->option);
     puts("\nExit status: 0 every task succeeded; 1 some failed, or are cancelled, blocked or "
          "stale;\n"
          "2 bad usage or input; 3 unfinished; 4 the farm itself failed.\n"
          "See also gpufarm(1), gpufarm-tasks(5), gpufarm-report and gpufarm-ctl.");
 }
 
-/* The position of 'value' among 'choices', which are written as "a|b|c"; or -1. */
-static int choose(const char *value, const char *choices, struct gf_error *err)
+static void list_for_getopt(struct option *options)
 {
-    const char *choice = choices;
-
-    for (int position = 0; *choice; position++) {
-        size_t length = strcspn(choice, "|");
-
-        if (length == strlen(value) && strncmp(choice, value, length) == 0)
-            return position;
-        choice += length + (choice[length] == '|');
-    }
-    return gf_fail(err, "'%s' is not one of %s", value, choices);
-}
-
-static int set_choice(struct gf_config *config, enum key key, const char *value,
-                      const char *choices, struct gf_error *err)
-{
-    int choice = choose(value, choices, err);
-
-    if (choice < 0)
-        return -1;
-    if (key == STALE)
-        config->stale = choice ? GF_STALE_REDO : GF_STALE_KEEP;
-    else if (key == ORDER)
-        config->policy.longest_first = choice == 0;
-    else
-        config->terms.logs = (enum gf_log_mode)choice;
-    return 0;
-}
-
-static int set_time(const char *value, int64_t least_us, int64_t *time_us, struct gf_error *err)
-{
-    if (gf_parse_duration(value, time_us, err) < 0)
-        return -1;
-    return *time_us < least_us
-               ? gf_fail(err, "'%s' is less than %s", value, gf_show_duration(least_us).text)
-               : 0;
-}
-
-static int set_per_gpu(struct gf_config *config, const char *value, struct gf_error *err)
-{
-    config->per_gpu = value;
-    config->policy.per_gpu = GF_PER_GPU_AUTO;
-    if (strcmp(value, "auto") != 0 &&
-        gf_parse_int(value, 1, MAX_PER_GPU, &config->policy.per_gpu, err) < 0)
-        return gf_fail(err, "%s, or auto", err->text);
-    return 0;
-}
-
-static int set_value(struct gf_config *config, size_t row, const char *value, struct gf_error *err)
-{
-    switch (table[row].key) {
-    case RUN_DIR:
-        config->run_dir = value;
-        return *value ? 0 : gf_fail(err, "the name is empty");
-    case TOPOLOGY:
-        config->topology_file = value;
-        return 0;
-    case CPU_SLOTS:
-        return gf_parse_int(value, 1, MAX_CPU_SLOTS, &config->cpu_slots, err);
-    case TIMEOUT:
-    case RETRIES:
-        return gf_task_option_set(&config->defaults, table[row].name, value, err);
-    case CORES_PER_TASK:
-        return gf_task_option_set(&config->defaults, "cores", value, err);
-    case GPUS_PER_TASK:
-        return gf_task_option_set(&config->defaults, "gpus", value, err);
-    case GRACE:
-        return set_time(value, 0, &config->terms.grace_us, err);
-    case STAGGER:
-        return set_time(value, 0, &config->policy.stagger_us, err);
-    case TIME_LIMIT:
-        return set_time(value, GF_MILLISECOND, &config->time_limit_us, err);
-    case HEARTBEAT_TIMEOUT:
-        return set_time(value, GF_SECOND / 2, &config->terms.silence_us, err);
-    case REQUEUE:
-        return gf_parse_int(value, 0, INT_MAX, &config->requeues, err);
-    case REPEAT:
-        return gf_parse_int(value, 1, GF_MAX_REPEATS, &config->policy.repeats, err);
-    case PER_GPU:
-        return set_per_gpu(config, value, err);
-    case PRELOAD:
-        config->terms.preload = value;
-        return gf_warm_check_modules(value, err);
-    default:
-        return set_choice(config, table[row].key, value, table[row].argument, err);
-    }
-}
-
-static void set_flag(struct gf_config *config, int key)
-{
-    config->dry_run |= key == DRY_RUN;
-    config->show_slots |= key == SHOW_SLOTS;
-    config->self_test |= key == SELF_TEST;
-    config->json |= key == JSON;
-    config->fresh |= key == FRESH;
-    config->fail_fast |= key == FAIL_FAST;
-    config->keep_alive |= key == KEEP_ALIVE;
-    config->quiet |= key == QUIET;
+    for (int i = 0; i < (int)GF_COUNT(table); i++)
+        if (table[i].name)
+            *options++ =
+                (struct option){table[i].name, table[i].argument != NULL, NULL, FIRST_OWN + i};
+    GF_EACH_TASK_OPTION (row)
+        if (row->flag)
+            *options++ = (struct option){row->flag, required_argument, NULL,
+                                         FIRST_FOR_TASKS + (int)(row - gf_task_options_table)};
 }
 
 static int set_task_file(struct gf_config *config, const char *name, struct gf_error *err)
@@ -250,28 +203,30 @@ static int set_up_self_test(struct gf_config *config, int argc, struct gf_error 
 enum gf_parsed gf_options_parse(int argc, char **argv, struct gf_config *config,
                                 struct gf_error *err)
 {
-    struct option options[GF_COUNT(table) + 1] = {0};
-    int row = 0;
+    struct option options[GF_COUNT(table) + GF_MOST_TASK_OPTIONS] = {0};
+    int index = 0;
 
     *config = GF_CONFIG_DEFAULTS;
-    for (size_t i = 0; i < GF_COUNT(table); i++)
-        options[i] =
-            (struct option){table[i].name, table[i].argument ? required_argument : no_argument,
-                            NULL, (int)table[i].key};
-    for (int key; (key = getopt_long(argc, argv, "-:h", options, &row)) != -1;) {
-        if (key == SHOW_HELP || key == 'h' || key == SHOW_VERSION)
-            return key == SHOW_VERSION ? GF_PARSED_VERSION : GF_PARSED_HELP;
+    list_for_getopt(options);
+    for (int key; (key = getopt_long(argc, argv, "-:h", options, &index)) != -1;) {
+        const struct gf_option *own =
+            key >= FIRST_OWN && key < FIRST_FOR_TASKS ? &table[key - FIRST_OWN] : NULL;
+
+        if (key == 'h' || (own && !own->set))
+            return own && strcmp(own->name, "version") == 0 ? GF_PARSED_VERSION : GF_PARSED_HELP;
         if (key == ':')
             return gf_fail(err, "%s needs a value", argv[optind - 1]);
-        if (key == '?' && optopt && optopt < RUN_DIR)
+        if (key == '?' && optopt && optopt < FIRST_OWN)
             return gf_fail(err, "unknown option -%c; try --help", optopt);
         if (key == '?')
             return gf_fail(err, "unknown option %s; try --help", argv[optind - 1]);
         if (key == OPERAND && set_task_file(config, optarg, err) < 0)
             return GF_PARSED_BAD;
-        if (key != OPERAND && table[row].argument && set_value(config, row, optarg, err) < 0)
-            return gf_fail(err, "--%s: %s", table[row].name, err->text);
-        set_flag(config, key);
+        if ((own && gf_option_set(own, config, optarg, err) < 0) ||
+            (key >= FIRST_FOR_TASKS &&
+             gf_task_option_set(&gf_task_options_table[key - FIRST_FOR_TASKS], &config->defaults,
+                                optarg, err) < 0))
+            return gf_fail(err, "--%s: %s", options[index].name, err->text);
     }
     for (; optind < argc; optind++)
         if (set_task_file(config, argv[optind], err) < 0)

@@ -8,51 +8,22 @@
 /* Tried in this order on the tasks that are still unmatched. */
 enum identity { BY_NAME, BY_COMMAND_AND_DIR, BY_COMMAND, IDENTITIES };
 
-/* 0 for a task that has no such identity. */
-static uint64_t identify(const struct gf_snapshot *run, uint32_t id, enum identity identity)
+struct round {
+    const struct gf_snapshot *const *runs;
+    enum identity identity;
+};
+
+static uint64_t identify(const void *context, int side, size_t position)
 {
-    const struct gf_snapshot_task *task = &run->tasks.items[id];
+    const struct round *round = context;
+    const struct gf_snapshot *run = round->runs[side];
+    const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[position]];
     const char *dir = gf_strings_get(&run->strings, task->dir);
 
-    if (identity == BY_NAME)
+    if (round->identity == BY_NAME)
         return task->name ? gf_hash_text(task->name, 0) : 0;
     return gf_hash_text(task->command,
-                        identity == BY_COMMAND_AND_DIR && dir ? gf_hash_text(dir, 0) : 0);
-}
-
-/* Tasks of equal identity pair up in file order. Returns how many pairs it made. */
-static size_t match_by(struct gf_comparison *comparison, enum identity identity, bool *taken)
-{
-    const struct gf_snapshot *run = comparison->runs[0], *other = comparison->runs[1];
-    uint32_t *next_alike = gf_alloc(other->tasks.count, sizeof *next_alike);
-    struct gf_map first_alike = {0};
-    size_t pairs = 0;
-
-    for (size_t i = other->order.count; i-- > 0;) {
-        uint32_t id = other->order.items[i];
-        uint64_t key = taken[id] ? 0 : identify(other, id, identity);
-
-        if (key) {
-            next_alike[id] = gf_map_get(&first_alike, key);
-            gf_map_put(&first_alike, key, id);
-        }
-    }
-    for (size_t i = 0; first_alike.count && i < run->order.count; i++) {
-        uint32_t id = run->order.items[i];
-        uint64_t key = comparison->partners[id] ? 0 : identify(run, id, identity);
-        uint32_t partner = gf_map_get(&first_alike, key);
-
-        if (!partner || taken[partner])
-            continue;
-        comparison->partners[id] = partner;
-        taken[partner] = true;
-        pairs++;
-        if (next_alike[partner])
-            gf_map_put(&first_alike, key, next_alike[partner]);
-    }
-    gf_map_free(&first_alike);
-    free(next_alike);
-    return pairs;
+                        round->identity == BY_COMMAND_AND_DIR && dir ? gf_hash_text(dir, 0) : 0);
 }
 
 static struct gf_match match_of(const struct gf_timing_group *a, const struct gf_timing_group *b)
@@ -110,10 +81,11 @@ void gf_each_match(const struct gf_comparison *comparison,
     struct gf_timings ours = {0}, theirs = {0};
 
     for (size_t i = 0; i < run->order.count; i++) {
-        uint32_t id = run->order.items[i], partner = comparison->partners[id];
+        uint32_t id = run->order.items[i], partner = comparison->pairing.partners[0][i];
 
         if (partner && gf_timings_gather(&ours, run, &run->tasks.items[id]) &&
-            gf_timings_gather(&theirs, other, &other->tasks.items[partner]) &&
+            gf_timings_gather(&theirs, other,
+                              &other->tasks.items[other->order.items[partner - 1]]) &&
             !visit_task(&ours, &theirs, visit, context))
             break;
     }
@@ -171,15 +143,16 @@ static bool count_verdict(void *context, const struct gf_match *match)
 void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
                 const struct gf_snapshot *other)
 {
-    bool *taken = gf_alloc(other->tasks.count, sizeof *taken);
     struct totals totals = {0};
-    size_t pairs = 0;
 
-    *comparison = (struct gf_comparison){.runs = {run, other},
-                                         .partners = gf_alloc(run->tasks.count, sizeof(uint32_t))};
+    *comparison = (struct gf_comparison){
+        .runs = {run, other}, .pairing = gf_pairing_create(run->order.count, other->order.count)};
     for (int identity = 0; identity < IDENTITIES; identity++)
-        pairs += match_by(comparison, identity, taken);
+        gf_pair_up(&comparison->pairing, identify, &(struct round){comparison->runs, identity});
     gf_each_match(comparison, add_to_totals, &totals);
+
+    size_t pairs = comparison->pairing.pairs;
+
     comparison->only_in[0] = run->order.count - pairs;
     comparison->only_in[1] = other->order.count - pairs;
     comparison->has_several_models = totals.has_several_models;
@@ -190,7 +163,6 @@ void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
     gf_each_match(comparison, count_verdict, comparison);
     gf_find_differences(comparison);
     free(totals.p_values.items);
-    free(taken);
 }
 
 void gf_comparison_free(struct gf_comparison *comparison)
@@ -201,5 +173,5 @@ void gf_comparison_free(struct gf_comparison *comparison)
         free(comparison->differences.items[i].text[1]);
     }
     free(comparison->differences.items);
-    free(comparison->partners);
+    gf_pairing_free(&comparison->pairing);
 }

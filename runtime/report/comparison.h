@@ -2,6 +2,7 @@
 #ifndef GPUFARM_REPORT_COMPARISON_H
 #define GPUFARM_REPORT_COMPARISON_H
 
+#include "gpufarm/tasks/pairing.h"
 #include "snapshot.h"
 
 enum gf_verdict {
@@ -29,7 +30,7 @@ struct gf_difference {
 
 struct gf_comparison {
     const struct gf_snapshot *runs[2];
-    uint32_t *partners; /* for each id of the run, the other's or 0 */
+    struct gf_pairing pairing; /* of the runs' tasks, in file order */
     size_t only_in[2];
     size_t untimed; /* matched, but without a timing on one side */
     size_t timed;

@@ -1,121 +1,56 @@
 #include "choices.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/base/units.h"
-#include "gpufarm/tasks/taskfile.h"
+#include "gpufarm/tasks/words.h"
 #include "problems.h"
 
-#define TAG_PREFIX "tag."
-#define MAX_TAGS 500
-#define MAX_TAGS_KIB 64
-
-/* Returns 0 if the key was there, otherwise how many tags are. */
-static size_t remove_tag(struct gf_buffer *tags, const char *key)
+static void unknown_option(const char *name, struct gf_error *err)
 {
-    size_t length = strlen(key), count = 0;
+    const char *names[GF_MOST_TASK_OPTIONS], *meant = NULL;
+    struct gf_buffer all = {0};
+    size_t count = 0;
 
-    for (size_t at = 0, size; at < tags->length; at += size, count++) {
-        char *tag = tags->data + at;
-
-        size = strcspn(tag, "\n") + 1;
-        if (strncmp(tag, key, length) == 0 && tag[length] == '=') {
-            tags->length -= size;
-            memmove(tag, tag + size, tags->length - at + 1);
-            return 0;
-        }
+    GF_EACH_TASK_OPTION (row) {
+        gf_buffer_printf(&all, "%s%s",
+                         !count               ? ""
+                         : row[1].option.name ? ", "
+                                              : " and ",
+                         row->option.name);
+        names[count++] = row->option.name;
+        if (gf_same_text(row->flag, name) || (row->synonyms && gf_listed(row->synonyms, name)))
+            meant = row->option.name;
     }
-    return count;
+    if (meant || (meant = gf_likely_meant(name, names, count)))
+        gf_fail(err, "unknown option; did you mean %s?", meant);
+    else
+        gf_fail(err, "unknown option; there are %s", all.data);
+    gf_buffer_free(&all);
 }
 
-static int set_tag(struct gf_buffer *tags, const char *key, const char *value, struct gf_error *err)
+/* What follows a dot is the user's own, as in tag.KEY. */
+static const struct gf_task_option *find_option(const char *name, struct gf_error *err)
 {
-    if (!*key || strchr(key, '\n'))
-        return gf_fail(err, "a tag needs a key on one line, as in tag.seed=1");
-    if (remove_tag(tags, key) >= MAX_TAGS ||
-        tags->length + strlen(key) + strlen(value) > (size_t)MAX_TAGS_KIB << 10)
-        return gf_fail(err, "a task cannot have over %d tags, or %d KiB of them", MAX_TAGS,
-                       MAX_TAGS_KIB);
-    gf_buffer_add_text(tags, key);
-    gf_buffer_add_char(tags, '=');
-    for (size_t length; value[length = strcspn(value, "\n")]; value += length + 1) {
-        gf_buffer_add(tags, value, length);
-        gf_buffer_add_text(tags, "\\n"); /* a newline ends a tag */
-    }
-    gf_buffer_add_text(tags, value);
-    gf_buffer_add_char(tags, '\n');
+    size_t length = strcspn(name, ".") + 1;
+
+    GF_EACH_TASK_OPTION (row)
+        if (strncmp(row->option.name, name, length) == 0)
+            return row;
+    unknown_option(name, err);
+    return NULL;
+}
+
+int gf_choose(struct gf_choices *choices, const struct gf_task_option *row, const char *value,
+              struct gf_error *err)
+{
+    choices->given |= UINT64_C(1) << (row - gf_task_options_table);
+    if (*value || !(row->kind & GF_OPTION_CLEARS))
+        return gf_option_set(&row->option, choices, value, err);
+    memset((char *)choices + row->option.offset, 0, row->option.size);
     return 0;
-}
-
-static void forget_waits(struct gf_choices *choices, bool any)
-{
-    size_t kept = 0;
-
-    for (size_t i = 0; i < choices->waits.count; i++) {
-        if (choices->waits.items[i].any != any)
-            choices->waits.items[kept++] = choices->waits.items[i];
-    }
-    choices->waits.count = kept;
-}
-
-static void add_waits(struct gf_choices *choices, const struct gf_setting *setting, bool any)
-{
-    char *names = gf_strdup(setting->value), *rest = names;
-
-    if (!*names)
-        forget_waits(choices, any);
-    for (const char *name; (name = strsep(&rest, ", "));) {
-        if (*name)
-            GF_PUSH(choices->waits, (struct gf_wait){.name = gf_graph_number(choices->graph, name),
-                                                     .line = setting->line,
-                                                     .any = any});
-    }
-    free(names);
-}
-
-static int set_dir(struct gf_choices *choices, const char *value, struct gf_error *err)
-{
-    const char *home = getenv("HOME");
-    bool in_home = home && value[0] == '~' && strchr("/", value[1]);
-
-    if (strlen(value) >= PATH_MAX)
-        return gf_fail(err, "a path cannot have %d bytes or more", PATH_MAX);
-
-    char *dir = gf_format("%s%s", in_home ? home : "", value + in_home);
-
-    value = gf_strings_get(choices->texts, gf_strings_add(choices->texts, dir));
-    free(dir);
-    return gf_task_option_set(&choices->options, "dir", value, err);
-}
-
-static int apply(struct gf_choices *choices, const struct gf_setting *setting, struct gf_error *err)
-{
-    const char *name = setting->name, *value = setting->value;
-
-    if (gf_starts_with(name, TAG_PREFIX))
-        return set_tag(&choices->tags, name + strlen(TAG_PREFIX), value, err);
-    if (strcmp(name, "name") == 0) {
-        if (choices->name)
-            return gf_fail(err, "the next command already has a name, from line %u",
-                           choices->name->line);
-        choices->name = setting;
-        return 0;
-    }
-    if (strcmp(name, "after") == 0 || strcmp(name, "after-any") == 0) {
-        add_waits(choices, setting, strcmp(name, "after") != 0);
-        return 0;
-    }
-    if (strcmp(name, "estimate") == 0)
-        return gf_parse_duration(value, &choices->estimate_us, err);
-    if (strcmp(name, "dir") == 0)
-        return set_dir(choices, value, err);
-    if (strcmp(name, "gpu-model") == 0)
-        value = gf_strings_get(choices->texts, gf_strings_add(choices->texts, value));
-    return gf_task_option_set(&choices->options, name, value, err);
 }
 
 void gf_choices_apply(struct gf_choices *choices, const struct gf_setting *settings, size_t count,
@@ -125,15 +60,46 @@ void gf_choices_apply(struct gf_choices *choices, const struct gf_setting *setti
     struct gf_error err;
 
     for (const struct gf_setting *setting = settings; setting < settings + count; setting++) {
-        if (apply(choices, setting, &err) < 0)
+        const struct gf_task_option *row = find_option(setting->name, &err);
+
+        choices->setting = setting;
+        if (!row || gf_choose(choices, row, setting->value, &err) < 0)
             gf_problem(problems, setting->line, "%.100s=%.100s: %s", setting->name, setting->value,
                        err.text);
-        else if (gf_starts_with(setting->name, "gpu-") && *setting->value)
+        else if (row->kind & GF_OPTION_OF_CARD && *setting->value)
             describes_card = setting;
     }
     if (describes_card && !choices->options.gpus)
         gf_problem(problems, describes_card->line, "%s needs a card, but gpus=0 gives none",
                    describes_card->name);
+}
+
+uint64_t gf_choices_settle(struct gf_choices *choices, struct gf_task_traits *traits)
+{
+    const struct gf_choices usual = {.options = GF_TASK_DEFAULTS};
+    uint64_t shared = choices->options.gpus_given;
+
+    GF_EACH_TASK_OPTION (row) {
+        const struct gf_option *option = &row->option;
+        void *member = (char *)choices + option->offset;
+
+        if (row->kind & GF_OPTION_OF_CARD && !choices->options.gpus)
+            memset(member, 0, option->size);
+        /* Leaving the usual values out keeps the hashes the same when the table grows. */
+        if (memcmp(member, (const char *)&usual + option->offset, option->size) == 0)
+            continue;
+
+        uint64_t seed = gf_hash_text(option->name, 0);
+        uint64_t hash = row->kind & GF_OPTION_TEXT ? gf_hash_text(*(const char **)member, seed)
+                                                   : gf_hash(member, option->size, seed);
+
+        if (option->offset - offsetof(struct gf_choices, options) < sizeof choices->options)
+            shared += hash;
+        if (choices->given >> (row - gf_task_options_table) & 1)
+            *(row->kind & GF_OPTION_RESOURCE ? &traits->resources : &traits->options) +=
+                (uint32_t)hash;
+    }
+    return shared;
 }
 
 void gf_choices_copy(struct gf_choices *copy, const struct gf_choices *choices)

@@ -10,6 +10,7 @@
 #include "choices.h"
 #include "foreign.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/tasks/twins.h"
 #include "identity.h"
 #include "lines.h"
 #include "lint.h"
@@ -27,6 +28,7 @@ struct known_options {
 struct gf_taskfile {
     bool restoring;
     struct gf_taskfile_settings settings;
+    const struct gf_past_tasks *past;
     struct gf_identity identity;
     struct gf_graph graph;
     struct gf_arena arena;
@@ -76,20 +78,15 @@ void gf_taskfile_destroy(struct gf_taskfile *file)
     free(file);
 }
 
-/* The one lasting copy of these options. Equal strings in them are at equal addresses. */
-static const struct known_options *know(struct gf_taskfile *file, struct gf_task_options options)
+void gf_taskfile_set_past(struct gf_taskfile *file, const struct gf_past_tasks *past)
 {
-    if (!options.gpus) {
-        options.gpu_memory_bytes = 0;
-        options.gpu_model = NULL;
-    }
+    file->past = past;
+}
 
-    const int64_t fields[] = {
-        options.gpus,     options.gpu_share,     options.gpus_given, options.gpu_memory_bytes,
-        options.cores,    options.timeout_us,    options.retries,    (intptr_t)options.gpu_model,
-        options.priority, (intptr_t)options.dir, options.cold,       options.stop_signal,
-    };
-    uint64_t hash = gf_hash(fields, sizeof fields, 0);
+/* The one lasting copy of the options that have this hash. */
+static const struct known_options *know(struct gf_taskfile *file, struct gf_task_options options,
+                                        uint64_t hash)
+{
     uint32_t place = gf_map_get(&file->option_places, hash);
 
     if (place)
@@ -109,33 +106,33 @@ static const struct known_options *know(struct gf_taskfile *file, struct gf_task
 
 static const struct gf_task_notes no_notes;
 
-static const struct gf_task_notes *keep_notes(struct gf_taskfile *file,
-                                              const struct gf_buffer *tags, int64_t estimate_us)
+static const struct gf_task_notes *keep_notes(struct gf_taskfile *file, struct gf_task_notes notes)
 {
-    if (!tags->length && !estimate_us)
-        return &no_notes;
-
-    struct gf_task_notes *notes = gf_arena_alloc(&file->arena, sizeof *notes);
-
-    *notes = (struct gf_task_notes){
-        .tags = tags->length ? gf_arena_copy(&file->arena, tags->data, tags->length) : NULL,
-        .estimate_us = estimate_us};
-    return notes;
+    return memcpy(gf_arena_alloc(&file->arena, sizeof notes), &notes, sizeof notes);
 }
 
-static struct gf_task task_from(struct reader *reader, const struct gf_choices *choices,
-                                uint32_t line)
+/* A task with the defaults and the settings that await it. Leaves its choices in 'own'. */
+static struct gf_task task_from_settings(struct reader *reader, uint32_t line)
 {
-    const struct known_options *known = know(reader->file, choices->options);
-    const struct gf_buffer *tags = &choices->tags;
+    struct gf_choices *own = &reader->own;
+    struct gf_task_notes notes = {0};
+
+    gf_choices_copy(own, &reader->defaults);
+    if (reader->settings.list.count)
+        gf_choices_apply(own, reader->settings.list.items, reader->settings.list.count,
+                         &reader->problems);
+
+    uint64_t hash = gf_choices_settle(own, &notes.traits);
+    const struct known_options *known = know(reader->file, own->options, hash);
 
     if (known->unfit)
         gf_problem(&reader->problems, line, "%s", known->unfit);
-    return (struct gf_task){
-        .options = &known->options,
-        .notes = keep_notes(reader->file, tags, choices->estimate_us),
-        .source = reader->source,
-    };
+    notes.estimate_us = own->estimate_us;
+    if (own->tags.length)
+        notes.tags = gf_arena_copy(&reader->file->arena, own->tags.data, own->tags.length);
+    return (struct gf_task){.options = &known->options,
+                            .notes = keep_notes(reader->file, notes),
+                            .source = reader->source};
 }
 
 static void forget_settings(struct reader *reader)
@@ -169,7 +166,7 @@ static void add_barrier(struct reader *reader)
                               .line = reader->barrier_line,
                               .source = reader->source};
 
-    barrier.key = gf_identity_of(&reader->file->identity, &barrier, NULL);
+    barrier.key = gf_identity_of(&reader->file->identity, &barrier, NULL, NULL);
     gf_graph_add_barrier(&reader->file->graph, &barrier,
                          reader->barrier == GF_DIRECTIVE_BARRIER_ANY);
     reader->barrier = GF_DIRECTIVE_NONE;
@@ -178,23 +175,22 @@ static void add_barrier(struct reader *reader)
 static void add_task(struct reader *reader, const struct gf_line *line)
 {
     struct gf_taskfile *file = reader->file;
-    const struct gf_choices *choices = &reader->defaults;
-    struct gf_task task;
+    bool has_own = reader->settings.list.count;
+    const struct gf_choices *choices = has_own ? &reader->own : &reader->defaults;
 
-    if (reader->settings.list.count) {
-        gf_choices_copy(&reader->own, &reader->defaults);
-        gf_choices_apply(&reader->own, reader->settings.list.items, reader->settings.list.count,
-                         &reader->problems);
-        choices = &reader->own;
-        task = task_from(reader, choices, line->number);
-    } else {
-        if (!reader->usual.options)
-            reader->usual = task_from(reader, choices, line->number);
-        task = reader->usual;
-    }
+    if (!has_own && !reader->usual.options)
+        reader->usual = task_from_settings(reader, line->number);
+
+    struct gf_task task = has_own ? task_from_settings(reader, line->number) : reader->usual;
+    struct gf_task_notes notes = *task.notes;
+
     task.command = gf_arena_copy(&file->arena, line->text, line->length);
     task.line = line->number;
-    task.key = gf_identity_of(&file->identity, &task, &reader->words);
+    task.key = gf_identity_of(&file->identity, &task, &reader->words, &notes.traits.variables);
+    if (notes.traits.variables != task.notes->traits.variables)
+        task.notes = keep_notes(file, notes);
+    if (!has_own)
+        reader->usual.notes = task.notes; /* the next line probably names the same variables */
     gf_graph_add_task(&file->graph, &task);
     if (choices->name)
         gf_graph_name(&file->graph, choices->name->value, choices->name->line, &reader->problems);
@@ -321,8 +317,9 @@ static int read_source(struct reader *reader, const char *name, struct gf_buffer
         return -1;
     }
     if (graph->list.tasks.count > graph->first_task)
-        gf_number_repeats(graph->list.tasks.items + graph->first_task,
-                          graph->list.tasks.count - graph->first_task);
+        gf_number_twins(graph->list.tasks.items + graph->first_task,
+                        graph->list.tasks.count - graph->first_task,
+                        reader->source ? NULL : file->past, &file->arena);
     return 0;
 }
 

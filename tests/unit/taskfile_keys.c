@@ -1,4 +1,6 @@
 /* Which task is which. */
+#include "gpufarm/base/map.h"
+#include "gpufarm/tasks/twins.h"
 #include "taskfile.h"
 
 static uint64_t last_key(const char *text)
@@ -123,6 +125,179 @@ START_TEST(paths_of_the_job_do_not_count)
                       key_in_job("TMPDIR", "/local/x", "/local/x/b"));
 }
 
+/* A journal that knows its tasks by letters, in the order in which it first saw them. */
+static struct gf_map letters;
+static struct gf_past_tasks *past;
+static bool records_traits = true;
+
+static bool has_letter(void *map, uint64_t key)
+{
+    return gf_map_get(map, key);
+}
+
+/* Reads a file, checks its tasks' letters, and records them. */
+static void expect_file(const char *text, const char *expected)
+{
+    char found[16] = "";
+
+    past = past ? past : gf_past_tasks_create(has_letter, &letters);
+    start_afresh();
+    gf_taskfile_set_past(file, past);
+    ck_assert_int_eq(add(0, text), 0);
+    for (size_t i = 0; i < list->tasks.count; i++) {
+        const struct gf_task *task = &list->tasks.items[i];
+
+        if (!has_letter(&letters, task->key))
+            gf_map_put(&letters, task->key, 'a' + letters.count);
+        found[i] = (char)gf_map_get(&letters, task->key);
+        gf_past_tasks_note(past, task->key, task->notes->name, task->notes->tags,
+                           records_traits ? task->notes->traits : (struct gf_task_traits){0});
+    }
+    ck_assert_msg(strcmp(found, expected) == 0, "%s, not %s, for:\n%s", found, expected, text);
+}
+
+/* The same for one command under each of some options, which are separated by |. */
+static void expect_twins(const char *options, const char *expected)
+{
+    struct gf_buffer text = {0};
+    char *copy = gf_strdup(options), *rest = copy;
+
+    for (const char *own; (own = strsep(&rest, "|"));)
+        gf_buffer_printf(&text, "#GPUFARM task %s\ntrain\n", own);
+    expect_file(text.data, expected);
+    gf_buffer_free(&text);
+    free(copy);
+}
+
+static void forget_journal(void)
+{
+    gf_past_tasks_destroy(past);
+    past = NULL;
+    gf_map_free(&letters);
+}
+
+START_TEST(twins_keep_their_keys_through_edits)
+{
+    static const char *const stories[][8] = {
+        {"gpus=2|gpus=4", "ab", "gpus=1|gpus=2|gpus=4", "cab", "gpus=4", "b", "gpus=2|", "ac"},
+        {"gpus=2|gpus=4", "ab", "gpus=4|gpus=2", "ba", "gpus=1|gpus=2", "ca"},
+        {"gpus=2", "a", "|gpus=2", "ba"},
+        {"", "a", "gpus=2|gpus=1", "ba"},
+        {"|", "ab", "cores=2||", "cab", "name=x|", "ba"},
+        {"tag.s=1|tag.s=2", "ab", "tag.s=2|tag.s=3", "bc"},
+        {"timeout=1h|timeout=2h", "ab", "timeout=3h|timeout=60m|timeout=2h", "cab"},
+        {"name=x|name=y", "ab", "name=y", "b", "name=z|name=y gpus=2", "cb"},
+        {"name=x|name=y", "ab", "name=z|name=x", "ca"},
+        {"name=_1 gpus=2|name=_2 gpus=4", "ab", "name=_1|name=_2 gpus=2|name=_3 gpus=4", "cab"},
+        /* Edits that make no new task. */
+        {"gpus=2", "a", "gpus=4 name=x", "a", "", "a", "tag.s=1", "a"},
+        {"gpus=2|gpus=4", "ab", "gpus=4 retries=1|gpus=2 timeout=1h", "ba"},
+        {"gpus=2|gpus=4", "ab", "gpus=2 tag.s=1|gpus=4 tag.s=1", "ab"},
+        {"gpus=2 name=x|gpus=4 name=y", "ab", "gpus=2 name=x|gpus=4 name=z", "ab"},
+        {"name=x|name=y", "ab", "name=v|name=w", "ab"},
+    };
+
+    for (size_t i = 0; i < GF_COUNT(stories); i++) {
+        for (size_t step = 0; step < 8 && stories[i][step]; step += 2) {
+            expect_twins(stories[i][step], stories[i][step + 1]);
+            expect_twins(stories[i][step], stories[i][step + 1]);
+        }
+        forget_journal();
+    }
+}
+
+START_TEST(twins_are_told_apart_by_what_they_wait_for)
+{
+#define PARENTS "#GPUFARM task name=p\np\n#GPUFARM task name=q\nq\n"
+    expect_file(PARENTS "#GPUFARM task after=q\ntest", "abc");
+    expect_file(PARENTS "#GPUFARM task after=p\ntest\n#GPUFARM task after=q\ntest", "abdc");
+    forget_journal();
+}
+
+START_TEST(a_journal_without_traits_keeps_its_tasks)
+{
+    static const char *const stories[][6] = {
+        {"gpus=2||gpus=4", "abc", "gpus=2||gpus=4", "abc", "gpus=4|gpus=8|", "cdb"},
+        {"name=x||tag.s=1", "abc", "name=x||tag.s=1", "abc", "|name=x", "ba"},
+        {"name=x|name=y", "ab", "name=z|name=x|name=y", "cab", "name=y", "b"},
+        {"tag.s=1|tag.s=2", "ab", "tag.s=0|tag.s=1|tag.s=2", "cab", "tag.s=1", "a"},
+    };
+
+    for (size_t i = 0; i < GF_COUNT(stories); i++) {
+        for (size_t step = 0; step < 6; step += 2) {
+            records_traits = step > 0;
+            expect_twins(stories[i][step], stories[i][step + 1]);
+        }
+        forget_journal();
+    }
+}
+
+/* Runs a line in two jobs, the second with another value. */
+static void expect_in_two_jobs(const char *const variable[3], const char *letter)
+{
+    char *line = gf_format("train $%s", variable[0]);
+
+    setenv("SLURM_JOB_ID", "51234", 1);
+    setenv(variable[0], variable[1], 1);
+    expect_file(line, "a");
+    setenv("SLURM_JOB_ID", "51240", 1);
+    setenv(variable[0], variable[2], 1);
+    expect_file(line, letter);
+    unsetenv(variable[0]);
+    forget_journal();
+    free(line);
+}
+
+START_TEST(the_users_values_count_under_any_name)
+{
+    static const char *const own[][3] = {
+        {"TEMP", "300", "350"},
+        {"TEMP", "/tmp", "0.7"},
+        {"TMP", "a", "b"},
+        {"HOST", "db1", "db2"},
+        {"DISPLAY", "on", "off"},
+        {"JOB_ID", "1", "2"},
+        {"NCPUS", "4", "8"},
+        {"NSLOTS", "4", "8"},
+        {"SSH_TARGET", "a", "b"},
+        {"OUT", "/s/51234/small", "/s/51240/large"},
+        {"ARGS", "--lr 1 --out /s/51234", "--lr 2 --out /s/51240"},
+    };
+    static const char *const jobs[][3] = {
+        {"TEMP", "/local/a", "/local/b"},
+        {"DISPLAY", ":0", "localhost:10.0"},
+        {"JOB_ID", "51234", "51240"},
+        {"HOST", "login1.site", "login1"},
+        {"SSH_AUTH_SOCK", "a", "b"},
+        {"OUT", "/s/n1/51234/x/51234.log", "/s/n2/51240/x/51240.log"},
+        {"ARGS", "--job 51234", "--job 51240"},
+    };
+
+    setenv("SLURM_SUBMIT_HOST", "login1", 1);
+    for (size_t i = 0; i < GF_COUNT(own); i++)
+        expect_in_two_jobs(own[i], "b");
+    for (size_t i = 0; i < GF_COUNT(jobs); i++)
+        expect_in_two_jobs(jobs[i], "a");
+}
+
+START_TEST(a_value_that_was_not_recorded_is_taken_for_the_first_one_seen)
+{
+    static const char *const steps[][2] = {
+        {"300", "ab"}, {"300", "ab"}, {"350", "cd"}, {"300", "ab"}};
+
+    for (size_t i = 0; i < GF_COUNT(steps); i++) {
+        records_traits = i > 0;
+        setenv("TEMP", steps[i][0], 1);
+        expect_file("md $TEMP\nmd $TEMP", steps[i][1]);
+    }
+    unsetenv("TEMP");
+    expect_file("md $TEMP\nmd $TEMP", "ef");
+    forget_journal();
+}
+
 UNIT_MAIN("taskfile_keys", keys_never_change, only_the_command_and_its_directory_count,
           identical_lines_are_told_apart_by_occurrence, named_variables_count,
-          variables_of_the_job_do_not_count, paths_of_the_job_do_not_count)
+          variables_of_the_job_do_not_count, paths_of_the_job_do_not_count,
+          twins_keep_their_keys_through_edits, twins_are_told_apart_by_what_they_wait_for,
+          a_journal_without_traits_keeps_its_tasks, the_users_values_count_under_any_name,
+          a_value_that_was_not_recorded_is_taken_for_the_first_one_seen)

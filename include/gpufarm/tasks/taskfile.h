@@ -1,4 +1,5 @@
-/* taskfile.h - reads task files, and finds their mistakes before anything runs. */
+/* taskfile.h - reads task files, and finds their mistakes before anything runs.
+ * It owns the list of tasks. A source is added whole or not at all. */
 #ifndef GPUFARM_TASKFILE_H
 #define GPUFARM_TASKFILE_H
 
@@ -10,12 +11,8 @@
 
 struct gf_buffer;
 struct gf_error;
+struct gf_past_tasks;
 struct gf_taskfile;
-
-/* Sets one option from its text, for directives and the command line alike. 'options' borrows
- * 'value'. Returns 0, or -1 with 'err' filled. */
-int gf_task_option_set(struct gf_task_options *options, const char *name, const char *value,
-                       struct gf_error *err);
 
 /* Says whether a task could ever run here. Returns 0, or -1 with the cause in 'err'. */
 typedef int gf_task_check(void *context, const struct gf_task_options *options,
@@ -33,6 +30,10 @@ struct gf_taskfile *gf_taskfile_create(const struct gf_taskfile_settings *settin
 
 /* Accepts NULL. */
 void gf_taskfile_destroy(struct gf_taskfile *file);
+
+/* Lets gf_taskfile_read give twins the keys that they have in the journal. Borrows 'past' until
+ * that returns. */
+void gf_taskfile_set_past(struct gf_taskfile *file, const struct gf_past_tasks *past);
 
 /* Both append tasks, and return 0; or -1 with nothing appended and every problem added to
  * 'problems' as a "file:line: cause" line of printable text.
