@@ -8,7 +8,7 @@ static int64_t read_clock(clockid_t clock)
     struct timespec now;
 
     clock_gettime(clock, &now);
-    return now.tv_sec * GF_SECOND + now.tv_nsec / 1000;
+    return gf_timespec_us(now);
 }
 
 int64_t gf_monotonic_us(void)

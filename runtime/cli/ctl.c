@@ -43,6 +43,7 @@ static int read_addition(const char *file, struct gf_request *request, struct gf
     if (result < 0)
         return gf_fail_errno(err, "cannot read %s", name);
     gf_buffer_add_text(&request->name, name);
+    request->file = file;
     return 0;
 }
 

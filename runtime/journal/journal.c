@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -36,6 +37,7 @@ struct gf_journal {
     pthread_t syncer;
     _Atomic uint64_t written; /* never falls, even when bytes must be written again */
     atomic_int first_errno;
+    atomic_bool is_gone;
 
     /* The caller's own. */
     struct gf_buffer line;
@@ -152,8 +154,6 @@ static void *run_writer(void *argument)
         pthread_mutex_lock(&journal->mutex);
         journal->must_rewrite |= has_unwritten(journal);
         journal->urgent |= urgent && has_unwritten(journal);
-        if (journal->syncable == journal->synced)
-            pthread_cond_signal(&journal->work_for_syncer);
         journal->syncable = journal->cursor;
     }
     pthread_mutex_unlock(&journal->mutex);
@@ -179,6 +179,17 @@ static bool sync_file(struct gf_journal *journal)
     return false;
 }
 
+/* Writes to a deleted file succeed, so only its name can tell. */
+static void look_for_file(struct gf_journal *journal)
+{
+    struct stat named, own;
+
+    if (stat(journal->path, &named) < 0
+            ? errno == ENOENT || errno == ENOTDIR
+            : fstat(journal->fd, &own) == 0 && own.st_ino != named.st_ino)
+        journal->is_gone = true;
+}
+
 static void *run_syncer(void *argument)
 {
     struct gf_journal *journal = argument;
@@ -190,21 +201,19 @@ static void *run_syncer(void *argument)
 
         while (!journal->closing && gf_monotonic_us() < due_us)
             wait_until(journal, &journal->work_for_syncer, due_us);
-        while (!journal->closing && journal->syncable == journal->synced)
-            pthread_cond_wait(&journal->work_for_syncer, &journal->mutex);
         if (journal->closing)
             break;
-        if (journal->must_rewrite)
-            continue;
 
         uint64_t target = journal->syncable, rewrites = journal->rewrites;
+        bool is_due = !journal->must_rewrite && target != journal->synced;
 
         pthread_mutex_unlock(&journal->mutex);
+        look_for_file(journal);
 
-        bool synced = sync_file(journal);
+        bool failed = is_due && !sync_file(journal);
 
         pthread_mutex_lock(&journal->mutex);
-        if (!synced) {
+        if (failed) {
             journal->must_rewrite = true;
             pthread_cond_signal(&journal->work_for_writer);
         } else if (!journal->must_rewrite && journal->rewrites == rewrites) {
@@ -233,7 +242,7 @@ struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int w
                                      struct gf_error *err)
 {
     char *path = gf_series_path(run_dir, GF_SEGMENTS, number);
-    int fd = gf_create_file(path, O_WRONLY | O_EXCL);
+    int fd = gf_create_file(run_dir, path, O_WRONLY | O_EXCL);
 
     if (fd < 0) {
         gf_fail_errno(err, "cannot create %s", path);
@@ -290,7 +299,14 @@ int gf_journal_check(struct gf_journal *journal, struct gf_error *err)
 {
     int cause = journal->first_errno;
 
+    if (journal->is_gone)
+        return gf_fail(err, GF_GONE_FORMAT, journal->path);
     return cause ? gf_fail(err, "cannot write %s: %s", journal->path, strerror(cause)) : 0;
+}
+
+bool gf_journal_is_gone(struct gf_journal *journal)
+{
+    return journal->is_gone;
 }
 
 static void stop_threads(struct gf_journal *journal)
@@ -314,7 +330,8 @@ static bool finish_writing(struct gf_journal *journal)
     journal->must_rewrite |= has_unwritten(journal);
     take_queue(journal);
     write_kept(journal);
-    return sync_file(journal) && !has_unwritten(journal) && !journal->has_hole;
+    look_for_file(journal);
+    return sync_file(journal) && !has_unwritten(journal) && !journal->has_hole && !journal->is_gone;
 }
 
 int gf_journal_close(struct gf_journal *journal, struct gf_error *err)

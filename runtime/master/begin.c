@@ -7,6 +7,7 @@
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/run/journal.h"
 #include "gpufarm/run/lock.h"
+#include "gpufarm/run/rundir.h"
 #include "gpufarm/transport/network.h"
 #include "housekeeper.h"
 #include "provenance.h"
@@ -25,7 +26,8 @@ static int take_lock(struct gf_master *master)
     struct gf_error err;
 
     master->lock = gf_lock_acquire(master->config->run_dir, &lock_terms, &err);
-    if (master->lock)
+    if (master->lock &&
+        gf_run_dir_restrict(master->config->run_dir, master->config->task_file, &err) == 0)
         master->housekeeper =
             gf_housekeeper_start(master->config->run_dir, master->lock, master->wake_fd, &err);
     if (!master->housekeeper) {

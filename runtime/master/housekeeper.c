@@ -28,6 +28,7 @@ struct gf_housekeeper {
     pthread_t thread;
     atomic_bool stopping;
     atomic_bool lost_lock;
+    struct gf_error loss; /* fixed before that is set */
     atomic_int exchange;
     struct gf_request request;
     int status;
@@ -55,16 +56,20 @@ static void *keep_house(void *argument)
             eventfd_read(keeper->nudge_fd, &nudges);
         if (keeper->stopping)
             return NULL;
-        if (gf_monotonic_us() >= refresh_us) {
-            refresh_us = gf_monotonic_us() + LOCK_INTERVAL_US;
-            if (!gf_lock_refresh(keeper->lock))
-                keeper->lost_lock = true;
-        }
         deliver_answer(keeper);
         if (keeper->exchange == EMPTY && !keeper->lost_lock &&
             gf_control_take(keeper->control, &keeper->request)) {
             keeper->exchange = ASKED;
             eventfd_write(keeper->wake_fd, 1);
+        }
+
+        /* A mailbox that has gone is the first sign of a run directory that has. */
+        if (!keeper->lost_lock &&
+            (gf_monotonic_us() >= refresh_us || gf_control_is_missing(keeper->control))) {
+            refresh_us = gf_monotonic_us() + LOCK_INTERVAL_US;
+            keeper->lost_lock = gf_lock_refresh(keeper->lock, &keeper->loss) < 0;
+            if (keeper->lost_lock)
+                eventfd_write(keeper->wake_fd, 1);
         }
     }
 }
@@ -102,9 +107,9 @@ void gf_housekeeper_stop(struct gf_housekeeper *keeper)
     free(keeper);
 }
 
-bool gf_housekeeper_lost_lock(struct gf_housekeeper *keeper)
+const char *gf_housekeeper_lost_lock(struct gf_housekeeper *keeper)
 {
-    return keeper->lost_lock;
+    return keeper->lost_lock ? keeper->loss.text : NULL;
 }
 
 const struct gf_request *gf_housekeeper_request(struct gf_housekeeper *keeper)

@@ -112,6 +112,7 @@ struct gf_master {
     bool stopping;     /* and running tasks have been told to end */
     bool signalled;
     bool broken;
+    bool lost_run_dir;
     bool may_requeue;
 
     int64_t next_log_line_us; /* since the start */

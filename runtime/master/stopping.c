@@ -89,16 +89,20 @@ void gf_stopping_review(struct gf_master *master)
 {
     const struct gf_progress *progress = gf_scheduler_progress(master->sched);
     struct gf_error err;
+    const char *lost_lock = gf_housekeeper_lost_lock(master->housekeeper);
+    bool is_lost = lost_lock || gf_journal_is_gone(master->journal);
 
-    if (!master->broken && gf_journal_check(master->journal, &err) < 0)
-        gf_stopping_trouble(master, err.text);
+    if (lost_lock || (!master->broken && gf_journal_check(master->journal, &err) < 0))
+        gf_stopping_trouble(master, lost_lock ? lost_lock : err.text);
+
+    /* No result can be kept, and another farm may start the same tasks: there is no grace. */
+    if (is_lost && !master->lost_run_dir)
+        stop(master, master->stop_reason, 0);
+    master->lost_run_dir = is_lost;
     if (master->stopping)
         return;
-    if (gf_housekeeper_lost_lock(master->housekeeper)) {
-        gf_stopping_trouble(master, "another farm has taken this run over");
-        stop(master, master->stop_reason, 0);
-    } else if (master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED] &&
-               !progress->checks) {
+    if (master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED] &&
+        !progress->checks) {
         stop(master, "a task failed, with --fail-fast", master->config->terms.grace_us);
     } else if (master->now_us >= master->stop_us) {
         master->may_requeue = true;

@@ -1,8 +1,11 @@
 #include "holder.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,8 +17,10 @@
 #include "gpufarm/run/attempt.h"
 #include "gpufarm/run/fields.h"
 #include "gpufarm/run/json.h"
+#include "gpufarm/run/layout.h"
 
 #define PROC_FILE_BYTES 4096
+#define MOST_HOLDER_BYTES 4096
 
 #define FIELD_AS(key, member, how)                                                                 \
     .name = (key), .kind = GF_FIELD_##how, .offset = offsetof(struct gf_holder, member)
@@ -49,18 +54,6 @@ void gf_holder_encode(const struct gf_holder *holder, struct gf_buffer *out)
     gf_fields_write(holder_fields, holder, out);
     gf_json_close_object(out);
     gf_buffer_add_char(out, '\n');
-}
-
-bool gf_holder_decode(const struct gf_buffer *line, struct gf_arena *arena,
-                      struct gf_holder *holder)
-{
-    const char *text = gf_buffer_text(line);
-    const struct cJSON *json = gf_fields_parse(text, strcspn(text, "\n"), arena);
-
-    if (json && gf_fields_read(holder_fields, json, holder))
-        return true;
-    *holder = (struct gf_holder){.batch.job = GF_UNKNOWN};
-    return false;
 }
 
 static const char *own_pid_space(struct gf_arena *arena)
@@ -113,4 +106,81 @@ enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_h
     if (process.start_ticks != holder->start_ticks || process.is_ending)
         return GF_LIFE_GONE;
     return GF_LIFE_ALIVE;
+}
+
+/* Makes the holder an unknown one, and returns false, when 'line' is unfinished or damaged. */
+static bool decode(const struct gf_buffer *line, struct gf_arena *arena, struct gf_holder *holder)
+{
+    const char *text = gf_buffer_text(line);
+    const struct cJSON *json = gf_fields_parse(text, strcspn(text, "\n"), arena);
+
+    if (json && gf_fields_read(holder_fields, json, holder))
+        return true;
+    *holder = (struct gf_holder){.batch.job = GF_UNKNOWN};
+    return false;
+}
+
+/* Opening the file, unlike stat, makes an NFS client ask the server. */
+static int read_file(const char *path, struct gf_arena *arena, struct gf_holder_file *seen)
+{
+    struct gf_buffer line = {0};
+    struct stat status;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+
+    if (fd < 0)
+        return -1;
+
+    ssize_t size = fstat(fd, &status) < 0
+                       ? -1
+                       : read(fd, gf_buffer_room(&line, MOST_HOLDER_BYTES), MOST_HOLDER_BYTES);
+    int cause = errno;
+
+    if (size >= 0) {
+        gf_buffer_advance(&line, size);
+        seen->legible = decode(&line, arena, &seen->holder);
+        seen->inode = status.st_ino;
+        seen->beat_us = gf_timespec_us(status.st_mtim);
+    }
+    gf_buffer_free(&line);
+    close(fd);
+    errno = cause;
+    return size < 0 ? -1 : 0;
+}
+
+int gf_holder_read(const char *run_dir, struct gf_arena *arena, struct gf_holder_file *seen)
+{
+    enum { TRIES = 10 }; /* a successor may remove the file between the listing and the reading */
+
+    for (int tries = TRIES; tries; tries--) {
+        int64_t number = gf_series_last(run_dir, GF_HOLDERS);
+
+        *seen =
+            (struct gf_holder_file){.number = GF_MAX(number, 0), .holder.state = GF_HOLDING_FREE};
+        if (number <= 0)
+            return (int)number;
+
+        char *path = gf_series_path(run_dir, GF_HOLDERS, seen->number);
+        int result = read_file(path, arena, seen), cause = errno;
+
+        free(path);
+        errno = cause;
+        if (result == 0 || (cause != ENOENT && cause != ESTALE))
+            return result;
+    }
+    return -1;
+}
+
+char *gf_holder_describe(const struct gf_holder *holder)
+{
+    struct gf_buffer text = {0};
+
+    if (!holder->host)
+        return gf_strdup("on an unknown host");
+    gf_buffer_printf(&text, "on %s (process %d", holder->host, holder->pid);
+    if (holder->batch.job >= 0)
+        gf_buffer_printf(&text, ", job %" PRId64, holder->batch.job);
+    if (holder->batch.job >= 0 && holder->batch.step >= 0)
+        gf_buffer_printf(&text, ".%" PRId64, holder->batch.step);
+    gf_buffer_add_char(&text, ')');
+    return text.data;
 }

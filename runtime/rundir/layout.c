@@ -3,6 +3,8 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,28 +84,34 @@ void gf_series_remove_before(const char *run_dir, struct gf_series series, uint3
 }
 
 /* Works upwards only as far as it must, since every step may be a request to a server. */
-int gf_make_parents(const char *path)
+int gf_make_folder(const char *path, mode_t mode)
 {
-    const char *slash = strrchr(path, '/');
+    int result = mkdir(path, mode);
 
-    if (!slash || slash == path)
-        return 0;
-
-    const char *parent = strndupa(path, slash - path);
-    int result = mkdir(parent, 0777);
-
-    if (result < 0 && errno == ENOENT && gf_make_parents(parent) == 0)
-        result = mkdir(parent, 0777);
+    if (result < 0 && errno == ENOENT && strchr(path, '/') &&
+        gf_make_folder(dirname(strdupa(path)), mode) == 0)
+        result = mkdir(path, mode);
     return result < 0 && errno != EEXIST ? -1 : 0;
 }
 
-int gf_create_file(const char *path, int flags)
+mode_t gf_run_dir_mode(const char *run_dir)
 {
+    char lock[PATH_MAX];
+    struct stat status;
+
+    snprintf(lock, sizeof lock, "%s/%s", run_dir, GF_HOLDERS.folder);
+    return stat(lock, &status) < 0 ? 0 : status.st_mode & ACCESSPERMS;
+}
+
+int gf_create_file(const char *run_dir, const char *path, int flags)
+{
+    mode_t mode = gf_run_dir_mode(run_dir);
+
     flags |= O_CREAT | O_CLOEXEC | O_NOFOLLOW;
 
-    int fd = open(path, flags, 0666);
+    int fd = mode ? open(path, flags, mode & DEFFILEMODE) : -1;
 
-    if (fd < 0 && errno == ENOENT && gf_make_parents(path) == 0)
-        fd = open(path, flags, 0666);
+    if (mode && fd < 0 && errno == ENOENT && gf_make_folder(dirname(strdupa(path)), mode) == 0)
+        fd = open(path, flags, mode & DEFFILEMODE);
     return fd;
 }

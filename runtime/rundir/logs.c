@@ -97,7 +97,7 @@ int gf_log_open(const char *run_dir, const struct gf_log_name *name)
         errno = ENAMETOOLONG;
         return -1;
     }
-    return gf_create_file(path, O_WRONLY | O_APPEND);
+    return gf_create_file(run_dir, path, O_WRONLY | O_APPEND);
 }
 
 int gf_log_append(int fd, const struct gf_log_name *name, const void *bytes, size_t size)

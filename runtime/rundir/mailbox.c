@@ -60,7 +60,7 @@ static int abandon(int fd)
 int gf_mailbox_open(int folder, const char *name, int flags)
 {
     struct stat status;
-    int fd = openat(folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644);
+    int fd = openat(folder, name, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
 
     if (fd < 0)
         return -1;

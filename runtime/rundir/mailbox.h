@@ -1,6 +1,6 @@
 /* mailbox.h - what both sides of control.h agree on.
  *
- * Each farm has a mailbox of its own, a folder that only its user may write to. A sender creates an
+ * Each farm has a mailbox of its own, a folder that only its user may use. A sender creates an
  * empty TICKET.answer and then TICKET.request. Whoever removes the request decides its fate: the
  * farm to carry it out, or the sender to withdraw it. The answer's file exists beforehand because
  * an NFS client remembers that a name was missing, but asks the server again at every open.

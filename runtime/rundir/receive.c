@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,6 +19,7 @@
 struct gf_control {
     char *path;
     ino_t inode;
+    bool is_missing;
     gf_tickets waiting; /* as last listed, so that a burst of requests is not listed for each */
 };
 
@@ -40,7 +42,8 @@ struct gf_control *gf_control_open(const char *run_dir, struct gf_error *err)
     struct stat status;
 
     gf_series_remove_before(run_dir, GF_MAILBOXES, UINT32_MAX, remove_mailbox);
-    if (gf_make_parents(path) < 0 || mkdir(path, 0755) < 0 || lstat(path, &status) < 0) {
+    if (gf_make_folder(dirname(strdupa(path)), gf_run_dir_mode(run_dir)) < 0 ||
+        mkdir(path, 0700) < 0 || lstat(path, &status) < 0) {
         gf_fail_errno(err, "cannot create %s", path);
         free(path);
         return NULL;
@@ -102,6 +105,7 @@ bool gf_control_take(struct gf_control *control, struct gf_request *request)
     int mailbox = open_own_mailbox(control);
     bool taken = false;
 
+    control->is_missing = mailbox < 0;
     if (mailbox < 0)
         return false;
     if (!waiting->count)
@@ -110,6 +114,11 @@ bool gf_control_take(struct gf_control *control, struct gf_request *request)
         taken = take_request(control, mailbox, waiting->items[--waiting->count].text, request);
     close(mailbox);
     return taken;
+}
+
+bool gf_control_is_missing(const struct gf_control *control)
+{
+    return control->is_missing;
 }
 
 void gf_control_reply(struct gf_control *control, struct gf_request *request, int status,

@@ -14,8 +14,6 @@
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/run/layout.h"
 
-#define SUFFIX ".run"
-
 /* Nothing can be kept beside /dev/stdin, or beside the pipe of a shell's <(command). */
 static const char *stem_for(const char *task_file)
 {
@@ -31,8 +29,8 @@ char *gf_run_dir_for(const char *task_file)
     long long index = gf_batch_array_index();
 
     if (index < 0)
-        return gf_format("%s" SUFFIX, stem_for(task_file));
-    return gf_format("%s.%lld" SUFFIX, stem_for(task_file), index);
+        return gf_format("%s" GF_RUN_SUFFIX, stem_for(task_file));
+    return gf_format("%s.%lld" GF_RUN_SUFFIX, stem_for(task_file), index);
 }
 
 /* A run that may not be looked into counts, so that reading it reports the true cause. */
@@ -53,7 +51,7 @@ static bool explain_array(const char *task_file, struct gf_error *err)
 
     for (const char *at = stem_for(task_file); *at; at++)
         gf_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
-    gf_buffer_add_text(&pattern, ".[0-9]*" SUFFIX);
+    gf_buffer_add_text(&pattern, ".[0-9]*" GF_RUN_SUFFIX);
 
     bool found = glob(pattern.data, GLOB_ONLYDIR, NULL, &runs) == 0;
 
@@ -77,7 +75,7 @@ static void explain_absence(const char *run, struct gf_error *err)
         gf_fail(err, "%s is not a run directory: it has no journal", run);
     else
         gf_fail(err,
-                "%s has not been run: there is no %s" SUFFIX
+                "%s has not been run: there is no %s" GF_RUN_SUFFIX
                 " (if it ran with --run-dir, name that directory)",
                 run, stem_for(run));
 }
@@ -85,7 +83,7 @@ static void explain_absence(const char *run, struct gf_error *err)
 char *gf_run_dir_find(const char *run, struct gf_error *err)
 {
     char *candidates[] = {gf_strdup(run), gf_run_dir_for(run),
-                          gf_format("%s" SUFFIX, stem_for(run))};
+                          gf_format("%s" GF_RUN_SUFFIX, stem_for(run))};
     char *found = NULL;
 
     for (size_t end = strlen(run); end > 1 && run[end - 1] == '/'; end--)

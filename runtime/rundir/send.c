@@ -16,6 +16,7 @@
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/units.h"
 #include "gpufarm/run/lock.h"
+#include "gpufarm/run/rundir.h"
 #include "mailbox.h"
 
 #define FIRST_POLL_US (5 * GF_MILLISECOND)
@@ -226,6 +227,10 @@ int gf_control_send(const char *run_dir, const struct gf_request *request, struc
         return gf_fail(err, "a request holds at most %s", gf_show_size(GF_MOST_REQUEST_BYTES).text);
     if (find_mailbox(&delivery, err) < 0)
         return -1;
+    if (request->file && gf_run_dir_restrict(run_dir, request->file, err) < 0) {
+        close(delivery.mailbox);
+        return -1;
+    }
     delivery.ticket = new_ticket();
     hold_signals(&held, &before);
 

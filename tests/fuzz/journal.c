@@ -28,7 +28,7 @@ static struct gf_error err;
 
 static void append(const char *path, const char *bytes, size_t size)
 {
-    int fd = gf_create_file(path, O_WRONLY | O_APPEND);
+    int fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 
     if (gf_write_all(fd, bytes, size) < 0 || close(fd) < 0)
         abort();
@@ -118,7 +118,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char folder[] = "/dev/shm/gpufarm-fuzz-XXXXXX";
     int home = open(".", O_PATH | O_CLOEXEC);
 
-    if (!mkdtemp(folder) || chdir(folder) < 0)
+    if (!mkdtemp(folder) || chdir(folder) < 0 || gf_make_folder("journal", 0700) < 0)
         abort();
     replay((const char *)data, size);
     read_pack((const char *)data, size);

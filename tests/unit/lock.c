@@ -73,7 +73,7 @@ START_TEST(a_lock_is_held_until_released)
 
     struct gf_lock *lock = acquire("new/run");
 
-    ck_assert(lock && gf_lock_refresh(lock) && gf_lock_is_live("new/run"));
+    ck_assert(lock && gf_lock_refresh(lock, &err) == 0 && gf_lock_is_live("new/run"));
     ck_assert_ptr_null(acquire("new/run"));
     ASSERT_MENTIONS(err.text, "a farm is already running in new/run, on ");
     gf_lock_release(lock);
@@ -124,7 +124,7 @@ static int take_turns(int turns)
 
         if (!lock)
             continue;
-        if (mkdir("inside", 0700) < 0 || !gf_lock_refresh(lock) || rmdir("inside") < 0)
+        if (mkdir("inside", 0700) < 0 || gf_lock_refresh(lock, &err) < 0 || rmdir("inside") < 0)
             return 1;
         gf_lock_release(lock);
         turns--;
@@ -151,12 +151,9 @@ START_TEST(a_holder_learns_that_it_was_succeeded)
 
     struct gf_lock *lock = acquire(RUN);
 
-    remove_tree(RUN);
-    ck_assert(gf_lock_refresh(lock));
-    ck_assert_int_eq(exit_code_of(contend(RUN)), TAKEN);
-    ck_assert(!gf_lock_refresh(lock));
     hold_elsewhere(RUN HOLDER, 0, "");
-    ck_assert(!gf_lock_refresh(lock));
+    ck_assert_int_eq(gf_lock_refresh(lock, &err), -1);
+    ASSERT_MENTIONS(err.text, "another farm");
     gf_lock_release(lock);
     ck_assert(gf_lock_is_live(RUN));
 }

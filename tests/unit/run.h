@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,13 +54,16 @@ static inline void enter_test_folder(void)
 {
     ck_assert_ptr_nonnull(mkdtemp(test_folder));
     ck_assert_int_eq(chdir(test_folder), 0);
+    ck_assert_int_eq(gf_make_folder(RUN "/lock", 0777), 0);
     atexit(remove_test_folder);
 }
 
 /* 'flags' is O_TRUNC or O_APPEND. */
 static inline void put_bytes(const char *path, int flags, const void *bytes, size_t size)
 {
-    int fd = gf_create_file(path, O_WRONLY | flags);
+    gf_make_folder(dirname(strdupa(path)), 0777);
+
+    int fd = open(path, O_WRONLY | O_CREAT | flags, 0666);
 
     ck_assert_int_eq(gf_write_all(fd, bytes, size), 0);
     close(fd);

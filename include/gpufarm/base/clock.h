@@ -3,10 +3,16 @@
 #define GPUFARM_CLOCK_H
 
 #include <stdint.h>
+#include <time.h>
 
 #define GF_MILLISECOND INT64_C(1000)
 #define GF_SECOND INT64_C(1000000)
 #define GF_NEVER INT64_MAX
+
+static inline int64_t gf_timespec_us(struct timespec time)
+{
+    return time.tv_sec * GF_SECOND + time.tv_nsec / 1000;
+}
 
 int64_t gf_monotonic_us(void);
 int64_t gf_unix_us(void);

@@ -21,6 +21,7 @@ struct gf_request {
     enum gf_verb verb;
     struct gf_buffer name; /* add: the file's name, for messages */
     struct gf_buffer body; /* add: the file's bytes; cancel: ids or names, one to a line */
+    const char *file;      /* add, on the sender's side: where those came from, or "-" */
     char ticket[64];       /* tells gf_control_reply whom to answer */
 };
 
@@ -31,6 +32,9 @@ struct gf_control *gf_control_open(const char *run_dir, struct gf_error *err);
 /* Takes the oldest waiting request, or returns false. gf_control_reply frees it. */
 bool gf_control_take(struct gf_control *control, struct gf_request *request);
 
+/* Whether the mailbox was not there at the last gf_control_take. */
+bool gf_control_is_missing(const struct gf_control *control);
+
 /* 'status' becomes gpufarm-ctl's exit status, and 'text' what it prints. */
 void gf_control_reply(struct gf_control *control, struct gf_request *request, int status,
                       const char *text);
@@ -40,7 +44,8 @@ void gf_control_close(struct gf_control *control);
 
 /* The sender's side: waits for the answer and appends its text. Returns its status, or -1 with
  * 'err' filled when no farm took the request, which then has no effect. The status is
- * GF_EXIT_BROKEN when the farm took the request and never answered. */
+ * GF_EXIT_BROKEN when the farm took the request and never answered. An addition first makes the
+ * run directory as private as its file. */
 int gf_control_send(const char *run_dir, const struct gf_request *request, struct gf_buffer *answer,
                     struct gf_error *err);
 

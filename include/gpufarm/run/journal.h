@@ -31,6 +31,9 @@ size_t gf_journal_queued_bytes(struct gf_journal *journal);
  * again, so freeing space saves them. Cheap enough to call for every task. */
 int gf_journal_check(struct gf_journal *journal, struct gf_error *err);
 
+/* Whether the failure is that the file has been removed, renamed or replaced, which is final. */
+bool gf_journal_is_gone(struct gf_journal *journal);
+
 /* Writes, syncs and frees. Returns -1 with 'err' filled if records were lost. Accepts NULL. */
 int gf_journal_close(struct gf_journal *journal, struct gf_error *err);
 

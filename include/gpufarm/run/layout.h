@@ -3,8 +3,16 @@
 #define GPUFARM_LAYOUT_H
 
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "gpufarm/base/alloc.h"
+
+#define GF_RUN_SUFFIX ".run"
+
+/* All that gpufarm keeps in it. New files take their permissions from the first. */
+#define GF_RUN_FOLDERS "lock|journal|control|logs"
+
+#define GF_GONE_FORMAT "%s has been removed, renamed or replaced under this farm"
 
 /* Files that follow one another, such as journal/000001.jsonl. */
 struct gf_series {
@@ -31,11 +39,15 @@ int64_t gf_series_last(const char *run_dir, struct gf_series series);
 void gf_series_remove_before(const char *run_dir, struct gf_series series, uint32_t number,
                              int (*remove)(const char *path));
 
-/* Makes the missing folders above 'path'. Returns 0, or -1 with errno. */
-int gf_make_parents(const char *path);
+/* Makes a folder, and those above it that are missing. Returns 0, or -1 with errno. */
+int gf_make_folder(const char *path, mode_t mode);
 
-/* Opens a file, and makes the folders above it if they are missing.
+/* The permissions of lock/, which nothing new may exceed. 0, with errno, if it is not there. */
+mode_t gf_run_dir_mode(const char *run_dir);
+
+/* Opens a file in a run directory that has been locked, and makes the folders above it if they are
+ * missing. A run directory that has gone is not made again.
  * Returns a descriptor, or -1 with errno. */
-int gf_create_file(const char *path, int flags);
+int gf_create_file(const char *run_dir, const char *path, int flags);
 
 #endif

@@ -1,4 +1,6 @@
-/* lock.h - one farm at a time in a run directory, across hosts, without flock. */
+/* lock.h - one farm at a time in a run directory, across hosts, without flock. A farm gets the lock
+ * only once no task of the last holder can be running, even if the directory was deleted under it
+ * on this host. */
 #ifndef GPUFARM_LOCK_H
 #define GPUFARM_LOCK_H
 
@@ -23,8 +25,9 @@ struct gf_lock *gf_lock_acquire(const char *run_dir, const struct gf_lock_terms 
                                 struct gf_error *err);
 
 /* Shows other hosts that the holder lives. Call it about once a second, from a thread that may
- * block. Returns false only when another farm has taken the lock over. */
-bool gf_lock_refresh(struct gf_lock *lock);
+ * block. Returns -1 with 'err' filled when another farm has taken the lock over, or the directory
+ * has been removed, renamed or replaced. The holder must then end its tasks at once. */
+int gf_lock_refresh(struct gf_lock *lock, struct gf_error *err);
 
 /* Call it only when no task is left. Accepts NULL. */
 void gf_lock_release(struct gf_lock *lock);
