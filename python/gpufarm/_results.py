@@ -1,4 +1,4 @@
-"""Reads gpufarm-report's JSON.
+"""Reads gpufarm-report --json-lines.
 
 A million tasks would be gigabytes as Python objects, so the report stays in a mapped temporary
 file, and a task, or its attempts, is decoded when it is asked for.
@@ -13,6 +13,7 @@ import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, overload
 
@@ -24,12 +25,6 @@ if TYPE_CHECKING:
     import pandas  # type: ignore[import-untyped, unused-ignore]
 
 _SCHEMA = 1
-
-# Quotes are escaped inside strings and tags' values are strings, so these match nothing else.
-_TASKS = b',"tasks":['
-_TASK_START = re.compile(rb'\{"id":\d')
-_ATTEMPTS = ',"attempts":['
-
 _TASK_COLUMNS = ("id", "line", "name", "command", "state", "seconds")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?", re.ASCII).fullmatch
 _BOOLEANS = {"true": True, "false": False}
@@ -68,15 +63,14 @@ class Task:
     seconds: float | None
     tags: dict[str, str]
 
-    def __init__(self, text: str) -> None:
-        fields, _, attempts = text.partition(_ATTEMPTS)
-        self.__dict__ = _decode(fields + "}")[0]
+    def __init__(self, fields: bytes, attempts: bytes) -> None:
+        self.__dict__ = _decode(fields.decode())[0]
         self._attempts = attempts
 
     @cached_property
     def attempts(self) -> list[Attempt]:
         """Oldest first."""
-        records = _decode("[" + self._attempts)[0]
+        records = json.loads(self._attempts)
         return [Attempt(pass_=record.pop("pass"), **record) for record in records]
 
     def __repr__(self) -> str:
@@ -112,21 +106,21 @@ class Results(Sequence[Task]):
     """A run's tasks in file order, as they stood when it was read."""
 
     def __init__(self, report: mmap.mmap) -> None:
-        tasks = report.find(_TASKS)
-        overview = json.loads(report[:tasks] + b"}") if tasks > 0 else {}
+        overview = json.loads(report.readline())
         if overview.get("schema") != _SCHEMA:
             raise Error("gpufarm-report is of another version than this package: install its own")
         self.summary: dict[str, Any] = overview["summary"]
         self.slots: list[dict[str, Any]] = overview["slots"]
         self._report = report
-        self._starts = array("q", map(re.Match.start, _TASK_START.finditer(report, tasks)))
-        self._starts.append(len(report))
+        lengths = map(len, iter(report.readline, b""))
+        self._starts = array("q", accumulate(lengths, initial=report.tell()))
 
     def __len__(self) -> int:
-        return len(self._starts) - 1
+        return len(self._starts) // 2
 
     def _task(self, index: int) -> Task:
-        return Task(self._report[self._starts[index] : self._starts[index + 1]].decode())
+        start, middle, end = self._starts[2 * index : 2 * index + 3]
+        return Task(self._report[start:middle], self._report[middle:end])
 
     @overload
     def __getitem__(self, index: int) -> Task: ...
@@ -171,6 +165,6 @@ class Results(Sequence[Task]):
 def results(run: PathLike) -> Results:
     """Reads a finished, killed or live run, named by its task file, run directory or Farm."""
     with tempfile.TemporaryFile() as file:
-        arguments = ["--json", operand(run)]
+        arguments = ["--json-lines", operand(run)]
         patiently(run, InputError, lambda: call("gpufarm-report", arguments, stdout=file))
         return Results(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -22,6 +22,7 @@ static const char help[] =
     "  --watch          follow a live run\n"
     "  --compare OTHER  give each task's time as a ratio to its time in the run OTHER\n"
     "  --json           print everything as JSON; with --compare, the comparison\n"
+    "  --json-lines     the same, with a line for each task and one for its attempts\n"
     "  --csv            print a row for each attempt, with tags as columns\n"
     "  --html FILE      write an interactive page that works offline ('-' is stdout)\n"
     "  --help, --version\n"
@@ -39,6 +40,7 @@ static const struct option options[] = {
     {"watch", no_argument, NULL, GF_VIEW_WATCH},
     {"compare", required_argument, NULL, GF_VIEW_COMPARISON},
     {"json", no_argument, NULL, GF_VIEW_JSON},
+    {"json-lines", no_argument, NULL, GF_VIEW_JSON_LINES},
     {"csv", no_argument, NULL, GF_VIEW_CSV},
     {"html", required_argument, NULL, GF_VIEW_HTML},
     {"attempt", required_argument, NULL, OPTION_ATTEMPT},

@@ -26,7 +26,8 @@ static int show(const struct gf_report_request *request, struct gf_snapshot *run
         gf_view_failed(out, run);
         break;
     case GF_VIEW_JSON:
-        gf_view_json(out, run);
+    case GF_VIEW_JSON_LINES:
+        gf_view_json(out, run, request->view == GF_VIEW_JSON_LINES);
         break;
     case GF_VIEW_HTML:
         gf_view_html(out, run);

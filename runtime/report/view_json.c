@@ -1,6 +1,4 @@
-/* view_json.c - the whole run as one object, streamed task by task.
- * The Python package indexes it without parsing, and so needs "tasks" to come last, and each task
- * to begin with "id" and end with "attempts". */
+/* view_json.c - the whole run as one object, or as lines, streamed task by task. */
 #include "gpufarm/base/clock.h"
 #include "gpufarm/run/json.h"
 #include "timings.h"
@@ -258,7 +256,7 @@ static void add_group(struct writer *writer, const struct gf_timing_group *group
     gf_json_close_object(out);
 }
 
-static void add_task(struct writer *writer, uint32_t id)
+static void add_task(struct writer *writer, uint32_t id, bool in_lines)
 {
     const struct gf_snapshot *run = writer->run;
     const struct gf_snapshot_task *task = &run->tasks.items[id];
@@ -279,14 +277,13 @@ static void add_task(struct writer *writer, uint32_t id)
     for (size_t i = 0; writer->timings.attempts.count > 1 && i < writer->timings.groups.count; i++)
         add_group(writer, &writer->timings.groups.items[i]);
     gf_json_close_array(out);
-    gf_json_open_array(out, "attempts");
+    gf_buffer_add_text(out, in_lines ? "}\n[" : ",\"attempts\":[");
     GF_EACH_ATTEMPT (attempt, run, task)
         add_attempt(writer, attempt);
-    gf_json_close_array(out);
-    gf_json_close_object(out);
+    gf_buffer_add_text(out, in_lines ? "]\n" : "]}");
 }
 
-void gf_view_json(struct gf_output *out, const struct gf_snapshot *run)
+void gf_view_json(struct gf_output *out, const struct gf_snapshot *run, bool in_lines)
 {
     struct writer writer = {.run = run, .out = &out->text};
     struct gf_analysis analysis;
@@ -295,12 +292,10 @@ void gf_view_json(struct gf_output *out, const struct gf_snapshot *run)
     gf_analyse(&analysis, run);
     gf_json_open_object(&out->text, NULL);
     gf_json_overview(out, &analysis);
-    gf_json_open_array(&out->text, "tasks");
+    gf_buffer_add_text(&out->text, in_lines ? "}\n" : ",\"tasks\":[");
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
-        add_task(&writer, run->order.items[i]);
-    gf_json_close_array(&out->text);
-    gf_json_close_object(&out->text);
-    gf_buffer_add_char(&out->text, '\n');
+        add_task(&writer, run->order.items[i], in_lines);
+    gf_buffer_add_text(&out->text, in_lines ? "" : "]}\n");
     gf_analysis_free(&analysis);
     gf_buffer_free(&writer.scratch);
     gf_timings_free(&writer.timings);

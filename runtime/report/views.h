@@ -14,7 +14,7 @@ struct gf_log_reader;
 void gf_view_summary(struct gf_output *out, const struct gf_snapshot *run);
 void gf_view_tasks(struct gf_output *out, const struct gf_snapshot *run);
 void gf_view_failed(struct gf_output *out, const struct gf_snapshot *run);
-void gf_view_json(struct gf_output *out, const struct gf_snapshot *run);
+void gf_view_json(struct gf_output *out, const struct gf_snapshot *run, bool in_lines);
 void gf_view_html(struct gf_output *out, const struct gf_snapshot *run);
 int gf_view_csv(struct gf_output *out, const struct gf_snapshot *run, struct gf_error *err);
 

@@ -1,5 +1,6 @@
 """The summary, the lists and the JSON of gpufarm-report."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -309,3 +310,14 @@ def test_a_page_never_replaces_the_task_file(farm):
     for _ in range(2):
         view(farm, "--html", "page")
     assert farm.lines("page")[-1] == "</html>"
+
+
+def test_json_lines_hold_what_the_json_does(farm):
+    farm.write(
+        "#GPUFARM task tag.a='}' retries=1", "echo $'\\n]'; false", "#GPUFARM barrier", "true"
+    )
+    farm.run(status=1)
+    overview, *lines = map(json.loads, view(farm, "--json-lines").splitlines())
+    tasks = [{**task, "attempts": attempts} for task, attempts in zip(lines[::2], lines[1::2])]
+    assert [len(task["attempts"]) for task in tasks] == [2, 0]
+    assert {**overview, "tasks": tasks} == farm.report()

@@ -14,6 +14,7 @@ enum gf_view {
     GF_VIEW_FAILED,
     GF_VIEW_LOG,
     GF_VIEW_JSON,
+    GF_VIEW_JSON_LINES,
     GF_VIEW_CSV,
     GF_VIEW_HTML,
     GF_VIEW_WATCH,
