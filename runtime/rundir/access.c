@@ -2,7 +2,7 @@
  * resume, so nobody gets a right to it that they lack to a file that the tasks came from. */
 #include <dirent.h>
 #include <fnmatch.h>
-#include <fts.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,7 +15,6 @@
 #include "gpufarm/run/rundir.h"
 
 #define NO_GROUP ((gid_t)-1)
-#define GROUP_AND_OTHERS (S_IRWXG | S_IRWXO)
 
 struct rights {
     mode_t mode; /* for the group and for others, with x wherever r is */
@@ -57,74 +56,80 @@ static struct rights rights_to(char *file, const char *run_dir)
     return rights;
 }
 
-/* Returns whether it was too open. Sets '*failed' if it stays so because it is another user's;
- * any other failure means a file system that keeps no modes. */
-static bool restrict_file(const char *path, const struct stat *status, struct rights rights,
-                          bool *failed)
+/* Whether gpufarm makes this name at this depth. --run-dir may be a folder that has other uses,
+ * such as the current one, and other files keep their permissions. So does a folder that holds
+ * some. */
+static bool is_ours(const char *name, int depth)
 {
-    mode_t excess = status->st_mode & GROUP_AND_OTHERS & ~mode_for(rights, status->st_gid);
+    static const char *const patterns[] = {"@(lock|journal|control|logs)",
+                                           "+([0-9])?(.holder|.jsonl|.mailbox)", "[!.]*"};
 
-    if (excess && chmod(path, status->st_mode & ALLPERMS & ~excess) < 0)
-        *failed |= status->st_uid != geteuid();
-    return excess;
+    return fnmatch(patterns[GF_MIN(depth, 2)], name, FNM_EXTMATCH) == 0;
 }
 
-/* A folder that is closed enough guards all below it, and new files take after it. So millions of
- * logs are visited only when the rights have changed. */
-static void restrict_tree(char *path, struct rights rights, bool *failed)
+static mode_t excess_of(const struct stat *status, struct rights rights)
 {
-    FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-
-    for (FTSENT *entry; tree && (entry = fts_read(tree));)
-        if ((entry->fts_info == FTS_D || entry->fts_info == FTS_F) &&
-            !restrict_file(entry->fts_path, entry->fts_statp, rights, failed) && !entry->fts_level)
-            break;
-    if (tree)
-        fts_close(tree);
+    return status->st_mode & (S_IRWXG | S_IRWXO) & ~mode_for(rights, status->st_gid);
 }
 
-static int is_foreign(const struct dirent *entry)
+/* Returns false if it stays too open because it is another user's. Any other failure means a file
+ * system that keeps no modes. */
+static bool take_away(const char *path, const struct stat *status, struct rights rights)
 {
-    return fnmatch("@(.|..|" GF_RUN_FOLDERS ")", entry->d_name, FNM_EXTMATCH) != 0;
+    mode_t excess = excess_of(status, rights);
+
+    return !excess || chmod(path, status->st_mode & ALLPERMS & ~excess) == 0 ||
+           status->st_uid == geteuid();
 }
 
-/* --run-dir may name a folder that has other uses, such as the current one. */
-static bool is_only_a_run(const char *run_dir)
+/* Returns as take_away does. A session's logs may be millions, and are visited only if their folder
+ * is too open: otherwise it guards them. */
+static bool restrict_tree(const char *path, int depth, struct rights rights)
 {
     struct dirent **entries = NULL;
-    int count = scandir(run_dir, &entries, is_foreign, NULL);
+    struct stat status;
 
-    for (int i = 0; i < count; i++)
+    if ((depth < 2 ? stat : lstat)(path, &status) < 0 || S_ISLNK(status.st_mode) ||
+        (depth == 2 && !excess_of(&status, rights)))
+        return true;
+
+    int count = scandir(path, &entries, NULL, NULL), foreign = -2; /* "." and ".." */
+    bool done = true;
+
+    for (int i = 0; i < count; i++) {
+        char *inner = gf_format("%s/%s", path, entries[i]->d_name);
+
+        if (is_ours(entries[i]->d_name, depth))
+            done &= restrict_tree(inner, depth + 1, rights);
+        else
+            foreign++;
+        free(inner);
         free(entries[i]);
+    }
     free(entries);
-    return !count || fnmatch("*" GF_RUN_SUFFIX, run_dir, 0) == 0;
+    if (foreign <= 0 || fnmatch("*" GF_RUN_SUFFIX, path, 0) == 0)
+        done &= take_away(path, &status, rights);
+    return done;
 }
 
 int gf_run_dir_restrict(const char *run_dir, const char *task_file, struct gf_error *err)
 {
-    char *top = realpath(run_dir, NULL), *folders = strdupa(GF_RUN_FOLDERS);
+    char top[PATH_MAX], file[PATH_MAX];
     struct stat status;
-    bool failed = false;
 
-    if (!top || stat(top, &status) < 0) {
-        free(top);
+    if (!realpath(run_dir, top))
         return gf_fail_errno(err, "cannot use %s", run_dir);
-    }
 
-    char *file = realpath(strcmp(task_file, "-") == 0 ? "/dev/stdin" : task_file, NULL);
-    struct rights rights = rights_to(file, top);
+    struct rights rights =
+        rights_to(realpath(strcmp(task_file, "-") == 0 ? "/dev/stdin" : task_file, file), top);
+    char *lock = gf_format("%s/%s", top, GF_HOLDERS.folder);
 
-    if (is_only_a_run(top))
-        restrict_file(top, &status, rights, &failed);
-    for (const char *name; (name = strsep(&folders, "|"));) {
-        char *path = gf_format("%s/%s", top, name);
+    /* New files take after lock/, so it comes first. */
+    bool done = (stat(lock, &status) < 0 || take_away(lock, &status, rights)) &&
+                restrict_tree(top, 0, rights);
 
-        restrict_tree(path, rights, &failed);
-        free(path);
-    }
-    free(file);
-    free(top);
-    if (failed)
+    free(lock);
+    if (!done)
         return gf_fail(err,
                        "%s is more open than %s, and only its owner can change that: give the "
                        "tasks' file the same permissions, or choose another --run-dir",

@@ -251,7 +251,9 @@ static enum gf_life glance(const char *run_dir, int64_t *beat_us)
     struct gf_holder_file seen;
     enum gf_life life = GF_LIFE_GONE;
 
-    if (gf_holder_read(run_dir, &arena, &seen) == 0 && seen.holder.state == GF_HOLDING_HELD)
+    if (gf_holder_read(run_dir, &arena, &seen) < 0)
+        life = errno == EACCES ? GF_LIFE_UNKNOWN : GF_LIFE_GONE;
+    else if (seen.holder.state == GF_HOLDING_HELD)
         life = gf_holder_process(&seen.holder, &self);
     if (life == GF_LIFE_UNKNOWN && imaxabs(gf_unix_us() - seen.beat_us) < GF_FEW_BEATS_US)
         life = GF_LIFE_ALIVE;

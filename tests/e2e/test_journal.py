@@ -151,6 +151,7 @@ def test_packed_logs_can_be_read_after_a_kill(farm):
 @pytest.mark.parametrize("umask", [0o077, 0o002])
 def test_files_follow_the_umask(farm, umask):
     farm.write("echo hello")
+    (farm / "tasks.txt").chmod(0o666)
     farm.call("sh", "-c", f"umask {umask:o}; gpufarm --cpu-slots 1 tasks.txt")
     paths = snapshot(farm / "tasks.txt.run")
     assert any(path.suffix == ".log" for path in paths)

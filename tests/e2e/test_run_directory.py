@@ -163,10 +163,10 @@ def test_a_private_addition_closes_the_run(shared, file):
 
 
 def test_a_folder_with_other_uses_keeps_its_own_permissions(shared):
-    (shared / "project").mkdir(0o775)
-    (shared / "project/notes").touch(0o664)
+    (shared / "project/logs").mkdir(parents=True)
+    (shared / "project/logs/train.log").touch()
     (shared / "tasks.txt").chmod(0o600)
     shared.run("--run-dir", "project")
-    modes = [stat.S_IMODE((shared / name).stat().st_mode) for name in ("project", "project/notes")]
-    assert modes == [0o775, 0o664]
-    assert [openness(shared / "project" / name) for name in ("journal", "logs")] == [0, 0]
+    others = [shared / name for name in ("project", "project/logs", "project/logs/train.log")]
+    assert [stat.S_IMODE(path.stat().st_mode) for path in others] == [0o777, 0o777, 0o666]
+    assert [openness(shared / "project" / name) for name in ("journal", "logs/1")] == [0, 0]

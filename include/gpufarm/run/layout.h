@@ -9,9 +9,6 @@
 
 #define GF_RUN_SUFFIX ".run"
 
-/* All that gpufarm keeps in it. New files take their permissions from the first. */
-#define GF_RUN_FOLDERS "lock|journal|control|logs"
-
 #define GF_GONE_FORMAT "%s has been removed, renamed or replaced under this farm"
 
 /* Files that follow one another, such as journal/000001.jsonl. */

@@ -33,7 +33,8 @@ int gf_lock_refresh(struct gf_lock *lock, struct gf_error *err);
 void gf_lock_release(struct gf_lock *lock);
 
 /* One look at the lock, which writes nothing. It is unknown when a farm on another host seems to
- * have fallen silent, which may also mean that the clocks differ. */
+ * have fallen silent, which may also mean that the clocks differ, and in another user's private
+ * run. */
 enum gf_life gf_lock_glance(const char *run_dir);
 
 /* Whether a farm seems to be running there. It writes nothing, and is quick except in the minutes
