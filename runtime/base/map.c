@@ -88,6 +88,11 @@ const char *gf_strings_get(const struct gf_strings *strings, uint32_t number)
     return number ? strings->texts.items[number - 1] : NULL;
 }
 
+const char *gf_strings_keep(struct gf_strings *strings, const char *text)
+{
+    return gf_strings_get(strings, gf_strings_add(strings, text));
+}
+
 void gf_strings_free(struct gf_strings *strings)
 {
     gf_map_free(&strings->numbers);

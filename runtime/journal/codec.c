@@ -248,3 +248,13 @@ enum gf_decoding gf_record_decode(const char *line, size_t size, struct gf_arena
     record->type = type;
     return gf_fields_read(types[type].fields, json, record) ? GF_LINE_RECORD : GF_LINE_DAMAGED;
 }
+
+void gf_record_keep(struct gf_record *record, struct gf_strings *strings)
+{
+    for (const struct gf_field *field = types[record->type].fields; field->name; field++) {
+        const char **text = (void *)((char *)record + field->offset);
+
+        if (field->kind == GF_FIELD_TEXT)
+            *text = gf_strings_keep(strings, *text);
+    }
+}

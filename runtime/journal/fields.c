@@ -27,14 +27,12 @@ static void write_key(const char *name, uint64_t key, struct gf_buffer *out)
     gf_json_text(out, name, digits);
 }
 
-static void write_flags(const struct gf_field *field, unsigned flags, struct gf_buffer *out)
+void gf_json_flags(struct gf_buffer *out, unsigned flags)
 {
-    if (!flags)
-        return;
-    gf_json_open_array(out, field->name);
-    for (int bit = 0; field->name_of(bit); bit++)
+    gf_json_open_array(out, "flags");
+    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
         if (flags >> bit & 1)
-            gf_json_text(out, NULL, field->name_of(bit));
+            gf_json_text(out, NULL, gf_flag_name(bit));
     gf_json_close_array(out);
 }
 
@@ -70,7 +68,8 @@ static void write_field(const struct gf_field *field, const void *value, struct 
         gf_json_text(out, field->name, field->name_of(*(const int *)value));
         break;
     case GF_FIELD_FLAGS:
-        write_flags(field, *(const unsigned *)value, out);
+        if (*(const unsigned *)value)
+            gf_json_flags(out, *(const unsigned *)value);
         break;
     }
 }

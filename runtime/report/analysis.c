@@ -92,11 +92,6 @@ static int by_path(const void *left, const void *right)
     return a->path == b->path ? strcmp(a->hash, b->hash) : strcmp(a->path, b->path);
 }
 
-static const char *kept(struct gf_analysis *analysis, const char *text)
-{
-    return gf_strings_get(&analysis->strings, gf_strings_add(&analysis->strings, text));
-}
-
 static void merge_versions(struct gf_analysis *analysis)
 {
     struct gf_version *versions = analysis->versions.items;
@@ -131,7 +126,8 @@ static void list_versions(struct gf_analysis *analysis, const size_t *uses)
 
         while (gf_next_pair(&lines, ' ', &storage, &pair))
             GF_PUSH(analysis->versions,
-                    (struct gf_version){kept(analysis, pair.value), kept(analysis, pair.key),
+                    (struct gf_version){gf_strings_keep(&analysis->strings, pair.value),
+                                        gf_strings_keep(&analysis->strings, pair.key),
                                         uses[number]});
     }
     gf_buffer_free(&storage);
@@ -201,13 +197,6 @@ void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run)
     gf_add_remarks(analysis);
 }
 
-static void free_remarks(struct gf_remarks *remarks)
-{
-    for (size_t i = 0; i < remarks->lines.count; i++)
-        free(remarks->lines.items[i]);
-    free(remarks->lines.items);
-}
-
 void gf_analysis_free(struct gf_analysis *analysis)
 {
     gf_occupancy_free(&analysis->occupancy);
@@ -215,8 +204,8 @@ void gf_analysis_free(struct gf_analysis *analysis)
     gf_tally_free(&analysis->mixed_scripts);
     gf_strings_free(&analysis->strings);
     free(analysis->versions.items);
-    free_remarks(&analysis->notes);
-    free_remarks(&analysis->advice);
+    gf_strings_free(&analysis->notes);
+    gf_strings_free(&analysis->advice);
 }
 
 const char *gf_session_status(const struct gf_snapshot_session *session)

@@ -32,11 +32,6 @@ void gf_tally_add(struct gf_tally *tally, const char *text, size_t count);
 void gf_tally_print(const struct gf_tally *tally, size_t limit, struct gf_buffer *out);
 void gf_tally_free(struct gf_tally *tally);
 
-/* Sentences, safe to print. */
-struct gf_remarks {
-    GF_ARRAY(char *) lines;
-};
-
 struct gf_analysis {
     const struct gf_snapshot *run;
     struct gf_occupancy occupancy;
@@ -61,8 +56,9 @@ struct gf_analysis {
     GF_ARRAY(struct gf_version) versions; /* by path */
     struct gf_tally mixed_scripts;        /* those with several versions, and how many */
 
-    struct gf_remarks notes;  /* what a reader of the timings must know */
-    struct gf_remarks advice; /* what to try next */
+    /* Sentences, safe to print. */
+    struct gf_strings notes;  /* what a reader of the timings must know */
+    struct gf_strings advice; /* what to try next */
     struct gf_strings strings;
 };
 

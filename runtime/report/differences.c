@@ -30,7 +30,7 @@ struct facts {
 static void add_fact(struct facts *facts, const char *subject, const char *value)
 {
     uint32_t rank = gf_strings_add(&facts->subjects, subject);
-    const char *kept = gf_strings_get(&facts->values, gf_strings_add(&facts->values, value));
+    const char *kept = gf_strings_keep(&facts->values, value);
 
     if (kept && *kept)
         GF_PUSH(facts->list,

@@ -1,4 +1,5 @@
 /* load.c - builds a run from its journal's records, any of which may have been lost. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,11 +13,6 @@
 
 /* Thousands of years: later than any real time, and far from overflowing a sum. */
 #define LATEST_US (INT64_C(1) << 57)
-
-static const char *shared(struct gf_snapshot *run, const char *text)
-{
-    return gf_strings_get(&run->strings, gf_strings_add(&run->strings, text));
-}
 
 static const char *copied(struct gf_snapshot *run, const char *text)
 {
@@ -46,30 +42,19 @@ static int64_t note_time(struct gf_snapshot *run, int64_t unix_us)
     return unix_us;
 }
 
-static void take_session(struct gf_snapshot *run, const struct gf_session_record *record)
+static void take_session(struct gf_snapshot *run, struct gf_record record)
 {
     struct gf_session_record *kept = &open_session(run)->record;
+    int64_t start_unix_us = record.session.start_unix_us;
 
-    kept->task_file = shared(run, record->task_file);
-    kept->directory = shared(run, record->directory);
-    kept->job_id = shared(run, record->job_id);
-    kept->command_line = shared(run, record->command_line);
-    kept->version = shared(run, record->version);
-    kept->mpi_version = shared(run, record->mpi_version);
-    kept->pass = gf_run_pass(run->state);
-    kept->repeats = record->repeats;
-    kept->per_gpu = shared(run, record->per_gpu);
-    kept->preload = shared(run, record->preload);
-    note_time(run, record->start_unix_us);
-}
-
-static void take_context(struct gf_snapshot *run, const struct gf_context_record *record)
-{
-    open_session(run)->context =
-        (struct gf_context_record){.git_commit = shared(run, record->git_commit),
-                                   .git_dirty = record->git_dirty,
-                                   .modules = shared(run, record->modules),
-                                   .variables = shared(run, record->variables)};
+    /* What only a resume needs stays out of 'strings', all of which go into a page. */
+    record.session.token = record.session.origin = record.session.directory_from_run = NULL;
+    record.session.number = kept->number;
+    record.session.pass = gf_run_pass(run->state);
+    record.session.start_unix_us = kept->start_unix_us;
+    gf_record_keep(&record, &run->strings);
+    *kept = record.session;
+    note_time(run, start_unix_us);
 }
 
 /* The open session's slot, created if this is the first word of it. */
@@ -80,8 +65,9 @@ static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *hos
     uint32_t position = gf_map_get(&run->slot_numbers, key);
 
     if (!position) {
-        struct gf_slot_record record = {
-            .host = shared(run, or_empty(host)), .slot = number, .memory_bytes = GF_UNKNOWN};
+        struct gf_slot_record record = {.host = gf_strings_keep(&run->strings, or_empty(host)),
+                                        .slot = number,
+                                        .memory_bytes = GF_UNKNOWN};
 
         GF_PUSH(run->slots, (struct gf_snapshot_slot){.record = record, .session = session});
         position = run->slots.count;
@@ -90,27 +76,12 @@ static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *hos
     return &run->slots.items[position - 1];
 }
 
-static void take_slot(struct gf_snapshot *run, const struct gf_slot_record *record)
-{
-    struct gf_slot_record *kept = &slot_at(run, record->host, record->slot)->record;
-
-    kept->cpus = shared(run, record->cpus);
-    kept->numa = shared(run, record->numa);
-    kept->cpu_model = shared(run, record->cpu_model);
-    kept->vendor = shared(run, record->vendor);
-    kept->model = shared(run, record->model);
-    kept->uuid = shared(run, record->uuid);
-    kept->pci = shared(run, record->pci);
-    kept->driver_version = shared(run, record->driver_version);
-    kept->runtime_version = shared(run, record->runtime_version);
-    kept->memory_bytes = record->memory_bytes;
-}
-
 static void add_place(struct gf_snapshot *run, const struct gf_attempt *attempt)
 {
     struct gf_snapshot_place place = {.session = run->sessions.count - 1,
-                                      .host = shared(run, or_empty(attempt->host)),
-                                      .cpus = shared(run, attempt->cpus),
+                                      .host =
+                                          gf_strings_keep(&run->strings, or_empty(attempt->host)),
+                                      .cpus = gf_strings_keep(&run->strings, attempt->cpus),
                                       .slot = attempt->slot};
     struct gf_set held;
 
@@ -221,32 +192,39 @@ static void take_mark(struct gf_snapshot *run, const struct gf_mark_record *reco
         task->superseded = task->last_attempt;
 }
 
-static void take_sample(struct gf_snapshot *run, const struct gf_sample_record *record)
-{
-    struct gf_snapshot_slot *slot = slot_at(run, record->host, record->slot);
-    struct gf_snapshot_sample sample = {note_time(run, record->unix_us), record->busy_percent,
-                                        record->memory_bytes, record->power_mw};
-
-    GF_PUSH(slot->samples, sample);
-}
-
 static void take_retirement(struct gf_snapshot *run, const struct gf_retirement_record *record)
 {
     struct gf_snapshot_slot *slot = slot_at(run, record->host, record->slot);
 
     if (!slot->retired_reason) {
         slot->retired_unix_us = note_time(run, record->unix_us);
-        slot->retired_reason = shared(run, or_empty(record->reason));
+        slot->retired_reason = gf_strings_keep(&run->strings, or_empty(record->reason));
     }
 }
 
-static void take_finish(struct gf_snapshot *run, const struct gf_finish_record *record)
+/* For the records that are kept whole. */
+static void keep_record(struct gf_snapshot *run, struct gf_record record)
 {
     struct gf_snapshot_session *session = open_session(run);
 
-    session->finished = true;
-    session->finish = (struct gf_finish_record){note_time(run, record->unix_us),
-                                                record->exit_status, shared(run, record->reason)};
+    gf_record_keep(&record, &run->strings);
+    if (record.type == GF_RECORD_CONTEXT) {
+        session->context = record.context;
+    } else if (record.type == GF_RECORD_SLOT) {
+        struct gf_slot_record *slot = &slot_at(run, record.slot.host, record.slot.slot)->record;
+
+        record.slot.host = slot->host; /* never NULL */
+        *slot = record.slot;
+    } else if (record.type == GF_RECORD_SAMPLE) {
+        struct gf_snapshot_slot *slot = slot_at(run, record.sample.host, record.sample.slot);
+
+        record.sample.unix_us = note_time(run, record.sample.unix_us);
+        GF_PUSH(slot->samples, record.sample);
+    } else if (record.type == GF_RECORD_FINISH) {
+        session->finished = true;
+        session->finish = record.finish;
+        note_time(run, record.finish.unix_us);
+    }
 }
 
 static void take_record(void *context, const struct gf_record *record)
@@ -259,37 +237,18 @@ static void take_record(void *context, const struct gf_record *record)
                                    .record = {.number = session, .pass = gf_run_pass(run->state)},
                                    .context.git_dirty = GF_UNKNOWN});
 
-    switch (record->type) {
-    case GF_RECORD_SESSION:
-        take_session(run, &record->session);
-        break;
-    case GF_RECORD_CONTEXT:
-        take_context(run, &record->context);
-        break;
-    case GF_RECORD_SLOT:
-        take_slot(run, &record->slot);
-        break;
-    case GF_RECORD_TASK:
-        take_task(run, &record->task);
-        break;
-    case GF_RECORD_MARK:
-        take_mark(run, &record->mark);
-        break;
-    case GF_RECORD_ATTEMPT:
+    if (record->type == GF_RECORD_ATTEMPT)
         take_attempt(run, &record->attempt);
-        break;
-    case GF_RECORD_SAMPLE:
-        take_sample(run, &record->sample);
-        break;
-    case GF_RECORD_RETIREMENT:
+    else if (record->type == GF_RECORD_TASK)
+        take_task(run, &record->task);
+    else if (record->type == GF_RECORD_SESSION)
+        take_session(run, *record);
+    else if (record->type == GF_RECORD_RETIREMENT)
         take_retirement(run, &record->retirement);
-        break;
-    case GF_RECORD_FINISH:
-        take_finish(run, &record->finish);
-        break;
-    default:
-        break;
-    }
+    else if (record->type == GF_RECORD_MARK)
+        take_mark(run, &record->mark);
+    else if (record->type != GF_RECORD_ADDITION)
+        keep_record(run, *record);
 }
 
 static int by_position(const void *left, const void *right, void *tasks)
@@ -359,7 +318,7 @@ int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err)
 
     if (gf_history_load(run->history, run->dir, err) < 0)
         return -1;
-    run->damage = shared(run, gf_history_damage(run->history));
+    run->damage = gf_strings_keep(&run->strings, gf_history_damage(run->history));
     if (!run->sessions.count) /* killed before its first record, or about to write it */
         GF_PUSH(run->sessions,
                 (struct gf_snapshot_session){.record.number = gf_run_session(run->state),
@@ -373,6 +332,12 @@ int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, st
     char *found = gf_run_dir_find(name, err);
 
     *run = (struct gf_snapshot){.name = name, .is_lean = is_lean};
+    for (const struct gf_field *field = gf_attempt_fields; field->name; field++) {
+        if (field->column.place) {
+            assert(!run->columns[field->column.place - 1]);
+            run->columns[field->column.place - 1] = field;
+        }
+    }
     if (!found)
         return -1;
     run->dir = realpath(found, NULL);

@@ -237,7 +237,7 @@ static void add_samples(const struct gf_snapshot *run, const struct gf_snapshot_
     int64_t since_us = run->sessions.items[slot->session].record.start_unix_us;
 
     for (size_t i = 0; i < slot->samples.count; i++) {
-        const struct gf_snapshot_sample *sample = &slot->samples.items[i];
+        const struct gf_sample_record *sample = &slot->samples.items[i];
         double period_us = (double)GF_MAX(sample->unix_us - since_us, 0);
 
         gf_mean_add_known(&load->gpu_busy_percent, (double)sample->busy_percent, period_us);

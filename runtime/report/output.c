@@ -143,15 +143,19 @@ void gf_add_paragraph(struct gf_output *out, const char *label, const char *text
     }
 }
 
-void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator)
+void gf_end_paragraph(struct gf_output *out, const char *label)
 {
-    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++) {
+    gf_add_paragraph(out, label, gf_buffer_text(&out->scratch));
+    gf_buffer_clear(&out->scratch);
+}
+
+void gf_add_flags(struct gf_buffer *out, unsigned flags)
+{
+    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
         if (flags >> bit & 1) {
             gf_buffer_add_text(out, gf_flag_name(bit));
-            if (flags >> (bit + 1))
-                gf_buffer_add_char(out, separator);
+            gf_buffer_add_text(out, flags >> (bit + 1) ? " " : "");
         }
-    }
 }
 
 const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place *place)

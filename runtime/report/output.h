@@ -9,7 +9,8 @@
 #include "snapshot.h"
 
 struct gf_output {
-    struct gf_buffer text; /* not yet written */
+    struct gf_buffer text;    /* not yet written */
+    struct gf_buffer scratch; /* for a text on its way there; empty between paragraphs */
     int fd;
     int error;      /* errno of the first write that failed; later text is dropped */
     bool in_script; /* the text is JSON inside a page, where "<" must be escaped */
@@ -37,8 +38,11 @@ void gf_end_line(struct gf_output *out, const char *text, bool fit);
 /* Appends "Label  text" with printable text, wrapped under itself. */
 void gf_add_paragraph(struct gf_output *out, const char *label, const char *text);
 
-/* Appends the names of flags, each after the first following 'separator'. */
-void gf_add_flags(struct gf_buffer *out, unsigned flags, char separator);
+/* The same for the text in 'scratch', which it empties. */
+void gf_end_paragraph(struct gf_output *out, const char *label);
+
+/* Appends the names of flags, with blanks between them. */
+void gf_add_flags(struct gf_buffer *out, unsigned flags);
 
 /* Replaces 'out' with "host:slot", or the host alone for an attempt without a slot. */
 const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place *place);

@@ -1,4 +1,6 @@
 /* remarks.c - the notes and the advice. Each appears only when the measurements call for it. */
+#include <stdlib.h>
+
 #include "analysis.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
@@ -13,30 +15,21 @@
 #define LARGE_IDLE_SHARE 0.2
 #define SHORT_PYTHON_SECONDS 15
 
-static void remark(struct gf_remarks *remarks, char *sentence)
+static void remark(struct gf_strings *remarks, char *sentence)
 {
-    GF_PUSH(remarks->lines, sentence);
+    gf_strings_add(remarks, sentence);
+    free(sentence);
 }
 
-static void remark_tally(struct gf_remarks *remarks, const char *opening,
-                         const struct gf_tally *tally)
+static void remark_tally(struct gf_strings *remarks, const char *opening,
+                         const struct gf_tally *tally, size_t limit)
 {
     struct gf_buffer line = {0};
 
     if (tally->counts.count) {
         gf_buffer_add_text(&line, opening);
-        gf_tally_print(tally, NAMES_SHOWN, &line);
+        gf_tally_print(tally, limit, &line);
         remark(remarks, line.data);
-    }
-}
-
-static void note_damage(struct gf_analysis *analysis)
-{
-    struct gf_buffer line = {0};
-
-    if (analysis->run->damage) {
-        gf_add_excerpt(&line, analysis->run->damage, 300);
-        remark(&analysis->notes, line.data);
     }
 }
 
@@ -63,32 +56,26 @@ static void note_retirements(struct gf_analysis *analysis)
         remark(&analysis->notes, line.data);
 }
 
-static void note_flags(struct gf_analysis *analysis)
+static void add_notes(struct gf_analysis *analysis)
 {
+    struct gf_strings *notes = &analysis->notes;
+    struct gf_buffer damage = {0};
     struct gf_tally flags = {0};
-    struct gf_buffer line = {0};
+    size_t mixed = analysis->tasks_on_mixed_models, retried = analysis->retried_failures;
 
+    if (analysis->run->damage) {
+        gf_add_excerpt(&damage, analysis->run->damage, 300);
+        remark(notes, damage.data);
+    }
+    note_retirements(analysis);
     for (int bit = 0; gf_flag_name(bit); bit++)
         if (analysis->flagged[bit])
             gf_tally_add(&flags, gf_flag_name(bit), analysis->flagged[bit]);
-    if (flags.counts.count) {
-        gf_buffer_add_text(&line, "flagged attempts: ");
-        gf_tally_print(&flags, GF_FLAG_BITS, &line);
-        remark(&analysis->notes, line.data);
-    }
+    remark_tally(notes, "flagged attempts: ", &flags, GF_FLAG_BITS);
     gf_tally_free(&flags);
-}
-
-static void add_notes(struct gf_analysis *analysis)
-{
-    struct gf_remarks *notes = &analysis->notes;
-    size_t mixed = analysis->tasks_on_mixed_models, retried = analysis->retried_failures;
-
-    note_damage(analysis);
-    note_retirements(analysis);
-    note_flags(analysis);
-    remark_tally(notes, "started cold: ", &analysis->cold_reasons);
-    remark_tally(notes, "timings belong to different versions of ", &analysis->mixed_scripts);
+    remark_tally(notes, "started cold: ", &analysis->cold_reasons, NAMES_SHOWN);
+    remark_tally(notes, "timings belong to different versions of ", &analysis->mixed_scripts,
+                 NAMES_SHOWN);
     if (mixed)
         remark(notes, gf_format("%zu task%s repeated on several GPU models, which are kept apart",
                                 mixed, gf_plural(mixed)));

@@ -1,6 +1,5 @@
 #include "snapshot.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -98,16 +97,6 @@ struct gf_record gf_record_of(const struct gf_snapshot *run,
     for (int i = 0; i < GF_ATTEMPT_TEXTS; i++)
         record.attempt.texts[i] = gf_strings_get(&run->strings, attempt->texts[i]);
     return record;
-}
-
-void gf_list_columns(const struct gf_field *columns[GF_MOST_FIELDS])
-{
-    for (const struct gf_field *field = gf_attempt_fields; field->name; field++) {
-        if (field->column.place) {
-            assert(!columns[field->column.place - 1]);
-            columns[field->column.place - 1] = field;
-        }
-    }
 }
 
 struct gf_cause gf_cause_of(const struct gf_snapshot *run,

@@ -23,20 +23,13 @@ struct gf_snapshot_session {
     int64_t end_unix_us; /* now while it lives, and its last sign of life if it was killed */
 };
 
-struct gf_snapshot_sample {
-    int64_t unix_us;
-    int64_t busy_percent;
-    int64_t memory_bytes;
-    int64_t power_mw;
-};
-
 /* A slot during one session. */
 struct gf_snapshot_slot {
     struct gf_slot_record record;
     uint32_t session; /* indexes 'sessions' */
     int64_t retired_unix_us;
     const char *retired_reason; /* NULL while it is in use */
-    GF_ARRAY(struct gf_snapshot_sample) samples;
+    GF_ARRAY(struct gf_sample_record) samples;
 };
 
 /* Where attempts ran. Most share theirs with many others. */
@@ -98,6 +91,7 @@ struct gf_snapshot {
     GF_ARRAY(struct gf_snapshot_task) tasks; /* by id, so the first is unused */
     GF_ARRAY(uint32_t) order;                /* the ids of the listed tasks, in file order */
     size_t in_state[GF_TASK_STATES];
+    const struct gf_field *columns[GF_MOST_FIELDS]; /* of gf_attempt_fields, in order; then NULL */
 
     struct gf_run *state;
     struct gf_history *history;
@@ -159,6 +153,13 @@ static inline const struct gf_snapshot_session *gf_latest_session(const struct g
 const struct gf_snapshot_attempt *gf_current_attempt(const struct gf_snapshot *run,
                                                      const struct gf_snapshot_task *task);
 
+/* The last attempt of a task that has failed, otherwise NULL. */
+static inline const struct gf_snapshot_attempt *gf_failure_of(const struct gf_snapshot *run,
+                                                              const struct gf_snapshot_task *task)
+{
+    return gf_snapshot_attempt(run, task->state == GF_TASK_FAILED ? task->last_attempt : 0);
+}
+
 /* Whether it is a success that stands: of the current pass, and not redone since. */
 bool gf_is_timing(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt);
 
@@ -180,9 +181,6 @@ static inline bool gf_has_cause(const struct gf_snapshot_attempt *attempt)
 /* Its outcome and what its worker measured, as the journal's record has them. */
 struct gf_record gf_record_of(const struct gf_snapshot *run,
                               const struct gf_snapshot_attempt *attempt);
-
-/* Fills a zeroed array with the fields of that record that have a column, in the reports' order. */
-void gf_list_columns(const struct gf_field *columns[GF_MOST_FIELDS]);
 
 struct gf_cause gf_cause_of(const struct gf_snapshot *run,
                             const struct gf_snapshot_attempt *attempt);

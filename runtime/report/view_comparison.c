@@ -10,7 +10,6 @@
 struct writer {
     struct gf_output *out;
     struct gf_comparison comparison;
-    struct gf_buffer scratch;
 };
 
 static const char *const verdict_names[GF_VERDICTS] = {"faster", "slower", "within_noise",
@@ -38,26 +37,20 @@ static bool show_match(void *context, const struct gf_match *match)
     }
     if (match->flags) {
         gf_buffer_add_char(out, '[');
-        gf_add_flags(out, match->flags, ' ');
+        gf_add_flags(out, match->flags);
         gf_buffer_add_text(out, "] ");
     }
     gf_end_line(
         writer->out,
-        gf_show_task(&writer->scratch, &writer->comparison.runs[0]->tasks.items[match->id[0]]),
+        gf_show_task(&writer->out->scratch, &writer->comparison.runs[0]->tasks.items[match->id[0]]),
         false);
     return gf_output_drain(writer->out);
-}
-
-static void end_paragraph(struct writer *writer, const char *label)
-{
-    gf_add_paragraph(writer->out, label, gf_buffer_text(&writer->scratch));
-    gf_buffer_clear(&writer->scratch);
 }
 
 static void show_sides(struct writer *writer)
 {
     const struct gf_comparison *comparison = &writer->comparison;
-    struct gf_buffer *line = &writer->scratch;
+    struct gf_buffer *line = &writer->out->scratch;
 
     gf_buffer_clear(line);
     for (int side = 1; side >= 0; side--) {
@@ -66,7 +59,7 @@ static void show_sides(struct writer *writer)
         gf_add_states(line, comparison->runs[side]);
         if (comparison->only_in[side])
             gf_buffer_printf(line, "; %zu only there", comparison->only_in[side]);
-        end_paragraph(writer, side ? "Other" : "Run");
+        gf_end_paragraph(writer->out, side ? "Other" : "Run");
     }
 }
 
@@ -74,7 +67,7 @@ static void show_verdicts(struct writer *writer)
 {
     const struct gf_comparison *comparison = &writer->comparison;
     const size_t *verdicts = comparison->verdicts;
-    struct gf_buffer *line = &writer->scratch;
+    struct gf_buffer *line = &writer->out->scratch;
 
     if (comparison->timed)
         gf_buffer_printf(line,
@@ -84,50 +77,55 @@ static void show_verdicts(struct writer *writer)
         gf_buffer_add_text(line, "none: no task with the same name or command succeeded in both");
     if (comparison->untimed)
         gf_buffer_printf(line, "; %zu more did not succeed in both", comparison->untimed);
-    end_paragraph(writer, "Ratio");
+    gf_end_paragraph(writer->out, "Ratio");
     if (comparison->p_threshold >= 0 || verdicts[GF_VERDICT_WITHIN_NOISE])
         gf_buffer_printf(line, "%zu faster, %zu slower, %zu within the noise",
                          verdicts[GF_VERDICT_FASTER], verdicts[GF_VERDICT_SLOWER],
                          verdicts[GF_VERDICT_WITHIN_NOISE]);
-    end_paragraph(writer, "Verdict");
+    gf_end_paragraph(writer->out, "Verdict");
     if (verdicts[GF_VERDICT_UNKNOWN])
         gf_buffer_printf(line,
                          "unknown for %zu task%s timed only once on a side: run both with "
                          "--repeat 5 to tell differences from noise",
                          verdicts[GF_VERDICT_UNKNOWN], gf_plural(verdicts[GF_VERDICT_UNKNOWN]));
-    end_paragraph(writer, "Noise");
+    gf_end_paragraph(writer->out, "Noise");
 }
 
 static void show_differences(struct writer *writer)
 {
     size_t count = writer->comparison.differences.count;
-    struct gf_buffer *line = &writer->scratch;
+    struct gf_buffer *line = &writer->out->scratch;
 
     for (size_t i = 0; i < GF_MIN(count, DIFFERENCES_SHOWN); i++) {
         const struct gf_difference *difference = &writer->comparison.differences.items[i];
 
         gf_add_excerpt(line, difference->subject, 200);
         gf_buffer_printf(line, ": %s -> %s", difference->text[1], difference->text[0]);
-        end_paragraph(writer, i ? "" : "Changed");
+        gf_end_paragraph(writer->out, i ? "" : "Changed");
     }
     if (count > DIFFERENCES_SHOWN)
         gf_buffer_printf(line, "and %zu more, which --json lists", count - DIFFERENCES_SHOWN);
     else if (!count)
         gf_buffer_add_text(line, "nothing recorded of hardware, drivers or code");
-    end_paragraph(writer, count ? "" : "Changed");
+    gf_end_paragraph(writer->out, count ? "" : "Changed");
 }
 
-static void show_table(struct writer *writer)
+int gf_view_comparison(struct gf_report *report)
 {
-    if (writer->comparison.timed) {
-        gf_buffer_add_text(&writer->out->text,
+    struct writer writer = {.out = report->out};
+
+    gf_compare(&writer.comparison, report->run, report->other);
+    if (writer.comparison.timed) {
+        gf_buffer_add_text(&writer.out->text,
                            "     id    other      run    ratio     n     verdict  command\n");
-        gf_each_match(&writer->comparison, show_match, writer);
-        gf_buffer_add_char(&writer->out->text, '\n');
+        gf_each_match(&writer.comparison, show_match, &writer);
+        gf_buffer_add_char(&writer.out->text, '\n');
     }
-    show_sides(writer);
-    show_verdicts(writer);
-    show_differences(writer);
+    show_sides(&writer);
+    show_verdicts(&writer);
+    show_differences(&writer);
+    gf_comparison_free(&writer.comparison);
+    return 0;
 }
 
 static const char *const side_names[] = {"run", "other"};
@@ -175,11 +173,13 @@ static void add_totals(struct gf_buffer *out, const struct gf_comparison *compar
     gf_json_close_object(out);
 }
 
-static void show_json(struct writer *writer)
+int gf_view_comparison_json(struct gf_report *report)
 {
-    const struct gf_comparison *comparison = &writer->comparison;
-    struct gf_buffer *out = &writer->out->text;
+    struct writer writer = {.out = report->out};
+    struct gf_comparison *comparison = &writer.comparison;
+    struct gf_buffer *out = &report->out->text;
 
+    gf_compare(comparison, report->run, report->other);
     gf_json_open_object(out, NULL);
     gf_json_int(out, "schema", GF_REPORT_SCHEMA);
     add_totals(out, comparison);
@@ -193,22 +193,8 @@ static void show_json(struct writer *writer)
     }
     gf_json_close_array(out);
     gf_json_open_array(out, "tasks");
-    gf_each_match(comparison, add_match, writer);
-    gf_json_close_array(out);
-    gf_json_close_object(out);
-    gf_buffer_add_char(out, '\n');
-}
-
-void gf_view_comparison(struct gf_output *out, const struct gf_snapshot *run,
-                        const struct gf_snapshot *other, bool as_json)
-{
-    struct writer writer = {.out = out};
-
-    gf_compare(&writer.comparison, run, other);
-    if (as_json)
-        show_json(&writer);
-    else
-        show_table(&writer);
-    gf_comparison_free(&writer.comparison);
-    gf_buffer_free(&writer.scratch);
+    gf_each_match(comparison, add_match, &writer);
+    gf_buffer_add_text(out, "]}\n");
+    gf_comparison_free(comparison);
+    return 0;
 }

@@ -4,7 +4,6 @@
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
-#include "timings.h"
 #include "views.h"
 
 /* Every row has a cell for every key, so unbounded keys would make the file quadratic. */
@@ -17,13 +16,12 @@ static const char attempt_columns[] =
 struct sheet {
     const struct gf_snapshot *run;
     struct gf_buffer *out;
-    const struct gf_field *columns[GF_MOST_FIELDS];
+    struct gf_buffer *scratch;
+    struct gf_timings *timings;
     struct gf_buffer no_attempt; /* the empty cells of a task that has none */
     struct gf_strings tag_keys;
     const char **tag_values; /* of the current task, for each key */
     struct gf_arena tag_arena;
-    struct gf_timings timings;
-    struct gf_buffer scratch;
     struct gf_buffer printable;
 };
 
@@ -106,27 +104,27 @@ static void add_place(struct sheet *sheet, const struct gf_snapshot_attempt *att
 
     add_text(sheet, place->host);
     add_int(sheet, place->slot);
-    gf_buffer_clear(&sheet->scratch);
+    gf_buffer_clear(sheet->scratch);
     for (size_t i = 0; i < place->held_count; i++) {
         const char *uuid = sheet->run->slots.items[place->held[i]].record.uuid;
 
-        gf_buffer_add_text(&sheet->scratch, uuid && sheet->scratch.length ? " " : "");
-        gf_buffer_add_text(&sheet->scratch, uuid ? uuid : "");
+        gf_buffer_add_text(sheet->scratch, uuid && sheet->scratch->length ? " " : "");
+        gf_buffer_add_text(sheet->scratch, uuid ? uuid : "");
     }
-    add_text(sheet, sheet->scratch.data);
+    add_text(sheet, sheet->scratch->data);
     add_text(sheet, gf_model_of(sheet->run, attempt));
     add_text(sheet, place->cpus);
 }
 
 static void add_scripts(struct sheet *sheet, const char *scripts)
 {
-    gf_buffer_clear(&sheet->scratch);
+    gf_buffer_clear(sheet->scratch);
     if (scripts)
-        gf_buffer_add_text(&sheet->scratch, scripts);
-    for (size_t i = 0; i < sheet->scratch.length; i++)
-        if (sheet->scratch.data[i] == '\n')
-            sheet->scratch.data[i] = i + 1 < sheet->scratch.length ? ' ' : '\0';
-    add_text(sheet, sheet->scratch.data);
+        gf_buffer_add_text(sheet->scratch, scripts);
+    for (size_t i = 0; i < sheet->scratch->length; i++)
+        if (sheet->scratch->data[i] == '\n')
+            sheet->scratch->data[i] = i + 1 < sheet->scratch->length ? ' ' : '\0';
+    add_text(sheet, sheet->scratch->data);
 }
 
 static void add_column(struct sheet *sheet, const struct gf_field *field,
@@ -135,7 +133,7 @@ static void add_column(struct sheet *sheet, const struct gf_field *field,
     const void *value = (const char *)record + field->offset;
 
     if (field->kind == GF_FIELD_FLAGS) {
-        gf_add_flags(sheet->out, record->attempt.flags, ' ');
+        gf_add_flags(sheet->out, record->attempt.flags);
         add_word(sheet, "");
     } else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS]) {
         add_scripts(sheet, *(const char *const *)value);
@@ -157,11 +155,11 @@ static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *a
     add_word(sheet, gf_outcome_name(attempt->outcome));
     add_text(sheet, gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
     add_int(sheet, gf_is_timing(run, attempt));
-    add_int(sheet, gf_timings_is_outlier(&sheet->timings, run, attempt));
+    add_int(sheet, gf_timings_is_outlier(sheet->timings, run, attempt));
     add_place(sheet, attempt);
-    for (size_t i = 0; sheet->columns[i]; i++)
-        add_column(sheet, sheet->columns[i], &record);
-    add_text(sheet, gf_log_of(run, attempt, &sheet->scratch));
+    for (size_t i = 0; run->columns[i]; i++)
+        add_column(sheet, run->columns[i], &record);
+    add_text(sheet, gf_log_of(run, attempt, sheet->scratch));
 }
 
 static void add_row(struct sheet *sheet, uint32_t id, const struct gf_snapshot_attempt *attempt)
@@ -190,10 +188,10 @@ static void add_task(struct sheet *sheet, uint32_t id)
 
     gf_arena_reset(&sheet->tag_arena);
     memset(sheet->tag_values, 0, sheet->tag_keys.texts.count * sizeof *sheet->tag_values);
-    for (const char *tags = task->tags; gf_next_pair(&tags, '=', &sheet->scratch, &tag);)
+    for (const char *tags = task->tags; gf_next_pair(&tags, '=', sheet->scratch, &tag);)
         sheet->tag_values[gf_strings_add(&sheet->tag_keys, tag.key) - 1] =
             gf_arena_copy(&sheet->tag_arena, tag.value, strlen(tag.value));
-    gf_timings_gather(&sheet->timings, sheet->run, task);
+    gf_timings_gather(sheet->timings, sheet->run, task);
     GF_EACH_ATTEMPT (attempt, sheet->run, task)
         add_row(sheet, id, attempt);
     if (!task->first_attempt)
@@ -208,7 +206,7 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
     for (size_t i = 0; i < run->order.count; i++) {
         const char *tags = run->tasks.items[run->order.items[i]].tags;
 
-        while (gf_next_pair(&tags, '=', &sheet->scratch, &tag))
+        while (gf_next_pair(&tags, '=', sheet->scratch, &tag))
             if (gf_strings_add(&sheet->tag_keys, tag.key) > MAX_TAG_KEYS)
                 return gf_fail(err,
                                "%s has over %d different tag keys, too many for columns; "
@@ -216,34 +214,33 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
                                run->name, MAX_TAG_KEYS);
     }
     gf_buffer_printf(sheet->out, "%s%s", task_columns, attempt_columns);
-    gf_list_columns(sheet->columns);
-    for (size_t i = 0; sheet->columns[i]; i++)
-        add_word(sheet, sheet->columns[i]->column.name);
+    for (size_t i = 0; run->columns[i]; i++)
+        add_word(sheet, run->columns[i]->column.name);
     add_word(sheet, "log");
     for (const char *at = sheet->out->data + strlen(task_columns); (at = strchr(at, ',')); at++)
         gf_buffer_add_char(&sheet->no_attempt, ',');
     for (size_t i = 0; i < sheet->tag_keys.texts.count; i++) {
-        gf_buffer_clear(&sheet->scratch);
-        gf_buffer_printf(&sheet->scratch, "tag.%s", sheet->tag_keys.texts.items[i]);
-        add_text(sheet, sheet->scratch.data);
+        gf_buffer_clear(sheet->scratch);
+        gf_buffer_printf(sheet->scratch, "tag.%s", sheet->tag_keys.texts.items[i]);
+        add_text(sheet, sheet->scratch->data);
     }
     end_row(sheet);
     return 0;
 }
 
-int gf_view_csv(struct gf_output *out, const struct gf_snapshot *run, struct gf_error *err)
+int gf_view_csv(struct gf_report *report)
 {
+    const struct gf_snapshot *run = report->run;
     const char *tag_values[MAX_TAG_KEYS];
-    struct sheet sheet = {.run = run, .out = &out->text, .tag_values = tag_values};
-    int result = add_heading(&sheet, err);
+    struct sheet sheet = {run, &report->out->text, &report->out->scratch, &report->timings,
+                          .tag_values = tag_values};
+    int result = add_heading(&sheet, report->err);
 
-    for (size_t i = 0; result == 0 && i < run->order.count && gf_output_drain(out); i++)
+    for (size_t i = 0; result == 0 && i < run->order.count && gf_output_drain(report->out); i++)
         add_task(&sheet, run->order.items[i]);
     gf_strings_free(&sheet.tag_keys);
     gf_arena_free(&sheet.tag_arena);
-    gf_timings_free(&sheet.timings);
     gf_buffer_free(&sheet.no_attempt);
-    gf_buffer_free(&sheet.scratch);
     gf_buffer_free(&sheet.printable);
     return result;
 }

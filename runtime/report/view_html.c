@@ -3,7 +3,6 @@
 
 #include "gpufarm/run/json.h"
 #include "gpufarm/run/logs.h"
-#include "timings.h"
 #include "views.h"
 
 #define DATA_MARKER "@DATA@"
@@ -12,24 +11,14 @@
 /* Made from page/ by embed-page.sh. */
 extern const char gf_page[];
 
-struct writer {
-    const struct gf_snapshot *run;
-    struct gf_output *out;
-    struct gf_analysis analysis;
-    struct gf_timings timings;
-    struct gf_log_reader *logs;
-    size_t tails;
-    struct gf_buffer scratch;
-};
-
 /* Null for a moment of an earlier pass. */
-static void add_moment(struct writer *writer, uint32_t session, int64_t unix_us)
+static void add_moment(struct gf_report *report, uint32_t session, int64_t unix_us)
 {
-    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot *run = report->run;
 
-    gf_json_seconds(&writer->out->text, NULL,
+    gf_json_seconds(&report->out->text, NULL,
                     gf_in_pass(run, &run->sessions.items[session])
-                        ? gf_pass_time_us(&writer->analysis.occupancy, run, session, unix_us)
+                        ? gf_pass_time_us(&report->analysis.occupancy, run, session, unix_us)
                         : GF_UNKNOWN);
 }
 
@@ -49,51 +38,51 @@ static void add_names(struct gf_buffer *out)
     gf_json_close_array(out);
 }
 
-static void add_strings(struct writer *writer)
+static void add_strings(struct gf_report *report)
 {
-    const struct gf_strings *strings = &writer->run->strings;
+    const struct gf_strings *strings = &report->run->strings;
 
-    gf_json_open_array(&writer->out->text, "strings");
-    for (uint32_t i = 0; i <= strings->texts.count && gf_output_drain(writer->out); i++)
-        gf_json_text(&writer->out->text, NULL, gf_strings_get(strings, i));
-    gf_json_close_array(&writer->out->text);
+    gf_json_open_array(&report->out->text, "strings");
+    for (uint32_t i = 0; i <= strings->texts.count && gf_output_drain(report->out); i++)
+        gf_json_text(&report->out->text, NULL, gf_strings_get(strings, i));
+    gf_json_close_array(&report->out->text);
 }
 
-static void add_places(struct writer *writer)
+static void add_places(struct gf_report *report)
 {
-    const struct gf_snapshot *run = writer->run;
-    struct gf_buffer *out = &writer->out->text;
+    const struct gf_snapshot *run = report->run;
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_array(out, "places");
-    for (size_t i = 0; i < run->places.count && gf_output_drain(writer->out); i++) {
+    for (size_t i = 0; i < run->places.count && gf_output_drain(report->out); i++) {
         const struct gf_snapshot_place *place = &run->places.items[i];
         const struct gf_snapshot_session *session = &run->sessions.items[place->session];
 
         gf_json_open_array(out, NULL);
-        gf_json_text(out, NULL, gf_show_place(&writer->scratch, place));
+        gf_json_text(out, NULL, gf_show_place(&report->out->scratch, place));
         gf_json_text(out, NULL, place->cpus);
         gf_json_int(out, NULL, session->record.pass);
         gf_json_open_array(out, NULL);
         for (size_t held = 0; held < place->held_count && gf_in_pass(run, session); held++)
-            gf_json_int(out, NULL, writer->analysis.occupancy.lane_of_slot[place->held[held]]);
+            gf_json_int(out, NULL, report->analysis.occupancy.lane_of_slot[place->held[held]]);
         gf_json_close_array(out);
         gf_json_close_array(out);
     }
     gf_json_close_array(out);
 }
 
-static void add_curve(struct writer *writer, size_t index)
+static void add_curve(struct gf_report *report, size_t index)
 {
-    const struct gf_snapshot_slot *slot = &writer->run->slots.items[index];
-    struct gf_buffer *out = &writer->out->text;
+    const struct gf_snapshot_slot *slot = &report->run->slots.items[index];
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_array(out, NULL);
-    gf_json_int(out, NULL, writer->analysis.occupancy.lane_of_slot[index]);
-    gf_json_seconds(out, NULL, writer->analysis.occupancy.session_offset_us[slot->session]);
+    gf_json_int(out, NULL, report->analysis.occupancy.lane_of_slot[index]);
+    gf_json_seconds(out, NULL, report->analysis.occupancy.session_offset_us[slot->session]);
     gf_json_open_array(out, NULL);
     for (size_t i = 0; i < slot->samples.count; i++) {
         gf_json_open_array(out, NULL);
-        add_moment(writer, slot->session, slot->samples.items[i].unix_us);
+        add_moment(report, slot->session, slot->samples.items[i].unix_us);
         gf_json_int(out, NULL, slot->samples.items[i].busy_percent);
         gf_json_int(out, NULL, slot->samples.items[i].memory_bytes);
         gf_json_close_array(out);
@@ -102,15 +91,15 @@ static void add_curve(struct writer *writer, size_t index)
     gf_json_close_array(out);
 }
 
-static void add_curves(struct writer *writer)
+static void add_curves(struct gf_report *report)
 {
-    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot *run = report->run;
 
-    gf_json_open_array(&writer->out->text, "curves");
-    for (size_t i = 0; i < run->slots.count && gf_output_drain(writer->out); i++)
+    gf_json_open_array(&report->out->text, "curves");
+    for (size_t i = 0; i < run->slots.count && gf_output_drain(report->out); i++)
         if (gf_in_pass(run, &run->sessions.items[run->slots.items[i].session]))
-            add_curve(writer, i);
-    gf_json_close_array(&writer->out->text);
+            add_curve(report, i);
+    gf_json_close_array(&report->out->text);
 }
 
 /* Most of the later members are null in most runs, and a missing one reads the same. */
@@ -124,16 +113,16 @@ static void close_record(struct gf_buffer *out)
     gf_json_close_array(out);
 }
 
-static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt *attempt)
+static void add_attempt(struct gf_report *report, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_snapshot *run = writer->run;
-    struct gf_buffer *out = &writer->out->text;
+    const struct gf_snapshot *run = report->run;
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_array(out, NULL);
     gf_json_int(out, NULL, attempt->number);
     gf_json_int(out, NULL, attempt->outcome);
     gf_json_int(out, NULL, attempt->place);
-    add_moment(writer, gf_place_of(run, attempt)->session, attempt->start_unix_us);
+    add_moment(report, gf_place_of(run, attempt)->session, attempt->start_unix_us);
     gf_json_seconds(out, NULL, gf_held_until_us(run, attempt) - attempt->start_unix_us);
     gf_json_int(out, NULL, attempt->wall_us >= 0);
     gf_json_int(out, NULL, attempt->flags);
@@ -149,12 +138,14 @@ static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt 
     close_record(out);
 }
 
-static void add_task(struct writer *writer, uint32_t id)
+/* Returns whether it added the end of a failure's output, which it does not without 'logs'. */
+static bool add_task(struct gf_report *report, uint32_t id, struct gf_log_reader *logs)
 {
-    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot *run = report->run;
     const struct gf_snapshot_task *task = &run->tasks.items[id];
-    const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
-    struct gf_buffer *out = &writer->out->text;
+    const struct gf_timing_group *group = gf_timings_gather(&report->timings, run, task);
+    bool has_tail = logs && gf_failure_of(run, task);
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_array(out, NULL);
     gf_json_int(out, NULL, id);
@@ -163,52 +154,44 @@ static void add_task(struct writer *writer, uint32_t id)
     gf_json_text(out, NULL, task->command);
     gf_json_open_array(out, NULL);
     GF_EACH_ATTEMPT (attempt, run, task)
-        add_attempt(writer, attempt);
+        add_attempt(report, attempt);
     gf_json_close_array(out);
     gf_json_seconds(out, NULL, gf_median_us(group));
     gf_json_text(out, NULL, task->name);
     gf_json_text(out, NULL, task->tags);
     gf_json_real(out, NULL, group ? group->statistics.spread : NAN);
-    if (task->state == GF_TASK_FAILED && task->last_attempt && writer->tails++ < TAILS_KEPT) {
-        gf_log_tail(writer->logs, gf_snapshot_attempt(run, task->last_attempt), &writer->scratch);
-        gf_json_text(out, NULL, writer->scratch.data);
+    if (has_tail) {
+        gf_log_tail(logs, gf_failure_of(run, task), &report->out->scratch);
+        gf_json_text(out, NULL, report->out->scratch.data);
     }
     close_record(out);
+    return has_tail;
 }
 
-static void add_data(struct writer *writer)
+int gf_view_html(struct gf_report *report)
 {
-    const struct gf_snapshot *run = writer->run;
-    struct gf_buffer *out = &writer->out->text;
-
-    gf_json_open_object(out, NULL);
-    gf_json_overview(writer->out, &writer->analysis);
-    add_names(out);
-    add_strings(writer);
-    add_places(writer);
-    add_curves(writer);
-    gf_json_open_array(out, "tasks");
-    for (size_t i = 0; i < run->order.count && gf_output_drain(writer->out); i++)
-        add_task(writer, run->order.items[i]);
-    gf_json_close_array(out);
-    gf_json_close_object(out);
-}
-
-void gf_view_html(struct gf_output *out, const struct gf_snapshot *run)
-{
-    struct writer writer = {.run = run, .out = out, .logs = gf_log_reader_create(run->dir)};
+    const struct gf_snapshot *run = report->run;
+    struct gf_output *out = report->out;
+    struct gf_log_reader *logs = gf_log_reader_create(run->dir);
     const char *marker = strstr(gf_page, DATA_MARKER);
+    size_t tails = 0;
 
-    gf_analyse(&writer.analysis, run);
     gf_buffer_add(&out->text, gf_page, marker - gf_page);
     gf_output_flush(out);
     out->in_script = true;
-    add_data(&writer);
+    gf_json_open_object(&out->text, NULL);
+    gf_json_overview(out, &report->analysis);
+    add_names(&out->text);
+    add_strings(report);
+    add_places(report);
+    add_curves(report);
+    gf_json_open_array(&out->text, "tasks");
+    for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
+        tails += add_task(report, run->order.items[i], tails < TAILS_KEPT ? logs : NULL);
+    gf_buffer_add_text(&out->text, "]}");
     gf_output_flush(out);
     out->in_script = false;
     gf_buffer_add_text(&out->text, marker + strlen(DATA_MARKER));
-    gf_analysis_free(&writer.analysis);
-    gf_timings_free(&writer.timings);
-    gf_log_reader_destroy(writer.logs);
-    gf_buffer_free(&writer.scratch);
+    gf_log_reader_destroy(logs);
+    return 0;
 }

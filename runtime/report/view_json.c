@@ -1,16 +1,7 @@
 /* view_json.c - the whole run as one object, or as lines, streamed task by task. */
 #include "gpufarm/base/clock.h"
 #include "gpufarm/run/json.h"
-#include "timings.h"
 #include "views.h"
-
-struct writer {
-    const struct gf_snapshot *run;
-    struct gf_buffer *out;
-    struct gf_buffer scratch;
-    struct gf_timings timings;
-    const struct gf_field *columns[GF_MOST_FIELDS];
-};
 
 static void add_time(struct gf_buffer *out, const char *key, double duration_us)
 {
@@ -73,11 +64,11 @@ static void add_summary(struct gf_buffer *out, const struct gf_analysis *analysi
     gf_json_close_object(out);
 }
 
-static void add_remarks(struct gf_buffer *out, const char *key, const struct gf_remarks *remarks)
+static void add_remarks(struct gf_buffer *out, const char *key, const struct gf_strings *remarks)
 {
     gf_json_open_array(out, key);
-    for (size_t i = 0; i < remarks->lines.count; i++)
-        gf_json_text(out, NULL, remarks->lines.items[i]);
+    for (size_t i = 0; i < remarks->texts.count; i++)
+        gf_json_text(out, NULL, remarks->texts.items[i]);
     gf_json_close_array(out);
 }
 
@@ -155,20 +146,20 @@ void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
     gf_json_close_array(text);
 }
 
-static void add_scripts(struct writer *writer, const char *lines)
+static void add_scripts(struct gf_report *report, const char *lines)
 {
     struct gf_pair pair;
 
-    gf_json_open_object(writer->out, "scripts");
-    while (gf_next_pair(&lines, ' ', &writer->scratch, &pair))
-        add_member(writer->out, pair.value, pair.key);
-    gf_json_close_object(writer->out);
+    gf_json_open_object(&report->out->text, "scripts");
+    while (gf_next_pair(&lines, ' ', &report->out->scratch, &pair))
+        add_member(&report->out->text, pair.value, pair.key);
+    gf_json_close_object(&report->out->text);
 }
 
-static void add_place(struct writer *writer, const struct gf_snapshot_place *place)
+static void add_place(struct gf_report *report, const struct gf_snapshot_place *place)
 {
-    const struct gf_snapshot_slot *slots = writer->run->slots.items;
-    struct gf_buffer *out = writer->out;
+    const struct gf_snapshot_slot *slots = report->run->slots.items;
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_text(out, "host", place->host);
     gf_json_int(out, "slot", place->slot);
@@ -184,42 +175,33 @@ static void add_place(struct writer *writer, const struct gf_snapshot_place *pla
     gf_json_text(out, "cpus", place->cpus);
 }
 
-void gf_json_flags(struct gf_buffer *out, unsigned flags)
-{
-    gf_json_open_array(out, "flags");
-    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
-        if (flags >> bit & 1)
-            gf_json_text(out, NULL, gf_flag_name(bit));
-    gf_json_close_array(out);
-}
-
-static void add_column(struct writer *writer, const struct gf_field *field,
+static void add_column(struct gf_report *report, const struct gf_field *field,
                        const struct gf_record *record)
 {
     const struct gf_column *column = &field->column;
     const void *value = (const char *)record + field->offset;
 
     if (field->kind == GF_FIELD_FLAGS)
-        gf_json_flags(writer->out, record->attempt.flags);
+        gf_json_flags(&report->out->text, record->attempt.flags);
     else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS])
-        add_scripts(writer, *(const char *const *)value);
+        add_scripts(report, *(const char *const *)value);
     else if (field->kind == GF_FIELD_TEXT)
-        gf_json_text(writer->out, column->name, *(const char *const *)value);
+        gf_json_text(&report->out->text, column->name, *(const char *const *)value);
     else if (column->unit == GF_SECOND)
-        gf_json_seconds(writer->out, column->name, gf_field_number(field, value));
+        gf_json_seconds(&report->out->text, column->name, gf_field_number(field, value));
     else if (column->unit)
-        gf_json_real(writer->out, column->name,
+        gf_json_real(&report->out->text, column->name,
                      (double)gf_field_number(field, value) / (double)column->unit);
     else
-        gf_json_int(writer->out, column->name, gf_field_number(field, value));
+        gf_json_int(&report->out->text, column->name, gf_field_number(field, value));
 }
 
-static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt *attempt)
+static void add_attempt(struct gf_report *report, const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot *run = report->run;
     const struct gf_snapshot_session *session = gf_session_of(run, attempt);
     struct gf_record record = gf_record_of(run, attempt);
-    struct gf_buffer *out = writer->out;
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_object(out, NULL);
     gf_json_int(out, "number", attempt->number);
@@ -228,21 +210,21 @@ static void add_attempt(struct writer *writer, const struct gf_snapshot_attempt 
     gf_json_int(out, "repeat", attempt->repeat);
     gf_json_text(out, "outcome", gf_outcome_name(attempt->outcome));
     gf_json_text(out, "cause", gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
-    add_place(writer, gf_place_of(run, attempt));
+    add_place(report, gf_place_of(run, attempt));
     gf_json_text(out, "gpu_model", gf_model_of(run, attempt));
-    for (size_t i = 0; writer->columns[i]; i++)
-        add_column(writer, writer->columns[i], &record);
-    gf_json_text(out, "log", gf_log_of(run, attempt, &writer->scratch));
+    for (size_t i = 0; run->columns[i]; i++)
+        add_column(report, run->columns[i], &record);
+    gf_json_text(out, "log", gf_log_of(run, attempt, &report->out->scratch));
     gf_json_close_object(out);
 }
 
-static void add_group(struct writer *writer, const struct gf_timing_group *group)
+static void add_group(struct gf_report *report, const struct gf_timing_group *group)
 {
-    struct gf_buffer *out = writer->out;
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_object(out, NULL);
     gf_json_text(out, "gpu_model", group->model);
-    add_scripts(writer, gf_strings_get(&writer->run->strings, group->scripts));
+    add_scripts(report, gf_strings_get(&report->run->strings, group->scripts));
     gf_json_int(out, "count", (int64_t)group->statistics.count);
     gf_json_real(out, "median_seconds", group->statistics.median);
     gf_json_real(out, "min_seconds", group->statistics.min);
@@ -256,12 +238,12 @@ static void add_group(struct writer *writer, const struct gf_timing_group *group
     gf_json_close_object(out);
 }
 
-static void add_task(struct writer *writer, uint32_t id, bool in_lines)
+static void add_task(struct gf_report *report, uint32_t id, bool in_lines)
 {
-    const struct gf_snapshot *run = writer->run;
+    const struct gf_snapshot *run = report->run;
     const struct gf_snapshot_task *task = &run->tasks.items[id];
-    const struct gf_timing_group *group = gf_timings_gather(&writer->timings, run, task);
-    struct gf_buffer *out = writer->out;
+    const struct gf_timing_group *group = gf_timings_gather(&report->timings, run, task);
+    struct gf_buffer *out = &report->out->text;
 
     gf_json_open_object(out, NULL);
     gf_json_int(out, "id", id);
@@ -270,33 +252,39 @@ static void add_task(struct writer *writer, uint32_t id, bool in_lines)
     gf_json_text(out, "name", task->name);
     gf_json_text(out, "command", task->command);
     gf_json_text(out, "dir", gf_strings_get(&run->strings, task->dir));
-    add_pairs(out, "tags", task->tags, &writer->scratch);
+    add_pairs(out, "tags", task->tags, &report->out->scratch);
     gf_json_text(out, "state", gf_task_state_name(task->state));
     gf_json_seconds(out, "seconds", gf_median_us(group));
     gf_json_open_array(out, "statistics");
-    for (size_t i = 0; writer->timings.attempts.count > 1 && i < writer->timings.groups.count; i++)
-        add_group(writer, &writer->timings.groups.items[i]);
+    for (size_t i = 0; report->timings.attempts.count > 1 && i < report->timings.groups.count; i++)
+        add_group(report, &report->timings.groups.items[i]);
     gf_json_close_array(out);
     gf_buffer_add_text(out, in_lines ? "}\n[" : ",\"attempts\":[");
     GF_EACH_ATTEMPT (attempt, run, task)
-        add_attempt(writer, attempt);
+        add_attempt(report, attempt);
     gf_buffer_add_text(out, in_lines ? "]\n" : "]}");
 }
 
-void gf_view_json(struct gf_output *out, const struct gf_snapshot *run, bool in_lines)
+static int write_json(struct gf_report *report, bool in_lines)
 {
-    struct writer writer = {.run = run, .out = &out->text};
-    struct gf_analysis analysis;
+    const struct gf_snapshot *run = report->run;
+    struct gf_output *out = report->out;
 
-    gf_list_columns(writer.columns);
-    gf_analyse(&analysis, run);
     gf_json_open_object(&out->text, NULL);
-    gf_json_overview(out, &analysis);
+    gf_json_overview(out, &report->analysis);
     gf_buffer_add_text(&out->text, in_lines ? "}\n" : ",\"tasks\":[");
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
-        add_task(&writer, run->order.items[i], in_lines);
+        add_task(report, run->order.items[i], in_lines);
     gf_buffer_add_text(&out->text, in_lines ? "" : "]}\n");
-    gf_analysis_free(&analysis);
-    gf_buffer_free(&writer.scratch);
-    gf_timings_free(&writer.timings);
+    return 0;
+}
+
+int gf_view_json(struct gf_report *report)
+{
+    return write_json(report, false);
+}
+
+int gf_view_json_lines(struct gf_report *report)
+{
+    return write_json(report, true);
 }

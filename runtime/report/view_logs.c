@@ -70,7 +70,7 @@ void gf_log_tail(struct gf_log_reader *reader, const struct gf_snapshot_attempt 
 }
 
 static void show_failure(struct gf_output *out, const struct gf_snapshot *run,
-                         const struct gf_snapshot_attempt *attempt, struct gf_buffer *scratch)
+                         const struct gf_snapshot_attempt *attempt)
 {
     const struct gf_snapshot_task *task = &run->tasks.items[attempt->task_id];
     struct gf_buffer *text = &out->text;
@@ -90,14 +90,14 @@ static void show_failure(struct gf_output *out, const struct gf_snapshot *run,
     gf_end_line(out, task->command, false);
     gf_buffer_printf(text, "  attempt  %u, %s on ", attempt->number,
                      gf_show_us(attempt->wall_us).text);
-    gf_end_line(out, gf_show_place(scratch, gf_place_of(run, attempt)), false);
+    gf_end_line(out, gf_show_place(&out->scratch, gf_place_of(run, attempt)), false);
     if (attempt->flags) {
         gf_buffer_add_text(text, "  flags    ");
-        gf_add_flags(text, attempt->flags, ' ');
+        gf_add_flags(text, attempt->flags);
         gf_buffer_add_char(text, '\n');
     }
 
-    const char *log = gf_log_of(run, attempt, scratch);
+    const char *log = gf_log_of(run, attempt, &out->scratch);
 
     gf_buffer_add_text(text, "  log      ");
     gf_end_line(out, log ? log : "none", false);
@@ -111,28 +111,29 @@ static void show_indented(struct gf_buffer *out, const char *lines)
     }
 }
 
-void gf_view_failed(struct gf_output *out, const struct gf_snapshot *run)
+int gf_view_failed(struct gf_report *report)
 {
+    const struct gf_snapshot *run = report->run;
+    struct gf_output *out = report->out;
     struct gf_log_reader *reader = gf_log_reader_create(run->dir);
-    struct gf_buffer scratch = {0};
 
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++) {
         const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
-        const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
+        const struct gf_snapshot_attempt *attempt = gf_failure_of(run, task);
 
-        if (task->state != GF_TASK_FAILED || !attempt)
+        if (!attempt)
             continue;
-        show_failure(out, run, attempt, &scratch);
-        gf_log_tail(reader, attempt, &scratch);
-        show_indented(&out->text, gf_buffer_text(&scratch));
+        show_failure(out, run, attempt);
+        gf_log_tail(reader, attempt, &out->scratch);
+        show_indented(&out->text, gf_buffer_text(&out->scratch));
         gf_buffer_add_char(&out->text, '\n');
     }
     if (!run->in_state[GF_TASK_FAILED])
         gf_buffer_add_text(&out->text, "No task has failed. ");
     gf_add_states(&out->text, run);
     gf_buffer_add_char(&out->text, '\n');
-    gf_buffer_free(&scratch);
     gf_log_reader_destroy(reader);
+    return 0;
 }
 
 static const struct gf_snapshot_task *find_task(const struct gf_snapshot *run, const char *wanted,
@@ -188,9 +189,12 @@ static void relay_output(void *context, const char *bytes, size_t size)
     gf_output_drain(relay->out);
 }
 
-int gf_view_log(struct gf_output *out, const struct gf_snapshot *run, const char *task,
-                uint32_t number, struct gf_error *err)
+int gf_view_log(struct gf_report *report)
 {
+    const struct gf_snapshot *run = report->run;
+    const char *task = report->argument;
+    uint32_t number = report->attempt;
+    struct gf_error *err = report->err;
     const struct gf_snapshot_task *found = find_task(run, task, err);
     const struct gf_snapshot_attempt *chosen = NULL;
 
@@ -208,7 +212,7 @@ int gf_view_log(struct gf_output *out, const struct gf_snapshot *run, const char
         gf_say("task %s has no log: it printed nothing, or ran with --logs none", task);
 
     struct gf_log_reader *reader = gf_log_reader_create(run->dir);
-    struct relay relay = {.out = out};
+    struct relay relay = {.out = report->out};
     int result = read_log(reader, chosen, SIZE_MAX, relay_output, &relay, err);
 
     show_held(&relay, relay.held.length);

@@ -20,36 +20,22 @@ static const struct layout layouts[] = {
     {MAX_ROWS, GF_SLOWEST_KEPT}, {8, GF_SLOWEST_KEPT}, {8, 1}, {4, 1}, {2, 1},
 };
 
-struct screen {
-    struct gf_output *out;
-    const struct gf_snapshot *run;
-    struct gf_analysis analysis;
-    struct layout layout;
-    struct gf_buffer line;
-};
-
 /* A slot, a host or a range of either. */
 struct row {
     struct gf_buffer label;
     struct gf_load load;
 };
 
-static void end_paragraph(struct screen *screen, const char *label)
+static void show_run(struct gf_report *report)
 {
-    gf_add_paragraph(screen->out, label, gf_buffer_text(&screen->line));
-    gf_buffer_clear(&screen->line);
-}
-
-static void show_run(struct screen *screen)
-{
-    const struct gf_snapshot_session *session = gf_latest_session(screen->run);
-    size_t sessions = screen->analysis.occupancy.sessions;
-    struct gf_buffer *line = &screen->line;
+    const struct gf_snapshot_session *session = gf_latest_session(report->run);
+    size_t sessions = report->analysis.occupancy.sessions;
+    struct gf_buffer *line = &report->out->scratch;
     time_t end = session->end_unix_us / GF_SECOND;
     struct tm local;
     char when[64];
 
-    gf_add_excerpt(line, screen->run->name, 200);
+    gf_add_excerpt(line, report->run->name, 200);
     gf_buffer_printf(line, ", %s", gf_session_status(session));
     if (!session->is_live && end && localtime_r(&end, &local) &&
         strftime(when, sizeof when, "%F %R", &local))
@@ -59,20 +45,20 @@ static void show_run(struct screen *screen)
         gf_add_excerpt(line, session->finish.reason, 120);
         gf_buffer_add_char(line, ')');
     }
-    if (screen->run->pass > 1)
-        gf_buffer_printf(line, ", pass %u", screen->run->pass);
+    if (report->run->pass > 1)
+        gf_buffer_printf(line, ", pass %u", report->run->pass);
     if (sessions > 1)
         gf_buffer_printf(line, ", %zu sessions", sessions);
-    end_paragraph(screen, "Run");
-    gf_add_states(line, screen->run);
-    end_paragraph(screen, "Outcome");
+    gf_end_paragraph(report->out, "Run");
+    gf_add_states(line, report->run);
+    gf_end_paragraph(report->out, "Outcome");
 }
 
-static void show_times(struct screen *screen)
+static void show_times(struct gf_report *report)
 {
-    const struct gf_analysis *analysis = &screen->analysis;
+    const struct gf_analysis *analysis = &report->analysis;
     const struct gf_occupancy *occupancy = &analysis->occupancy;
-    struct gf_buffer *line = &screen->line;
+    struct gf_buffer *line = &report->out->scratch;
 
     gf_buffer_printf(line, "%s wall", gf_show_us(occupancy->wall_us).text);
     if (occupancy->lower_bound_us)
@@ -81,18 +67,18 @@ static void show_times(struct screen *screen)
                          gf_show_us(occupancy->lower_bound_us).text);
     if (analysis->timed_tasks)
         gf_buffer_printf(line, "; median task %s", gf_show_seconds(analysis->median_seconds).text);
-    end_paragraph(screen, "Time");
+    gf_end_paragraph(report->out, "Time");
     if (analysis->repeat_spread >= 0)
         gf_buffer_printf(line, "typical spread %.1f%%, %zu outlier%s; --tasks has each task's",
                          100 * analysis->repeat_spread, analysis->outliers,
                          gf_plural(analysis->outliers));
-    end_paragraph(screen, "Repeats");
+    gf_end_paragraph(report->out, "Repeats");
 }
 
-static void show_hardware(struct screen *screen)
+static void show_hardware(struct gf_report *report)
 {
-    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
-    struct gf_buffer *line = &screen->line;
+    const struct gf_occupancy *occupancy = &report->analysis.occupancy;
+    struct gf_buffer *line = &report->out->scratch;
     struct gf_tally models = {0};
 
     for (size_t i = 0; i < occupancy->lanes.count; i++)
@@ -102,29 +88,29 @@ static void show_hardware(struct screen *screen)
                      gf_show_percent(100 * gf_load_busy_fraction(&occupancy->total)).text);
     gf_buffer_add_text(line, models.counts.count ? ": " : "");
     gf_tally_print(&models, 2, line);
-    end_paragraph(screen, occupancy->has_cards ? "Cards" : "Slots");
+    gf_end_paragraph(report->out, occupancy->has_cards ? "Cards" : "Slots");
     gf_tally_free(&models);
 }
 
-static void show_idle_time(struct screen *screen)
+static void show_idle_time(struct gf_report *report)
 {
     static const char *const causes[] = {"start-up", "gaps", "dependencies", "tail", "out of use"};
-    const struct gf_load *total = &screen->analysis.occupancy.total;
+    const struct gf_load *total = &report->analysis.occupancy.total;
 
     for (int cause = 0; cause < GF_IDLE_CAUSES && total->held_us > 0; cause++)
         if (cause != GF_IDLE_RETIRED || total->idle_us[cause] > 0)
-            gf_buffer_printf(&screen->line, "%s%s %.1f%%", cause ? ", " : "", causes[cause],
+            gf_buffer_printf(&report->out->scratch, "%s%s %.1f%%", cause ? ", " : "", causes[cause],
                              100 * total->idle_us[cause] / total->held_us);
-    end_paragraph(screen, "Idle");
+    gf_end_paragraph(report->out, "Idle");
 }
 
-static void show_cost(struct screen *screen)
+static void show_cost(struct gf_report *report)
 {
-    const struct gf_analysis *analysis = &screen->analysis;
+    const struct gf_analysis *analysis = &report->analysis;
     const struct gf_load *cards = &analysis->occupancy.cards;
     double hours = gf_gpu_hours(analysis, cards->held_us);
     double card_joules = gf_load_joules(cards), sampled = cards->power_mw.weight / cards->held_us;
-    struct gf_buffer *line = &screen->line;
+    struct gf_buffer *line = &report->out->scratch;
 
     if (!analysis->occupancy.has_cards)
         return;
@@ -140,7 +126,7 @@ static void show_cost(struct screen *screen)
                          analysis->attempts);
     else
         gf_buffer_add_text(line, "; energy not measured");
-    end_paragraph(screen, "Cost");
+    gf_end_paragraph(report->out, "Cost");
 }
 
 static void label_row(struct row *row, const struct gf_slot_record *first,
@@ -205,32 +191,32 @@ static void show_row(struct gf_buffer *out, const struct row *row, int label_wid
 }
 
 /* Rows of several slots would hide a single lame one. */
-static void show_least_busy(struct screen *screen)
+static void show_least_busy(struct gf_report *report)
 {
-    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
+    const struct gf_occupancy *occupancy = &report->analysis.occupancy;
     const struct gf_lane *least = occupancy->lanes.items;
 
     for (size_t i = 1; i < occupancy->lanes.count; i++)
         if (gf_load_busy_fraction(&occupancy->lanes.items[i].load) <
             gf_load_busy_fraction(&least->load))
             least = &occupancy->lanes.items[i];
-    gf_buffer_add_text(&screen->out->text, "least busy: ");
-    gf_add_excerpt(&screen->out->text, least->slot->record.host, 50);
-    gf_buffer_printf(&screen->out->text, ":%d, %s\n", least->slot->record.slot,
+    gf_buffer_add_text(&report->out->text, "least busy: ");
+    gf_add_excerpt(&report->out->text, least->slot->record.host, 50);
+    gf_buffer_printf(&report->out->text, ":%d, %s\n", least->slot->record.slot,
                      gf_show_percent(100 * gf_load_busy_fraction(&least->load)).text);
 }
 
-static void show_slots(struct screen *screen)
+static void show_slots(struct gf_report *report, struct layout layout)
 {
-    const struct gf_occupancy *occupancy = &screen->analysis.occupancy;
-    struct gf_buffer *out = &screen->out->text;
+    const struct gf_occupancy *occupancy = &report->analysis.occupancy;
+    struct gf_buffer *out = &report->out->text;
     struct row rows[MAX_ROWS] = {0};
-    size_t count = fill_rows(occupancy, rows, screen->layout.rows), width = 4;
+    size_t count = fill_rows(occupancy, rows, layout.rows), width = 4;
     bool sampled = occupancy->total.gpu_busy_percent.weight > 0;
 
     for (size_t i = 0; i < count; i++)
         width = GF_MAX(width, rows[i].label.length);
-    width = GF_MIN(width, (size_t)GF_MAX(screen->out->columns - LABEL_NEIGHBOURS_WIDTH, 12));
+    width = GF_MIN(width, (size_t)GF_MAX(report->out->columns - LABEL_NEIGHBOURS_WIDTH, 12));
     gf_buffer_printf(out, "\n%-*s    runs  busy  idle  %s0%*s\n", (int)width,
                      gf_slot_noun(occupancy), sampled ? "util  " : "", GF_TIMELINE_BINS - 1,
                      gf_show_us(occupancy->wall_us).text);
@@ -239,22 +225,22 @@ static void show_slots(struct screen *screen)
         gf_buffer_free(&rows[i].label);
     }
     if (count < occupancy->lanes.count)
-        show_least_busy(screen);
+        show_least_busy(report);
 }
 
-static void show_task(struct screen *screen, const char *label, uint32_t id, const char *detail)
+static void show_task(struct gf_report *report, const char *label, uint32_t id, const char *detail)
 {
-    const struct gf_snapshot_task *task = &screen->run->tasks.items[id];
+    const struct gf_snapshot_task *task = &report->run->tasks.items[id];
 
-    gf_buffer_printf(&screen->out->text, "%-9stask %u, line %u, %s: ", label, id, task->line,
+    gf_buffer_printf(&report->out->text, "%-9stask %u, line %u, %s: ", label, id, task->line,
                      detail);
-    gf_end_line(screen->out, gf_show_task(&screen->line, task), true);
-    gf_buffer_clear(&screen->line);
+    gf_end_line(report->out, gf_show_task(&report->out->scratch, task), true);
+    gf_buffer_clear(&report->out->scratch);
 }
 
-static void show_failures(struct screen *screen)
+static void show_failures(struct gf_report *report, struct layout layout)
 {
-    const struct gf_snapshot *run = screen->run;
+    const struct gf_snapshot *run = report->run;
     size_t failed = run->in_state[GF_TASK_FAILED], shown = 0;
     struct gf_tally causes = {0};
 
@@ -262,54 +248,55 @@ static void show_failures(struct screen *screen)
         return;
     for (size_t i = 0; i < run->order.count; i++) {
         const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
-        const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
+        const struct gf_snapshot_attempt *attempt = gf_failure_of(run, task);
 
-        if (task->state != GF_TASK_FAILED || !attempt)
+        if (!attempt)
             continue;
 
         struct gf_cause cause = gf_cause_of(run, attempt);
 
         gf_tally_add(&causes, cause.text, 1);
-        if (shown++ < screen->layout.tasks)
-            show_task(screen, shown == 1 ? "Failed" : "", run->order.items[i], cause.text);
+        if (shown++ < layout.tasks)
+            show_task(report, shown == 1 ? "Failed" : "", run->order.items[i], cause.text);
     }
-    if (failed > screen->layout.tasks) {
-        gf_buffer_printf(&screen->line, "%zu in all: ", failed);
-        gf_tally_print(&causes, 3, &screen->line);
-        gf_buffer_add_text(&screen->line, "; ");
+    if (failed > layout.tasks) {
+        gf_buffer_printf(&report->out->scratch, "%zu in all: ", failed);
+        gf_tally_print(&causes, 3, &report->out->scratch);
+        gf_buffer_add_text(&report->out->scratch, "; ");
     }
-    gf_buffer_add_text(&screen->line, "--failed shows the output");
-    end_paragraph(screen, "");
+    gf_buffer_add_text(&report->out->scratch, "--failed shows the output");
+    gf_end_paragraph(report->out, "");
     gf_tally_free(&causes);
 }
 
-static void show_remarks(struct screen *screen, const char *label, const struct gf_remarks *remarks)
+static void show_remarks(struct gf_report *report, const char *label,
+                         const struct gf_strings *remarks)
 {
-    for (size_t i = 0; i < remarks->lines.count; i++)
-        gf_add_paragraph(screen->out, label, remarks->lines.items[i]);
+    for (size_t i = 0; i < remarks->texts.count; i++)
+        gf_add_paragraph(report->out, label, remarks->texts.items[i]);
 }
 
-static void show_all(struct screen *screen)
+static void show_all(struct gf_report *report, struct layout layout)
 {
-    const struct gf_analysis *analysis = &screen->analysis;
+    const struct gf_analysis *analysis = &report->analysis;
 
-    show_run(screen);
-    show_times(screen);
+    show_run(report);
+    show_times(report);
     if (analysis->occupancy.lanes.count) {
-        show_hardware(screen);
-        show_idle_time(screen);
-        show_cost(screen);
-        show_slots(screen);
+        show_hardware(report);
+        show_idle_time(report);
+        show_cost(report);
+        show_slots(report, layout);
     }
-    if (analysis->timed_tasks || screen->run->in_state[GF_TASK_FAILED] ||
-        analysis->notes.lines.count || analysis->advice.lines.count)
-        gf_buffer_add_char(&screen->out->text, '\n');
-    for (size_t i = 0; i < screen->layout.tasks && analysis->slowest[i].id; i++)
-        show_task(screen, i ? "" : "Slowest", analysis->slowest[i].id,
+    if (analysis->timed_tasks || report->run->in_state[GF_TASK_FAILED] ||
+        analysis->notes.texts.count || analysis->advice.texts.count)
+        gf_buffer_add_char(&report->out->text, '\n');
+    for (size_t i = 0; i < layout.tasks && analysis->slowest[i].id; i++)
+        show_task(report, i ? "" : "Slowest", analysis->slowest[i].id,
                   gf_show_seconds(analysis->slowest[i].seconds).text);
-    show_failures(screen);
-    show_remarks(screen, "Note", &analysis->notes);
-    show_remarks(screen, "Advice", &analysis->advice);
+    show_failures(report, layout);
+    show_remarks(report, "Note", &analysis->notes);
+    show_remarks(report, "Advice", &analysis->advice);
 }
 
 static int count_lines(const struct gf_buffer *text)
@@ -321,18 +308,14 @@ static int count_lines(const struct gf_buffer *text)
     return count;
 }
 
-void gf_view_summary(struct gf_output *out, const struct gf_snapshot *run)
+int gf_view_summary(struct gf_report *report)
 {
-    struct screen screen = {.out = out, .run = run};
-
-    gf_analyse(&screen.analysis, run);
+    gf_buffer_clear(&report->out->scratch);
     for (size_t i = 0; i < GF_COUNT(layouts); i++) {
-        screen.layout = layouts[i];
-        gf_buffer_clear(&out->text);
-        show_all(&screen);
-        if (count_lines(&out->text) < out->rows)
+        gf_buffer_clear(&report->out->text);
+        show_all(report, layouts[i]);
+        if (count_lines(&report->out->text) < report->out->rows)
             break;
     }
-    gf_analysis_free(&screen.analysis);
-    gf_buffer_free(&screen.line);
+    return 0;
 }

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "gpufarm/base/text.h"
-#include "timings.h"
 #include "views.h"
 
 #define VERSION_DIGITS 8
@@ -19,30 +18,25 @@ struct table {
     bool has_repeats;
     bool has_readings;
     bool has_versions;
-    struct gf_buffer scratch;
-    struct gf_buffer note;
 };
 
-static void choose_columns(struct table *table)
+static void choose_columns(struct table *table, const struct gf_analysis *analysis)
 {
     const struct gf_snapshot *run = table->run;
-    struct gf_analysis analysis;
     uint32_t last_line = 0;
 
-    gf_analyse(&analysis, run);
-    table->has_repeats = analysis.repeat_spread >= 0 || analysis.tasks_on_mixed_models;
-    table->has_readings = analysis.occupancy.has_cards;
-    table->has_versions = analysis.mixed_scripts.counts.count;
-    gf_analysis_free(&analysis);
-
+    table->has_repeats = analysis->repeat_spread >= 0 || analysis->tasks_on_mixed_models;
+    table->has_readings = analysis->occupancy.has_cards;
+    table->has_versions = analysis->mixed_scripts.counts.count;
     for (size_t id = 1; id < run->tasks.count; id++)
         last_line = GF_MAX(last_line, run->tasks.items[id].line);
     table->id_width = GF_MAX(2, (int)strlen(gf_show_count(run->tasks.count).text));
     table->line_width = GF_MAX(4, (int)strlen(gf_show_count(last_line).text));
     table->place_width = 5;
     for (size_t i = 0; i < run->places.count; i++) {
-        gf_show_place(&table->scratch, &run->places.items[i]);
-        table->place_width = GF_MAX(table->place_width, (int)GF_MIN(table->scratch.length, 40));
+        gf_show_place(&table->out->scratch, &run->places.items[i]);
+        table->place_width =
+            GF_MAX(table->place_width, (int)GF_MIN(table->out->scratch.length, 40));
     }
     for (size_t i = 1; i < run->slots.count; i++) {
         const char *model = run->slots.items[i].record.model;
@@ -113,7 +107,8 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
         gf_add_figure(out, gf_show_percent((double)usage.gpu_busy_percent).text, 4);
         gf_add_figure(out, gf_show_bytes(usage.gpu_memory_bytes).text, 8);
     }
-    gf_add_cell(out, attempt ? gf_show_place(&table->scratch, gf_place_of(run, attempt)) : NULL,
+    gf_add_cell(out,
+                attempt ? gf_show_place(&table->out->scratch, gf_place_of(run, attempt)) : NULL,
                 table->place_width);
     if (table->model_width)
         gf_add_cell(out, attempt ? gf_model_of(run, attempt) : NULL, table->model_width);
@@ -129,7 +124,7 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
 static void show_doubts(struct table *table, const struct gf_snapshot_attempt *attempt,
                         const struct gf_timing_group *group)
 {
-    struct gf_buffer *note = &table->note;
+    struct gf_buffer *note = &table->out->scratch;
     unsigned flags = group ? group->flags : attempt->flags;
 
     gf_buffer_clear(note);
@@ -142,7 +137,7 @@ static void show_doubts(struct table *table, const struct gf_snapshot_attempt *a
                          gf_plural(group->statistics.outliers));
     if (flags) {
         gf_buffer_add_text(note, ", ");
-        gf_add_flags(note, flags, ' ');
+        gf_add_flags(note, flags);
     }
     if (note->length)
         gf_buffer_printf(&table->out->text, "[%s] ", note->data + 2);
@@ -169,24 +164,23 @@ static void show_line(struct table *table, uint32_t id, const struct gf_timing_g
     show_attempt(table, attempt);
     if (latest)
         show_doubts(table, latest, group);
-    gf_end_line(table->out, gf_show_task(&table->scratch, task), false);
+    gf_end_line(table->out, gf_show_task(&table->out->scratch, task), false);
 }
 
-void gf_view_tasks(struct gf_output *out, const struct gf_snapshot *run)
+int gf_view_tasks(struct gf_report *report)
 {
-    struct table table = {.out = out, .run = run};
-    struct gf_timings timings = {0};
+    const struct gf_snapshot *run = report->run;
+    struct table table = {.out = report->out, .run = run};
+    struct gf_timings *timings = &report->timings;
 
-    choose_columns(&table);
+    choose_columns(&table, &report->analysis);
     show_heading(&table);
-    for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++) {
+    for (size_t i = 0; i < run->order.count && gf_output_drain(report->out); i++) {
         uint32_t id = run->order.items[i];
 
-        show_line(&table, id, gf_timings_gather(&timings, run, &run->tasks.items[id]));
-        for (size_t group = 1; group < timings.groups.count; group++)
-            show_line(&table, id, &timings.groups.items[group]);
+        show_line(&table, id, gf_timings_gather(timings, run, &run->tasks.items[id]));
+        for (size_t group = 1; group < timings->groups.count; group++)
+            show_line(&table, id, &timings->groups.items[group]);
     }
-    gf_timings_free(&timings);
-    gf_buffer_free(&table.scratch);
-    gf_buffer_free(&table.note);
+    return 0;
 }

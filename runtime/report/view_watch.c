@@ -23,8 +23,8 @@
 
 /* What a slot is doing now. */
 struct activity {
-    const struct gf_snapshot_attempt
-        *shown; /* the oldest that runs, or a brief one that just ended */
+    /* the oldest that runs, or a brief one that just ended */
+    const struct gf_snapshot_attempt *shown;
     size_t running;
 };
 
@@ -37,7 +37,6 @@ struct frame {
     struct gf_mean typical_us;
     int place_width;
     int rows_left;
-    struct gf_buffer scratch;
 };
 
 static bool is_brief_and_recent(const struct gf_snapshot *run,
@@ -140,7 +139,7 @@ static void show_progress(struct frame *frame)
 static void show_readings(struct frame *frame, const struct gf_snapshot_slot *slot)
 {
     struct gf_buffer *out = &frame->out->text;
-    struct gf_snapshot_sample sample = {0, GF_UNKNOWN, GF_UNKNOWN, GF_UNKNOWN};
+    struct gf_sample_record sample = {.busy_percent = GF_UNKNOWN, .memory_bytes = GF_UNKNOWN};
 
     if (!frame->occupancy.has_cards)
         return;
@@ -162,23 +161,25 @@ static void show_activity(struct frame *frame, struct activity activity, const c
     else if (attempt && !activity.running)
         gf_buffer_add_text(out, "[just ended] ");
     gf_end_line(frame->out,
-                attempt ? gf_show_task(&frame->scratch, &frame->run->tasks.items[attempt->task_id])
-                        : otherwise,
+                attempt
+                    ? gf_show_task(&frame->out->scratch, &frame->run->tasks.items[attempt->task_id])
+                    : otherwise,
                 true);
 }
 
 static void show_slot(struct frame *frame, const struct gf_snapshot_slot *slot)
 {
-    gf_buffer_clear(&frame->scratch);
-    gf_buffer_printf(&frame->scratch, "%s:%d", slot->record.host, slot->record.slot);
-    gf_add_cell(&frame->out->text, frame->scratch.data, frame->place_width);
+    gf_buffer_clear(&frame->out->scratch);
+    gf_buffer_printf(&frame->out->scratch, "%s:%d", slot->record.host, slot->record.slot);
+    gf_add_cell(&frame->out->text, frame->out->scratch.data, frame->place_width);
     show_readings(frame, slot);
-    gf_buffer_clear(&frame->scratch);
+    gf_buffer_clear(&frame->out->scratch);
     if (slot->retired_reason)
-        gf_buffer_printf(&frame->scratch, "out of use: %s", slot->retired_reason);
+        gf_buffer_printf(&frame->out->scratch, "out of use: %s", slot->retired_reason);
     else
-        gf_buffer_add_text(&frame->scratch, "idle");
-    show_activity(frame, frame->activities[slot - frame->run->slots.items], frame->scratch.data);
+        gf_buffer_add_text(&frame->out->scratch, "idle");
+    show_activity(frame, frame->activities[slot - frame->run->slots.items],
+                  frame->out->scratch.data);
 }
 
 static void show_slots(struct frame *frame)
@@ -225,7 +226,7 @@ static void show_queue(struct frame *frame)
 
         if (task->state == GF_TASK_PENDING) {
             gf_add_figure(&frame->out->text, gf_show_count(run->order.items[i]).text, 7);
-            gf_end_line(frame->out, gf_show_task(&frame->scratch, task), true);
+            gf_end_line(frame->out, gf_show_task(&frame->out->scratch, task), true);
             room--;
         }
     }
@@ -250,7 +251,6 @@ static void draw(struct gf_output *out, const struct gf_snapshot *run, bool on_s
     gf_buffer_add_text(&out->text, on_screen ? "" : "\n");
     gf_output_flush(out);
     gf_occupancy_free(&frame.occupancy);
-    gf_buffer_free(&frame.scratch);
     free(frame.activities);
     free(frame.cardless.items);
 }
@@ -299,10 +299,10 @@ static int follow(struct gf_output *out, struct gf_snapshot *run, struct gf_erro
     return result;
 }
 
-int gf_view_watch(struct gf_output *out, struct gf_snapshot *run, struct gf_error *err)
+int gf_view_watch(struct gf_report *report)
 {
-    if (run->is_live && follow(out, run, err) < 0)
+    if (report->run->is_live && follow(report->out, report->run, report->err) < 0)
         return -1;
-    gf_view_summary(out, run);
-    return 0;
+    gf_analyse(&report->analysis, report->run);
+    return gf_view_summary(report);
 }

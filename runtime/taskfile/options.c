@@ -128,8 +128,7 @@ static int set_text(const struct gf_input *in)
 {
     struct gf_strings *texts = ((struct gf_choices *)in->object)->texts;
 
-    *(const char **)in->member =
-        texts ? gf_strings_get(texts, gf_strings_add(texts, in->value)) : in->value;
+    *(const char **)in->member = texts ? gf_strings_keep(texts, in->value) : in->value;
     return 0;
 }
 

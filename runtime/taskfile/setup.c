@@ -208,8 +208,7 @@ static void change_directory(struct gf_choices *defaults, const char *path)
             gf_buffer_printf(&dir, "%s%.*s", *last ? "/" : "", (int)length, path);
     }
     if (dir.length < PATH_MAX)
-        defaults->options.dir = gf_strings_get(
-            defaults->texts, gf_strings_add(defaults->texts, dir.length ? dir.data : "."));
+        defaults->options.dir = gf_strings_keep(defaults->texts, dir.length ? dir.data : ".");
     gf_buffer_free(&dir);
 }
 

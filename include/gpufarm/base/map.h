@@ -34,6 +34,7 @@ struct gf_strings {
 /* NULL is number 0, in both directions. */
 uint32_t gf_strings_add(struct gf_strings *strings, const char *text);
 const char *gf_strings_get(const struct gf_strings *strings, uint32_t number);
+const char *gf_strings_keep(struct gf_strings *strings, const char *text); /* both in turn */
 void gf_strings_free(struct gf_strings *strings);
 
 #endif

@@ -11,6 +11,8 @@
 struct cJSON;
 struct gf_arena;
 struct gf_buffer;
+struct gf_record;
+struct gf_strings;
 
 enum gf_field_kind {
     GF_FIELD_TEXT,  /* const char *; left out when NULL */
@@ -20,7 +22,7 @@ enum gf_field_kind {
     GF_FIELD_INT64, /* the same */
     GF_FIELD_KEY,   /* uint64_t, in hexadecimal because a JSON number holds only 53 bits */
     GF_FIELD_ENUM,  /* by name */
-    GF_FIELD_FLAGS, /* unsigned, as an array of names; left out when empty */
+    GF_FIELD_FLAGS, /* an attempt's, as an array of names; left out when empty */
 };
 
 /* A table ends with an entry that has no name. Keys and enums are required, the rest optional. */
@@ -57,6 +59,12 @@ const struct cJSON *gf_fields_parse(const char *text, size_t size, struct gf_are
 /* Sets every field, ignoring members that the table lacks. Strings point into 'json', which can be
  * read only once. Returns false when a member is missing or malformed. */
 bool gf_fields_read(const struct gf_field *fields, const struct cJSON *json, void *object);
+
+/* Replaces the record's strings with their copies in 'strings'. */
+void gf_record_keep(struct gf_record *record, struct gf_strings *strings);
+
+/* Adds the member "flags". */
+void gf_json_flags(struct gf_buffer *out, unsigned flags);
 
 /* Writes the low 'digits' hexadecimal digits, unterminated. */
 void gf_put_hex(char *to, uint64_t value, int digits);

@@ -1,0 +1,214 @@
+/* gpufarm-report - shows what a run did and how long it took. */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/exit.h"
+#include "views.h"
+
+#define PAGE_START "<!DOCTYPE html>"
+
+static const char help[] =
+    "Usage: gpufarm-report [VIEW] RUN\n"
+    "Show the outcome and timings of a finished, live or killed run of gpufarm.\n"
+    "RUN is a run directory or its task file. Without a VIEW, print a summary.\n"
+    "\n"
+    "  --tasks          list every task\n"
+    "  --failed         show each failed task's cause and last lines of output\n"
+    "  --log TASK       print the output of a task, given by id or name\n"
+    "    --attempt N    ... of that attempt instead of the latest\n"
+    "  --watch          follow a live run\n"
+    "  --compare OTHER  give each task's time as a ratio to its time in the run OTHER\n"
+    "  --json           print everything as JSON; with --compare, the comparison\n"
+    "  --json-lines     the same, with a line for each task and one for its attempts\n"
+    "  --csv            print a row for each attempt, with tags as columns\n"
+    "  --html FILE      write an interactive page that works offline ('-' is stdout)\n"
+    "  --help, --version\n"
+    "\n"
+    "Exit status: 0 shown, whatever became of the tasks; 2 bad usage or no such run;\n"
+    "4 the output could not be written. See gpufarm-report(1).\n";
+
+/* Each view's option is numbered as its row. */
+enum { SUMMARY, TASKS, FAILED, LOG, WATCH, COMPARE, JSON, JSON_LINES, CSV, HTML, COMPARE_JSON };
+enum { OPTION_ATTEMPT = 256, OPTION_HELP, OPTION_VERSION };
+
+static const struct {
+    gf_view *show;
+    bool needs_analysis;
+} views[] = {
+    [SUMMARY] = {gf_view_summary, true},
+    [TASKS] = {gf_view_tasks, true},
+    [FAILED] = {gf_view_failed, false},
+    [LOG] = {gf_view_log, false},
+    [WATCH] = {gf_view_watch, false},
+    [COMPARE] = {gf_view_comparison, false},
+    [JSON] = {gf_view_json, true},
+    [JSON_LINES] = {gf_view_json_lines, true},
+    [CSV] = {gf_view_csv, false},
+    [HTML] = {gf_view_html, true},
+    [COMPARE_JSON] = {gf_view_comparison_json, false},
+};
+
+static const struct option options[] = {
+    {"tasks", no_argument, NULL, TASKS},
+    {"failed", no_argument, NULL, FAILED},
+    {"log", required_argument, NULL, LOG},
+    {"watch", no_argument, NULL, WATCH},
+    {"compare", required_argument, NULL, COMPARE},
+    {"json", no_argument, NULL, JSON},
+    {"json-lines", no_argument, NULL, JSON_LINES},
+    {"csv", no_argument, NULL, CSV},
+    {"html", required_argument, NULL, HTML},
+    {"attempt", required_argument, NULL, OPTION_ATTEMPT},
+    {"help", no_argument, NULL, OPTION_HELP},
+    {"version", no_argument, NULL, OPTION_VERSION},
+    {0},
+};
+
+/* Returns the view that is chosen so far, or -1. */
+static int take_option(struct gf_report *report, int view, int option, const char *word)
+{
+    if (option == 'h' || option == OPTION_HELP || option == OPTION_VERSION) {
+        const char *text = option == OPTION_VERSION ? "gpufarm-report " PACKAGE_VERSION "\n" : help;
+
+        exit(fputs(text, stdout) < 0 || fflush(stdout) != 0 ? GF_EXIT_BROKEN : GF_EXIT_DONE);
+    }
+    if (option == ':')
+        return gf_fail(report->err, "%s needs a value", word);
+    if (option == '?' && optopt > ' ' && optopt < OPTION_ATTEMPT)
+        return gf_fail(report->err, "unknown option '-%c'", optopt);
+    if (option == '?')
+        return gf_fail(report->err, "unknown option '%s'", word);
+    if (option == OPTION_ATTEMPT &&
+        gf_parse_int(optarg, 1, INT_MAX, &report->attempt, report->err) < 0)
+        return gf_fail(report->err, "--attempt: %s", report->err->text);
+    if (option == OPTION_ATTEMPT)
+        return view;
+    if (option == LOG || option == COMPARE || option == HTML)
+        report->argument = optarg;
+    if ((option == JSON && view == COMPARE) || (option == COMPARE && view == JSON))
+        return COMPARE_JSON;
+    return view == SUMMARY
+               ? option
+               : gf_fail(report->err, "choose one view; only --compare and --json go together");
+}
+
+/* Returns the view, or -1. The run's name is then at 'optind'. */
+static int read_arguments(int argc, char **argv, struct gf_report *report)
+{
+    int view = SUMMARY;
+
+    for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
+        if ((view = take_option(report, view, option, argv[optind - 1])) < 0)
+            return -1;
+    if (report->attempt && view != LOG)
+        return gf_fail(report->err, "--attempt goes with --log");
+    if (optind == argc)
+        return gf_fail(report->err, "name a run directory or its task file");
+    if (optind + 1 < argc)
+        return gf_fail(report->err, "one run at a time: '%s' is extra", argv[optind + 1]);
+    return view;
+}
+
+static bool compares(int view)
+{
+    return view == COMPARE || view == COMPARE_JSON;
+}
+
+static int open_run(struct gf_snapshot *run, const char *name, int view, struct gf_error *err)
+{
+    if (gf_snapshot_open(run, name, compares(view), err) < 0) /* lean, since it holds two */
+        return -1;
+    if (view != WATCH)
+        gf_snapshot_freeze(run);
+    if (run->damage && view != SUMMARY && view != WATCH)
+        gf_say("%s", run->damage); /* those two have it among their notes */
+    return 0;
+}
+
+static bool is_replaceable(const char *path)
+{
+    const char *suffix = strrchr(path, '.');
+    struct stat status;
+
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size ||
+        (suffix && strncasecmp(suffix, ".htm", strlen(".htm")) == 0))
+        return true;
+
+    char start[sizeof PAGE_START] = "";
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_page =
+        fd >= 0 && read(fd, start, sizeof start - 1) > 0 && strcmp(start, PAGE_START) == 0;
+
+    if (fd >= 0)
+        close(fd);
+    return is_page;
+}
+
+static int open_page(const char *path, struct gf_error *err)
+{
+    /* A slip such as "--html tasks.txt tasks.txt" must not cost the task file. */
+    if (!is_replaceable(path))
+        return gf_fail(err, "%s exists and is not a page; choose another name", path);
+
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+
+    return fd < 0 ? gf_fail_errno(err, "cannot create %s", path) : fd;
+}
+
+/* Fills the report's error unless it returns GF_EXIT_DONE. */
+static enum gf_exit show(struct gf_report *report, int view, const char *name)
+{
+    const char *file = view == HTML && strcmp(report->argument, "-") != 0 ? report->argument : NULL;
+    struct gf_output *out = report->out;
+
+    if (open_run(report->run, name, view, report->err) < 0 ||
+        (compares(view) && open_run(report->other, report->argument, view, report->err) < 0) ||
+        (file && (out->fd = open_page(file, report->err)) < 0))
+        return GF_EXIT_USAGE;
+    gf_output_measure(out);
+    if (views[view].needs_analysis)
+        gf_analyse(&report->analysis, report->run);
+
+    enum gf_exit status = views[view].show(report) < 0 ? GF_EXIT_USAGE : GF_EXIT_DONE;
+
+    /* NFS reports a full disk only on close. */
+    if (gf_output_flush(out) && close(out->fd) < 0)
+        out->error = errno;
+    if (!out->error || out->error == EPIPE)
+        return status;
+    gf_fail(report->err, "cannot write %s: %s", file ? file : "the report", strerror(out->error));
+    return GF_EXIT_BROKEN;
+}
+
+int main(int argc, char **argv)
+{
+    struct gf_snapshot run = {0}, other = {0};
+    struct gf_output out = {.fd = STDOUT_FILENO};
+    struct gf_error err;
+    struct gf_report report = {.run = &run, .other = &other, .out = &out, .err = &err};
+
+    setlocale(LC_CTYPE, ""); /* only to learn the character set; numbers keep their point */
+
+    int view = read_arguments(argc, argv, &report);
+    enum gf_exit status = view < 0 ? GF_EXIT_USAGE : show(&report, view, argv[optind]);
+
+    if (status != GF_EXIT_DONE)
+        gf_say("%s%s", err.text, view < 0 ? " (see --help)" : "");
+    gf_analysis_free(&report.analysis);
+    gf_timings_free(&report.timings);
+    gf_buffer_free(&out.text);
+    gf_buffer_free(&out.scratch);
+    gf_snapshot_close(&run);
+    gf_snapshot_close(&other);
+    return status;
+}
