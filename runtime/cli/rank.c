@@ -53,7 +53,8 @@ static void loop(struct rank *rank)
         int64_t timeout_us = rank->master ? gf_master_step(rank->master) : GF_NEVER;
         eventfd_t wakes;
 
-        gf_transport_flush(rank->transport, !rank->master && gf_agent_has_prefetched(rank->agent));
+        if (rank->master)
+            gf_transport_flush(rank->transport, false);
         gf_transport_receive_own(rank->transport, deliver, rank);
         if (rank->over)
             return;
@@ -63,12 +64,11 @@ static void loop(struct rank *rank)
             return;
         }
 
-        unsigned tags = gf_agent_wait(
-            rank->agent, GF_MIN(timeout_us, gf_transport_patience_us(rank->transport)));
+        unsigned readable = gf_agent_wait(rank->agent, timeout_us);
 
-        for (int number; tags & SIGNALLED && (number = gf_signals_next());)
+        for (int number; readable & SIGNALLED && (number = gf_signals_next());)
             gf_agent_signal(rank->agent, number);
-        if (tags & WOKEN)
+        if (readable & WOKEN)
             eventfd_read(gf_master_wake_fd(rank->master), &wakes);
     }
 }
@@ -105,12 +105,11 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
     struct rank rank = {.transport = gf_transport_create(network)};
 
     gf_launch_begin(launch);
-    rank.agent = gf_agent_create(&config->terms, devices, inherited->entries.items, rank.transport);
-    gf_agent_watch(rank.agent, signal_fd, SIGNALLED);
-    if (gf_transport_rank(rank.transport) == GF_MASTER_RANK) {
+    if (gf_transport_rank(rank.transport) == GF_MASTER_RANK)
         rank.master = gf_master_create(config, rank.transport);
-        gf_agent_watch(rank.agent, gf_master_wake_fd(rank.master), WOKEN);
-    }
+    rank.agent =
+        gf_agent_create(&config->terms, devices, inherited->entries.items, rank.transport,
+                        (int[]){signal_fd, rank.master ? gf_master_wake_fd(rank.master) : -1});
     gf_transport_send(
         rank.transport, GF_MASTER_RANK,
         &(struct gf_message){

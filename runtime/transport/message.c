@@ -33,6 +33,16 @@ void gf_message_put(struct gf_buffer *stream, const struct gf_message *message)
     memcpy(stream->data + start, &header, sizeof header);
 }
 
+void gf_message_write(FILE *peer, const struct gf_message *message)
+{
+    struct gf_buffer frame = {0};
+
+    gf_message_put(&frame, message);
+    fwrite(frame.data, 1, frame.length, peer);
+    fflush(peer);
+    gf_buffer_free(&frame);
+}
+
 bool gf_message_next(const struct gf_buffer *stream, size_t *offset, struct gf_message *message)
 {
     struct header header;

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "state.h"
+#include "environment.h"
 
 static const char *temporary_folder(const struct gf_env *env)
 {

@@ -1,77 +1,85 @@
-/* Readings and health checks of this rank's cards, both made in threads. The master speaks of
- * slots; the GPU module speaks of this rank's devices. */
+#include "cards.h"
+
 #include <stdlib.h>
 
-#include "gpufarm/node/telemetry.h"
-#include "state.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/node/gpu.h"
+#include "gpufarm/transport/protocol.h"
 
-void gf_cards_start(struct gf_agent *agent, const char *token)
+struct gf_cards {
+    const struct gf_devices *devices;
+    const struct gf_welcome *welcome;
+    struct gf_telemetry *telemetry;
+};
+
+struct gf_cards *gf_cards_open(const struct gf_devices *devices, const struct gf_message *message,
+                               struct gf_set *occupied_slots)
 {
-    const struct gf_welcome *welcome = agent->welcome;
+    const struct gf_welcome *welcome = message->body;
+    struct gf_cards *cards = gf_alloc(1, sizeof *cards);
     struct gf_set owned = {0}, occupied = {0};
 
-    if (!agent->devices->count)
-        return;
+    *cards = (struct gf_cards){devices, welcome, NULL};
+    if (!devices->count)
+        return cards;
     GF_EACH (slot, &welcome->owned_slots)
         gf_set_add(&owned, welcome->devices[slot]);
-    agent->telemetry = gf_telemetry_start(agent->devices, &owned, token, &occupied);
+    cards->telemetry =
+        gf_telemetry_start(devices, &owned, message->texts[GF_WELCOME_TOKEN], &occupied);
     GF_EACH (slot, &welcome->owned_slots)
         if (gf_set_has(&occupied, welcome->devices[slot]))
-            gf_set_add(&agent->occupied_slots, slot);
+            gf_set_add(occupied_slots, slot);
+    return cards;
 }
 
-static void *run_check(void *argument)
+void gf_cards_close(struct gf_cards *cards)
 {
-    struct check *check = argument;
-
-    check->faulty = gf_device_check(check->devices, check->device, &check->fault) < 0;
-    check->done = true;
-    return NULL;
+    if (cards)
+        gf_telemetry_stop(cards->telemetry);
+    free(cards);
 }
 
-void gf_cards_check(struct gf_agent *agent, int slot)
+struct gf_telemetry *gf_cards_telemetry(const struct gf_cards *cards)
 {
-    struct check *check = gf_alloc(1, sizeof *check);
-
-    check->devices = agent->devices;
-    check->slot = slot;
-    check->device = agent->welcome->devices[slot];
-    check->thread = gf_start_thread(run_check, check);
-    GF_PUSH(agent->checks, check);
+    return cards->telemetry;
 }
 
-void gf_cards_report(struct gf_agent *agent)
+struct gf_set gf_cards_expose(const struct gf_cards *cards, const char *list, struct gf_env *env)
+{
+    struct gf_set slots, devices = {0};
+    int chosen[GF_MAX_DEVICES], count = 0;
+
+    gf_set_parse(cards->devices->count ? list : "", &slots);
+    GF_EACH (slot, &slots) {
+        chosen[count] = cards->welcome->devices[slot];
+        gf_set_add(&devices, chosen[count++]);
+    }
+    gf_devices_expose(cards->devices, chosen, count, env);
+    return devices;
+}
+
+void gf_cards_check(void *context, const struct gf_message *request, struct gf_buffer *answers)
+{
+    const struct gf_cards *cards = context;
+    const int *slot = request->body;
+    struct gf_error fault;
+    bool faulty = gf_device_check(cards->devices, cards->welcome->devices[*slot], &fault) < 0;
+
+    gf_message_put(answers, GF_MESSAGE(GF_CHECKED, slot, faulty ? fault.text : NULL));
+}
+
+void gf_cards_report(struct gf_cards *cards, struct gf_buffer *messages)
 {
     struct gf_sample sample;
 
-    for (size_t i = agent->checks.count; i-- > 0;) {
-        struct check *check = agent->checks.items[i];
-
-        if (!check->done)
-            continue;
-        pthread_join(check->thread, NULL);
-        gf_agent_tell(
-            agent, GF_MESSAGE(GF_CHECKED, &check->slot, check->faulty ? check->fault.text : NULL));
-        free(check);
-        agent->checks.items[i] = agent->checks.items[--agent->checks.count];
-    }
-    while (agent->telemetry && gf_telemetry_next_sample(agent->telemetry, &sample)) {
-        GF_EACH (slot, &agent->welcome->owned_slots) {
-            if (agent->welcome->devices[slot] == sample.device) {
+    while (cards->telemetry && gf_telemetry_next_sample(cards->telemetry, &sample)) {
+        GF_EACH (slot, &cards->welcome->owned_slots) {
+            if (cards->welcome->devices[slot] == sample.device) {
                 sample.device = slot;
-                gf_agent_tell(agent, GF_MESSAGE(GF_SAMPLED, &sample, NULL));
+                gf_message_put(messages, GF_MESSAGE(GF_SAMPLED, &sample, NULL));
                 break;
             }
         }
     }
-}
-
-void gf_cards_stop(struct gf_agent *agent)
-{
-    for (size_t i = 0; i < agent->checks.count; i++) {
-        pthread_join(agent->checks.items[i]->thread, NULL);
-        free(agent->checks.items[i]);
-    }
-    free(agent->checks.items);
-    gf_telemetry_stop(agent->telemetry);
 }

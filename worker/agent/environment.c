@@ -1,10 +1,8 @@
-/* Tasks' environment: what all have in common, and what each place adds. */
-#include <stdlib.h>
-#include <string.h>
+#include "environment.h"
 
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/batch/job.h"
-#include "state.h"
+#include "gpufarm/worker/worker.h"
 
 static const char *const hosts_own_variables[] = {GF_BATCH_HOST_VARIABLES,
                                                   "SSH_*",
@@ -35,58 +33,33 @@ void gf_environment_adopt(struct gf_env *env, const struct gf_message *message)
     gf_env_free(&sent);
 }
 
-static void expose_cards(struct place *place, const struct gf_agent *agent)
+void gf_environment_welcome(struct gf_env *env, const struct gf_message *message)
 {
-    struct gf_set slots;
-    int chosen[GF_MAX_DEVICES], count = 0;
+    gf_env_export(env, "GPUFARM_RUN_DIR", message->texts[GF_WELCOME_RUN_DIR]);
+    gf_env_set(env, GF_SESSION_VARIABLE, message->texts[GF_WELCOME_TOKEN]);
 
-    gf_set_parse(place->slots, &slots);
-    if (agent->devices->count) {
-        GF_EACH (slot, &slots) {
-            chosen[count] = agent->welcome->devices[slot];
-            gf_set_add(&place->devices, chosen[count++]);
-        }
-    }
-    gf_devices_expose(agent->devices, chosen, count, &place->env);
-    gf_env_export_int(&place->env, "GPUFARM_GPUS", count);
+    /* Python would hold its output back from a live log, and lose it when the task is stopped. */
+    if (!gf_env_get(env, "PYTHONUNBUFFERED"))
+        gf_env_export(env, "PYTHONUNBUFFERED", "1");
 }
 
-void gf_place_init(struct place *place, const struct gf_agent *agent,
-                   const struct gf_message *message)
+struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_setting *setting,
+                                       const struct gf_message *message)
 {
     const struct gf_order *order = message->body;
     struct gf_set cpus;
 
-    *place = (struct place){.slot = order->slot,
-                            .cores = order->cores,
-                            .threads = order->threads,
-                            .slots = gf_strdup(message->texts[GF_ORDER_SLOTS]),
-                            .cpus = gf_strdup(message->texts[GF_ORDER_CPUS]),
-                            .numa_nodes = gf_strdup(message->texts[GF_ORDER_NUMA_NODES])};
-    gf_env_init(&place->env, agent->env.entries.items);
-    expose_cards(place, agent);
-    gf_env_export_int(&place->env, "GPUFARM_SLOT", place->slot);
-    gf_env_export_int(&place->env, "GPUFARM_CORES", place->cores);
-    gf_set_parse(place->cpus, &cpus);
-    gf_job_export_share(&place->env, &(struct gf_job_share){.cards = gf_set_count(&place->devices),
-                                                            .cores = place->cores,
-                                                            .cpus = gf_set_count(&cpus),
-                                                            .threads = place->threads});
-}
+    gf_env_init(env, setting->env.entries.items);
+    gf_set_parse(message->texts[GF_ORDER_CPUS], &cpus);
 
-bool gf_place_matches(const struct place *place, const struct gf_message *message)
-{
-    const struct gf_order *order = message->body;
+    struct gf_set devices = gf_cards_expose(setting->cards, message->texts[GF_ORDER_SLOTS], env);
 
-    return place->slots && place->slot == order->slot && place->threads == order->threads &&
-           strcmp(place->slots, message->texts[GF_ORDER_SLOTS]) == 0 &&
-           strcmp(place->cpus, message->texts[GF_ORDER_CPUS]) == 0;
-}
-
-void gf_place_free(struct place *place)
-{
-    free(place->slots);
-    free(place->cpus);
-    free(place->numa_nodes);
-    gf_env_free(&place->env);
+    gf_env_export_int(env, "GPUFARM_GPUS", gf_set_count(&devices));
+    gf_env_export_int(env, "GPUFARM_SLOT", order->slot);
+    gf_env_export_int(env, "GPUFARM_CORES", order->cores);
+    gf_job_export_share(env, &(struct gf_job_share){.cards = gf_set_count(&devices),
+                                                    .cores = order->cores,
+                                                    .cpus = gf_set_count(&cpus),
+                                                    .threads = order->threads});
+    return devices;
 }

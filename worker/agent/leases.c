@@ -250,7 +250,7 @@ static void inherit(const struct place *place, struct gf_order *order, struct gf
     order->slot = first->slot;
     order->cores = first->cores;
     order->threads = first->threads;
-    for (int text = GF_ORDER_SLOTS; text < GF_MESSAGE_TEXTS; text++)
+    for (int text = GF_ORDER_SLOTS; text <= GF_ORDER_NUMA_NODES; text++)
         message->texts[text] = place->first_order->texts[text];
 }
 

@@ -1,14 +1,109 @@
-/* The worker processes of one rank: made when first needed, and kept for the same place. */
+#include "workers.h"
+
+#include <assert.h>
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "gpufarm/node/telemetry.h"
-#include "state.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/worker/worker.h"
+#include "sweep.h"
 
+struct worker {
+    pid_t guard;
+    int fd;
+    struct gf_buffer in, out;
+    uint64_t mark;
+    bool forked;     /* by a warm-start server, for one task */
+    bool cleared_up; /* its guard has said that nothing of it is left */
+    bool unkillable;
+    struct gf_message *place; /* the order that it got its place from */
+    struct gf_set devices;
+
+    uint64_t lease; /* 0 while it is idle */
+    int64_t start_us;
+    struct gf_watch *watch; /* or NULL */
+    GF_ARRAY(uint64_t) pending_logs;
+};
+
+struct gf_workers {
+    const struct gf_setting *setting;
+    struct gf_threads *threads;
+    char *program;
+    int64_t expiry_us;
+    GF_ARRAY(struct worker) all;
+};
+
+/* A worker that died during a task. */
+struct loss {
+    struct gf_ended ended;
+    uint64_t mark; /* of the processes that may still be at large, or 0 */
+};
+
+#define EACH_WORKER(worker, workers)                                                               \
+    for (struct worker * (worker) = (workers)->all.items;                                          \
+         (size_t)((worker) - (workers)->all.items) < (workers)->all.count; (worker)++)
+
+struct gf_workers *gf_workers_create(const struct gf_setting *setting, struct gf_threads *threads)
+{
+    struct gf_workers *workers = gf_alloc(1, sizeof *workers);
+
+    *workers = (struct gf_workers){setting, threads, gf_helper_path(GF_WORKER_NAME),
+                                   .expiry_us = GF_NEVER};
+    return workers;
+}
+
+static struct gf_telemetry *telemetry_of(const struct gf_workers *workers)
+{
+    return gf_cards_telemetry(workers->setting->cards);
+}
+
+static void note_start(struct gf_workers *workers, struct worker *worker, uint64_t lease)
+{
+    assert(lease && !worker->lease && !worker->watch);
+    worker->lease = lease;
+    worker->start_us = gf_monotonic_us();
+    if (telemetry_of(workers))
+        worker->watch = gf_telemetry_watch(telemetry_of(workers), &worker->devices, worker->guard,
+                                           worker->start_us);
+}
+
+/* Adds the cards' readings to 'ended'. */
+static void note_end(struct gf_workers *workers, struct worker *worker, struct gf_ended *ended)
+{
+    if (worker->watch)
+        ended->flags |= gf_telemetry_finish(telemetry_of(workers), worker->watch, gf_monotonic_us(),
+                                            &ended->usage);
+    worker->watch = NULL;
+    worker->lease = 0;
+}
+
+static void release(struct worker *worker)
+{
+    close(worker->fd);
+    gf_buffer_free(&worker->in);
+    gf_buffer_free(&worker->out);
+    free(worker->place);
+    free(worker->pending_logs.items);
+}
+
+void gf_workers_destroy(struct gf_workers *workers)
+{
+    EACH_WORKER (worker, workers) {
+        note_end(workers, worker, &(struct gf_ended){0});
+        release(worker);
+    }
+    free(workers->all.items);
+    free(workers->program);
+    free(workers);
+}
+
+/* What cannot be sent to a dead worker is dropped: its socket's end tells of the death. */
 static void flush(struct worker *worker)
 {
     ssize_t sent =
@@ -18,31 +113,22 @@ static void flush(struct worker *worker)
         gf_buffer_drop(&worker->out, sent < 0 ? worker->out.length : (size_t)sent);
 }
 
-void gf_workers_send(struct worker *worker, const struct gf_message *message)
+static void tell(struct worker *worker, const struct gf_message *message)
 {
     gf_message_put(&worker->out, message);
     flush(worker);
 }
 
-/* Workers keep the deadline themselves, so that tasks end even if it is this rank that hangs. */
-void gf_workers_renew(struct gf_agent *agent, struct worker *worker)
+static struct worker *add(struct gf_workers *workers, int fd, pid_t guard)
 {
-    if (worker->expiry_us != agent->expiry_us) {
-        worker->expiry_us = agent->expiry_us;
-        gf_workers_send(worker, GF_MESSAGE(GF_WORKER_EXPIRY, &worker->expiry_us, NULL));
-    }
+    struct worker worker = {.guard = guard, .fd = fd};
+
+    gf_message_put(&worker.out, GF_MESSAGE(GF_WORKER_EXPIRY, &workers->expiry_us, NULL));
+    GF_PUSH(workers->all, worker);
+    return &workers->all.items[workers->all.count - 1];
 }
 
-static struct worker *add(struct gf_agent *agent, int fd, pid_t guard)
-{
-    struct worker *worker = gf_alloc(1, sizeof *worker);
-
-    *worker = (struct worker){.guard = guard, .fd = fd, .expiry_us = GF_NEVER};
-    GF_PUSH(agent->workers, worker);
-    return worker;
-}
-
-static struct worker *create(struct gf_agent *agent, struct gf_error *err)
+static struct worker *spawn(struct gf_workers *workers, struct gf_error *err)
 {
     int ends[2];
 
@@ -52,7 +138,7 @@ static struct worker *create(struct gf_agent *agent, struct gf_error *err)
     }
 
     pid_t guard = gf_start_program(
-        (const char *[]){agent->worker_path, NULL}, agent->env.entries.items,
+        (const char *[]){workers->program, NULL}, workers->setting->env.entries.items,
         (int[]){-1, -1, STDERR_FILENO, [GF_WORKER_SOCKET] = ends[1]}, GF_WORKER_SOCKET + 1, err);
 
     close(ends[1]);
@@ -60,137 +146,217 @@ static struct worker *create(struct gf_agent *agent, struct gf_error *err)
         close(ends[0]);
         return NULL;
     }
-    return add(agent, ends[0], guard);
+    return add(workers, ends[0], guard);
 }
 
-static void move(struct gf_agent *agent, struct worker *worker, const struct gf_message *order)
+static bool is_in_place(const struct worker *worker, const struct gf_message *message)
 {
-    struct gf_worker_place place = {.logs = agent->terms->logs,
-                                    .session = agent->welcome->session,
-                                    .grace_us = agent->terms->grace_us};
-    struct gf_buffer entries = {0};
+    const struct gf_message *place = worker->place;
+    const struct gf_order *order = message->body, *placed = place ? place->body : NULL;
 
-    gf_place_free(&worker->place);
-    gf_place_init(&worker->place, agent, order);
-    gf_env_pack(&worker->place.env, &entries);
+    return placed && placed->slot == order->slot && placed->threads == order->threads &&
+           strcmp(place->texts[GF_ORDER_SLOTS], message->texts[GF_ORDER_SLOTS]) == 0 &&
+           strcmp(place->texts[GF_ORDER_CPUS], message->texts[GF_ORDER_CPUS]) == 0;
+}
+
+static void move(const struct gf_setting *setting, struct worker *worker,
+                 const struct gf_message *order)
+{
+    const struct gf_message *welcome = setting->welcome;
+    struct gf_worker_place place = {.logs = setting->terms->logs,
+                                    .session = ((const struct gf_welcome *)welcome->body)->session,
+                                    .grace_us = setting->terms->grace_us};
+    struct gf_buffer entries = {0};
+    struct gf_env env;
+
+    free(worker->place);
+    worker->place = gf_message_copy(order);
+    worker->devices = gf_environment_for_place(&env, setting, order);
+    worker->mark = place.mark = gf_sweep_mark(welcome->texts[GF_WELCOME_TOKEN],
+                                              ((const struct gf_order *)order->body)->lease);
+    gf_env_pack(&env, &entries);
+    gf_set_parse(order->texts[GF_ORDER_CPUS], &place.cpus);
+    gf_set_parse(order->texts[GF_ORDER_NUMA_NODES], &place.numa_nodes);
     gf_message_put(&worker->out, &(struct gf_message){
                                      GF_WORKER_ENVIRONMENT, entries.data, entries.length, {NULL}});
+    gf_message_put(&worker->out,
+                   GF_MESSAGE(GF_WORKER_PLACE, &place, welcome->texts[GF_WELCOME_RUN_DIR],
+                              welcome->texts[GF_WELCOME_HOST]));
     gf_buffer_free(&entries);
-    gf_set_parse(worker->place.cpus, &place.cpus);
-    gf_set_parse(worker->place.numa_nodes, &place.numa_nodes);
-    gf_message_put(&worker->out, GF_MESSAGE(GF_WORKER_PLACE, &place, agent->run_dir, agent->host));
+    gf_env_free(&env);
 }
 
-/* An idle worker in the order's place; NULL, after telling the master why, if none can be had. */
-struct worker *gf_workers_find(struct gf_agent *agent, const struct gf_message *order)
+static void run(struct gf_workers *workers, struct worker *worker, const struct gf_message *order)
+{
+    struct gf_message message = *order;
+
+    if (!is_in_place(worker, order))
+        move(workers->setting, worker, order);
+    message.type = GF_WORKER_RUN;
+    tell(worker, &message);
+    note_start(workers, worker, ((const struct gf_order *)order->body)->lease);
+}
+
+int gf_workers_run(struct gf_workers *workers, const struct gf_message *order, struct gf_error *err)
 {
     struct worker *idle = NULL;
-    struct gf_error err;
 
-    for (size_t i = 0; i < agent->workers.count; i++) {
-        struct worker *worker = agent->workers.items[i];
-
-        if (worker->order.lease || worker->unkillable || worker->forked)
+    EACH_WORKER (worker, workers) {
+        if (worker->lease || worker->unkillable || worker->forked)
             continue;
-        if (gf_place_matches(&worker->place, order))
-            return worker;
+        if (is_in_place(worker, order)) {
+            idle = worker;
+            break;
+        }
         if (!idle || worker->start_us < idle->start_us)
             idle = worker;
     }
-    if (!idle && !(idle = create(agent, &err))) {
-        gf_agent_complain(agent, err.text);
-        return NULL;
-    }
-    move(agent, idle, order);
-    return idle;
+    if (!idle && !(idle = spawn(workers, err)))
+        return -1;
+    run(workers, idle, order);
+    return 0;
 }
 
-struct worker *gf_workers_adopt(struct gf_agent *agent, const struct gf_message *order, int fd,
-                                pid_t guard)
+void gf_workers_adopt(struct gf_workers *workers, const struct gf_message *order, int socket,
+                      pid_t guard)
 {
-    struct worker *worker = add(agent, fd, guard);
+    struct worker *worker = add(workers, socket, guard);
 
     worker->forked = true;
-    move(agent, worker, order);
-    return worker;
+    run(workers, worker, order);
 }
 
-void gf_workers_free(struct worker *worker)
+void gf_workers_tell(struct gf_workers *workers, uint64_t lease, const struct gf_message *message)
 {
-    free(worker->cold_reason);
-    close(worker->fd);
-    gf_buffer_free(&worker->in);
-    gf_buffer_free(&worker->out);
-    gf_buffer_free(&worker->held_end);
-    gf_place_free(&worker->place);
-    free(worker);
+    EACH_WORKER (worker, workers)
+        if (worker->lease == lease)
+            tell(worker, message);
 }
 
-/* Returns false once the worker and its guard have both gone. */
-static bool listen_to(struct gf_agent *agent, struct worker *worker)
+void gf_workers_renew(struct gf_workers *workers, int64_t expiry_us)
 {
-    bool open = gf_read_some(worker->fd, &worker->in) > 0;
-    struct gf_message message;
-    size_t offset = 0;
+    workers->expiry_us = expiry_us;
+    EACH_WORKER (worker, workers)
+        tell(worker, GF_MESSAGE(GF_WORKER_EXPIRY, &expiry_us, NULL));
+}
 
-    while (gf_message_next(&worker->in, &offset, &message)) {
-        if (message.type == GF_WORKER_ENDED) {
-            gf_agent_ended(agent, worker, &message);
-        } else if (message.type == GF_WORKER_RETURNED) {
-            gf_agent_returned(agent, worker);
-        } else if (message.type == GF_WORKER_ASK_CARD) {
-            if (worker->watch && gf_telemetry_is_computing(agent->telemetry, worker->watch))
-                gf_workers_send(worker, GF_SIGNAL(GF_WORKER_CARD_BUSY));
-        } else if (message.type == GF_WORKER_TROUBLE) {
-            gf_agent_complain(agent, message.texts[0]);
-        } else {
-            worker->cleared_up = *(const bool *)message.body;
-            worker->unkillable = !worker->cleared_up;
-        }
+void gf_workers_dismiss(struct gf_workers *workers)
+{
+    EACH_WORKER (worker, workers)
+        shutdown(worker->fd, SHUT_WR);
+}
+
+/* Returns false while the cards' counters are being read, so that the next task cannot add to
+ * them. That cannot be helped if the worker has already gone on to the next. */
+static bool hear_end(struct gf_workers *workers, struct worker *worker, struct gf_ended *ended)
+{
+    assert(ended->lease == worker->lease);
+    if (worker->watch && !ended->successor) {
+        int64_t now_us = gf_monotonic_us();
+
+        gf_telemetry_end(telemetry_of(workers), worker->watch, now_us,
+                         ended->outcome == GF_OUTCOME_FAILED);
+        if (!gf_telemetry_is_complete(telemetry_of(workers), worker->watch, now_us))
+            return false;
     }
-    gf_buffer_drop(&worker->in, offset);
-    return open;
+    note_end(workers, worker, ended);
+    worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
+    if (ended->log_pending)
+        GF_PUSH(worker->pending_logs, ended->lease);
+    if (ended->successor)
+        note_start(workers, worker, ended->successor);
+    if (worker->forked)
+        shutdown(worker->fd, SHUT_WR);
+    return true;
 }
 
-static void bury(struct gf_agent *agent, size_t index)
+/* Returns false if the message has to wait. */
+static bool hear(struct gf_workers *workers, struct worker *worker,
+                 const struct gf_message *message, struct gf_buffer *news)
 {
-    struct worker *worker = agent->workers.items[index];
+    if (message->type == GF_WORKER_ASK_CARD) {
+        if (worker->watch && gf_telemetry_is_computing(telemetry_of(workers), worker->watch))
+            tell(worker, GF_SIGNAL(GF_WORKER_CARD_BUSY));
+        return true;
+    }
+    if (message->type == GF_WORKER_GONE) {
+        worker->cleared_up = *(const bool *)message->body;
+        worker->unkillable = !worker->cleared_up;
+        return true;
+    }
+    if (message->type == GF_ENDED && !hear_end(workers, worker, (struct gf_ended *)message->body))
+        return false;
+    for (size_t i = 0; message->type == GF_LOGGED && i < worker->pending_logs.count; i++)
+        if (worker->pending_logs.items[i] == ((const struct gf_logged *)message->body)->lease)
+            worker->pending_logs.items[i] =
+                worker->pending_logs.items[--worker->pending_logs.count];
+    gf_message_put(news, message);
+    return true;
+}
 
-    if (worker->order.lease)
-        gf_agent_lost(agent, worker);
+static void clear_up(void *context, const struct gf_message *request, struct gf_buffer *answers)
+{
+    struct loss loss = *(const struct loss *)request->body;
+
+    (void)context;
+    if (loss.mark && !gf_sweep_worker(loss.mark))
+        loss.ended.flags |= GF_FLAG_UNKILLABLE;
+    gf_message_put(answers, GF_MESSAGE(GF_ENDED, &loss.ended, NULL));
+}
+
+/* The socket has closed, so the worker and its guard have both exited. */
+static void bury(struct gf_workers *workers, struct worker *worker, struct gf_buffer *news)
+{
+    for (size_t i = 0; i < worker->pending_logs.count; i++) {
+        struct gf_logged lost = {worker->pending_logs.items[i], false};
+
+        gf_message_put(news, GF_MESSAGE(GF_LOGGED, &lost, NULL));
+    }
+    if (worker->lease) {
+        struct loss loss = {GF_ENDED_UNSEEN(worker->lease, worker->start_us),
+                            worker->cleared_up || worker->unkillable ? 0 : worker->mark};
+
+        loss.ended.flags = worker->unkillable ? GF_FLAG_UNKILLABLE : 0;
+        note_end(workers, worker, &loss.ended);
+        gf_threads_run(workers->threads, clear_up, NULL, GF_MESSAGE(0, &loss, NULL));
+    }
     if (!worker->forked)
         waitpid(worker->guard, NULL, 0);
-    gf_workers_free(worker);
-    agent->workers.items[index] = agent->workers.items[--agent->workers.count];
+    release(worker);
+    *worker = workers->all.items[--workers->all.count];
 }
 
-unsigned gf_workers_poll(struct gf_agent *agent, int64_t timeout_us)
+size_t gf_workers_count(const struct gf_workers *workers)
 {
-    size_t watched = agent->tags.count;
-    unsigned tags = 0;
+    return workers->all.count;
+}
 
-    agent->fds.count = watched;
-    for (size_t i = 0; i < agent->workers.count; i++) {
-        const struct worker *worker = agent->workers.items[i];
+void gf_workers_watch(const struct gf_workers *workers, struct pollfd *fds)
+{
+    EACH_WORKER (worker, workers)
+        *fds++ = (struct pollfd){worker->fd, worker->out.length ? POLLIN | POLLOUT : POLLIN, 0};
+}
 
-        GF_PUSH(agent->fds,
-                (struct pollfd){worker->fd, worker->out.length ? POLLIN | POLLOUT : POLLIN, 0});
+bool gf_workers_serve(struct gf_workers *workers, const struct pollfd *fds, struct gf_buffer *news)
+{
+    bool any_waits = false;
+
+    for (size_t i = workers->all.count; i-- > 0;) {
+        struct worker *worker = &workers->all.items[i];
+        bool closed = fds[i].revents & ~POLLOUT && gf_read_some(worker->fd, &worker->in) <= 0;
+        size_t heard = 0, offset = 0;
+        struct gf_message message;
+
+        if (fds[i].revents & POLLOUT)
+            flush(worker);
+        while (gf_message_next(&worker->in, &offset, &message) &&
+               hear(workers, worker, &message, news))
+            heard = offset;
+        gf_buffer_drop(&worker->in, heard);
+        if (heard < offset)
+            any_waits = true;
+        else if (closed)
+            bury(workers, worker, news);
     }
-    GF_PUSH(agent->fds, (struct pollfd){gf_warming_fd(agent), POLLIN, 0});
-    if (gf_poll(agent->fds.items, agent->fds.count, timeout_us) <= 0)
-        return 0;
-    for (size_t i = 0; i < watched; i++)
-        if (agent->fds.items[i].revents)
-            tags |= agent->tags.items[i];
-    for (size_t i = agent->workers.count; i-- > 0;) {
-        int events = agent->fds.items[watched + i].revents;
-
-        if (events & POLLOUT)
-            flush(agent->workers.items[i]);
-        if (events & ~POLLOUT && !listen_to(agent, agent->workers.items[i]))
-            bury(agent, i);
-    }
-    if (agent->fds.items[agent->fds.count - 1].revents)
-        gf_warming_tend(agent, true);
-    return tags;
+    return any_waits;
 }

@@ -1,5 +1,4 @@
 #include "gpufarm/base/env.h"
-#include "gpufarm/transport/message.h"
 #include "gpufarm/worker/worker.h"
 
 /* Rounded down, so that a program which trusts it is never late. */

@@ -8,7 +8,6 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/tasks/words.h"
-#include "symptoms.h"
 
 /* A window lasts a second. After one that saw computing, the work is left in peace for a while. */
 #define SAMPLE_US (50 * GF_MILLISECOND)

@@ -8,11 +8,15 @@
 #include <unistd.h>
 
 #include "gpufarm/base/buffer.h"
-#include "gpufarm/base/clock.h"
-#include "gpufarm/base/process.h"
-#include "gpufarm/base/system.h"
-#include "gpufarm/transport/message.h"
 #include "gpufarm/worker/worker.h"
+
+static const struct gf_process *find(const struct gf_descendants *all, pid_t pid)
+{
+    for (size_t i = 0; i < all->processes.count; i++)
+        if (all->processes.items[i].pid == pid)
+            return &all->processes.items[i];
+    return NULL;
+}
 
 static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
 {
@@ -23,7 +27,7 @@ static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
     snprintf(name, sizeof name, "task/%d/children", thread);
     if (gf_process_read(pid, name, &children))
         for (char *at = children.data; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-            if (gf_process_describe(pid, &child))
+            if (!find(all, pid) && gf_process_describe(pid, &child))
                 GF_PUSH(all->processes, child);
     gf_buffer_free(&children);
 }
@@ -49,14 +53,15 @@ static void add_threads(struct gf_descendants *all, pid_t pid)
     closedir(folder);
 }
 
+/* Goes round again for the orphans of processes that ended during the walk. */
 struct gf_descendants gf_descendants_list(void)
 {
     struct gf_descendants all = {0};
+    size_t walked = 0;
 
-    if (gf_proc_is_ours())
-        add_children(&all, getpid(), getpid());
-    for (size_t i = 0; i < all.processes.count; i++)
-        add_threads(&all, all.processes.items[i].pid);
+    for (int round = 0; round < 2 && gf_proc_is_ours(); round++)
+        for (add_children(&all, getpid(), getpid()); walked < all.processes.count; walked++)
+            add_threads(&all, all.processes.items[walked].pid);
     return all;
 }
 
@@ -69,26 +74,19 @@ void gf_descendants_free(struct gf_descendants *all)
 const struct gf_process *gf_descendants_parent(const struct gf_descendants *all,
                                                const struct gf_process *process)
 {
-    for (const struct gf_process *earlier = all->processes.items; earlier < process; earlier++)
-        if (earlier->pid == process->parent)
-            return earlier;
-    return NULL;
+    const struct gf_process *parent = find(all, process->parent);
+
+    return parent && parent < process ? parent : NULL;
 }
 
 void gf_descendants_signal(int signal_number, pid_t spared_group)
 {
-    struct gf_processes processes = {0};
-    pid_t self = getpid();
+    struct gf_descendants all = gf_descendants_list();
 
-    gf_processes_read(&processes);
-    for (size_t i = 0; i < processes.all.count; i++) {
-        const struct gf_process *process = &processes.all.items[i];
-
-        if ((!spared_group || process->group != spared_group) &&
-            gf_processes_descends(&processes, process, self))
-            kill(process->pid, signal_number);
-    }
-    free(processes.all.items);
+    for (size_t i = 0; i < all.processes.count; i++)
+        if (!spared_group || all.processes.items[i].group != spared_group)
+            kill(all.processes.items[i].pid, signal_number);
+    gf_descendants_free(&all);
 }
 
 bool gf_descendants_end(void)
@@ -108,18 +106,9 @@ bool gf_descendants_end(void)
     return true;
 }
 
-void gf_worker_guard(pid_t worker_pid)
+int gf_fatal_signal(int status)
 {
-    struct gf_buffer out = {0};
-    int status = -1;
-
-    if (worker_pid > 0)
-        waitpid(worker_pid, &status, 0);
-
-    /* A worker that left in good order has already given up on whatever remains. */
-    bool clean = status == 0 ? waitpid(-1, NULL, WNOHANG) < 0 : gf_descendants_end();
-
-    gf_message_put(&out, GF_MESSAGE(GF_WORKER_GONE, &clean, NULL));
-    gf_write_all(GF_WORKER_SOCKET, out.data, out.length);
-    gf_buffer_free(&out);
+    if (WIFSIGNALED(status))
+        return WTERMSIG(status);
+    return WEXITSTATUS(status) > 128 ? WEXITSTATUS(status) - 128 : 0;
 }

@@ -12,8 +12,7 @@ struct gf_descendants {
     GF_ARRAY(pid_t) threads;
 };
 
-/* Walks down from this process, so it is cheap however busy the host is. It may miss a process
- * whose parent or sibling ends meanwhile. */
+/* Walks down from this process, so it is cheap however busy the host is. */
 struct gf_descendants gf_descendants_list(void);
 void gf_descendants_free(struct gf_descendants *all);
 
@@ -26,5 +25,8 @@ void gf_descendants_signal(int signal_number, pid_t spared_group);
 
 /* Kills and reaps them all. Returns false if some are unkillable. */
 bool gf_descendants_end(void);
+
+/* The signal that ended a process, also when only its shell's exit code says so; or 0. */
+int gf_fatal_signal(int status);
 
 #endif

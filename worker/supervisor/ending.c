@@ -1,65 +1,132 @@
-/* How a task ends: its first process exits or is asked to stop, what still works in the background
- * is waited for, and what is left is ended. */
+#include "ending.h"
+
+#include <assert.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
+#include "background.h"
 #include "descendants.h"
-#include "gpufarm/base/clock.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/batch/batch.h"
-#include "state.h"
+#include "gpufarm/worker/worker.h"
 #include "stop.h"
 #include "tmux.h"
 
 /* What a failed task leaves behind gets this long to finish. Leftovers get as long after TERM. */
 #define STRAGGLER_US GF_SECOND
 
-/* If Slurm is stopping the job, its own TERM may be on the way to the task, and one is enough. */
-#define SLURM_SIGNAL_LAG_US (300 * GF_MILLISECOND)
+/* If the batch system is stopping the job, its own TERM may be on the way, and one is enough. */
+#define BATCH_TERM_LAG_US (300 * GF_MILLISECOND)
 
-static bool awaits_background(const struct task *task)
+/* To suspend a job, it sends TSTP, which stops the task, and this much later STOP. */
+#define BATCH_SUSPEND_LAG_US (2 * GF_SECOND)
+
+#define TMUX_INTERVAL_US (250 * GF_MILLISECOND)
+
+enum timer {
+    REMIND_TMUX,
+    TIMEOUT,
+    SAMPLE, /* what outlives the first process */
+    ASK,    /* the task to stop, or go on asking */
+    END_LEFTOVERS,
+    KILL,
+    GIVE_UP, /* on what cannot be killed; set by the first KILL */
+    TIMERS
+};
+
+struct gf_ending {
+    FILE *agent;
+    int64_t batch_cont_us; /* the batch system sends CONT just before it sends TERM */
+    struct gf_buffer leftovers;
+
+    struct gf_launched task;
+    struct gf_verdict verdict;
+    int64_t due_us[TIMERS]; /* or GF_NEVER */
+    struct gf_background background;
+    struct gf_stop *stop; /* once the task has been asked to */
+    bool has_had_term;    /* from the batch system */
+};
+
+struct gf_ending *gf_ending_create(FILE *agent)
 {
-    return task->leader_ended && task->result.outcome == GF_OUTCOME_RUNNING;
+    struct gf_ending *ending = gf_alloc(1, sizeof *ending);
+
+    ending->agent = agent;
+    ending->verdict.is_over = true;
+    return ending;
 }
 
-static bool slurm_is_signalling(const struct worker *worker, int64_t now_us)
+void gf_ending_begin(struct gf_ending *ending, const struct gf_launched *task)
 {
-    return worker->slurm_continued_us && now_us - worker->slurm_continued_us < GF_SECOND;
+    assert(ending->verdict.is_over && task->leader > 0);
+    *ending =
+        (struct gf_ending){ending->agent,
+                           ending->batch_cont_us,
+                           ending->leftovers,
+                           *task,
+                           .verdict.ended = GF_ENDED_UNSEEN(task->order.lease, task->start_us),
+                           .background.intent = task->intent};
+    ending->verdict.ended.outcome = GF_OUTCOME_RUNNING;
+    for (int timer = 0; timer < TIMERS; timer++)
+        ending->due_us[timer] = GF_NEVER;
+    if (task->order.timeout_us)
+        ending->due_us[TIMEOUT] = task->start_us + task->order.timeout_us;
+    if (task->tmux_folder)
+        ending->due_us[REMIND_TMUX] = task->start_us;
+}
+
+const struct gf_verdict *gf_ending_verdict(const struct gf_ending *ending)
+{
+    return &ending->verdict;
+}
+
+static bool is_undecided(const struct gf_ending *ending)
+{
+    return ending->verdict.ended.outcome == GF_OUTCOME_RUNNING;
+}
+
+static bool awaits_background(const struct gf_ending *ending)
+{
+    return ending->verdict.leader_ended && is_undecided(ending);
+}
+
+static void decide(struct gf_ending *ending, enum gf_outcome outcome)
+{
+    assert(is_undecided(ending) && outcome != GF_OUTCOME_RUNNING);
+    ending->verdict.ended.outcome = outcome;
+    ending->due_us[TIMEOUT] = ending->due_us[SAMPLE] = GF_NEVER;
 }
 
 /* The first failure stands. */
-static void take_status(struct task *task, int status)
+static void take_status(struct gf_verdict *verdict, int status)
 {
-    if (task->status)
+    if (verdict->status)
         return;
-    task->status = status;
-    task->result.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : GF_UNKNOWN;
-    task->result.signal = WIFEXITED(status) ? GF_UNKNOWN : WTERMSIG(status);
+    verdict->status = status;
+    verdict->ended.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : GF_UNKNOWN;
+    verdict->ended.signal = WIFEXITED(status) ? GF_UNKNOWN : WTERMSIG(status);
 }
 
 /* Fixes the outcome of a task that was not stopped. Whatever still runs is then a leftover. */
-static void judge(struct worker *worker, int64_t now_us, int64_t leftovers_end_us)
+static void judge(struct gf_ending *ending, int64_t now_us, int64_t leftovers_end_us)
 {
-    struct task *task = &worker->task;
+    struct gf_verdict *verdict = &ending->verdict;
 
-    task->result.outcome = task->status == 0 ? GF_OUTCOME_DONE : GF_OUTCOME_FAILED;
-    task->result.doubtful = worker->symptoms.catches_term || slurm_is_signalling(worker, now_us) ||
-                            gf_is_stop_signal(gf_fatal_signal(task->status));
-    task->due_us[TIMEOUT] = task->due_us[SAMPLE] = GF_NEVER;
-    task->due_us[END_LEFTOVERS] = leftovers_end_us;
-    task->due_us[KILL] = leftovers_end_us + STRAGGLER_US;
+    decide(ending, verdict->status || verdict->cause ? GF_OUTCOME_FAILED : GF_OUTCOME_DONE);
+    verdict->ended.doubtful =
+        (ending->batch_cont_us && now_us - ending->batch_cont_us < GF_SECOND) ||
+        gf_is_stop_signal(gf_fatal_signal(verdict->status));
+    ending->due_us[END_LEFTOVERS] = leftovers_end_us;
+    ending->due_us[KILL] = leftovers_end_us + STRAGGLER_US;
 }
 
-static void give_up_waiting(struct worker *worker, int64_t now_us)
+static void give_up_waiting(struct gf_ending *ending, int64_t now_us)
 {
-    struct task *task = &worker->task;
-
-    judge(worker, now_us, now_us);
-    if (gf_background_is_all(&task->background)) {
-        task->result.outcome = GF_OUTCOME_FAILED;
-        task->cause = "all that it launched in the background sat idle, and was ended";
-    }
+    if (gf_background_is_all(&ending->background))
+        ending->verdict.cause = "all that it launched in the background sat idle, and was ended";
+    judge(ending, now_us, now_us);
 }
 
 static int64_t add_usage(struct gf_usage *usage, const struct rusage *more)
@@ -72,146 +139,173 @@ static int64_t add_usage(struct gf_usage *usage, const struct rusage *more)
     return cpu_us;
 }
 
-static void note_end(struct worker *worker, pid_t pid, int status, int64_t cpu_us, int64_t now_us)
+static void note_exit(struct gf_ending *ending, pid_t pid, int status, int64_t cpu_us,
+                      int64_t now_us)
 {
-    struct task *task = &worker->task;
-    int64_t age_us = now_us - task->result.start_us;
-    bool is_leader = pid == task->leader && !task->leader_ended;
+    struct gf_verdict *verdict = &ending->verdict;
+    int64_t age_us = now_us - ending->task.start_us;
+    bool is_leader = pid == ending->task.leader && !verdict->leader_ended;
+    bool counts = is_leader || (is_undecided(ending) &&
+                                gf_background_note_end(&ending->background, status, cpu_us, age_us,
+                                                       verdict->leader_ended));
 
-    if (is_leader ||
-        (task->result.outcome == GF_OUTCOME_RUNNING &&
-         gf_background_note_end(&task->background, status, cpu_us, age_us, task->leader_ended))) {
-        take_status(task, status);
-        task->result.wall_us = age_us;
-    } else if (task->stop) {
-        task->result.wall_us = age_us;
-    }
-    task->leader_ended |= is_leader;
-    if (is_leader && task->stop)
-        task->due_us[ASK] = now_us;
+    if (counts)
+        take_status(verdict, status);
+    if (counts || ending->stop)
+        verdict->ended.wall_us = age_us;
+    verdict->leader_ended |= is_leader;
+    if (is_leader && ending->stop)
+        ending->due_us[ASK] = now_us;
 
     /* After a failure, what still computes may be a rank that spins for ever. */
-    if (awaits_background(task) && task->status)
-        judge(worker, now_us, now_us + STRAGGLER_US);
-    else if (awaits_background(task) && is_leader)
-        task->due_us[SAMPLE] = now_us;
+    if (awaits_background(ending) && verdict->status)
+        judge(ending, now_us, now_us + STRAGGLER_US);
+    else if (awaits_background(ending) && is_leader)
+        ending->due_us[SAMPLE] = now_us;
 }
 
-static void conclude(struct worker *worker, int64_t now_us)
-{
-    struct task *task = &worker->task;
-    int pane_code = task->tmux_folder ? gf_tmux_finish(task->tmux_folder) : 0;
-
-    if (task->result.outcome == GF_OUTCOME_RUNNING) {
-        if (task->background.intent.ends_in_launch)
-            take_status(task, W_EXITCODE(pane_code, 0));
-        judge(worker, now_us, now_us);
-    }
-    gf_stop_destroy(task->stop);
-}
-
-bool gf_ending_reap(struct worker *worker, int64_t now_us)
+void gf_ending_reap(struct gf_ending *ending, int64_t now_us)
 {
     struct rusage usage;
     int status;
     pid_t pid;
 
+    assert(!ending->verdict.is_over);
     while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0)
-        note_end(worker, pid, status, add_usage(&worker->task.result.usage, &usage), now_us);
-    if (pid < 0)
-        conclude(worker, now_us);
-    return pid < 0;
+        note_exit(ending, pid, status, add_usage(&ending->verdict.ended.usage, &usage), now_us);
+    if (pid == 0)
+        return;
+
+    int pane_code = ending->task.tmux_folder ? gf_tmux_finish(ending->task.tmux_folder) : 0;
+
+    if (is_undecided(ending) && ending->task.intent.ends_in_launch)
+        take_status(&ending->verdict, W_EXITCODE(pane_code, 0));
+    if (is_undecided(ending))
+        judge(ending, now_us, now_us);
+    gf_stop_destroy(ending->stop);
+    ending->verdict.is_over = true;
 }
 
-void gf_task_stop(struct worker *worker, enum gf_outcome outcome, int64_t grace_us)
+void gf_ending_stop(struct gf_ending *ending, enum gf_outcome outcome, int64_t grace_us)
 {
-    struct task *task = &worker->task;
     int64_t now_us = gf_monotonic_us();
 
-    if (awaits_background(task) && !gf_background_may_be_working(&task->background))
-        give_up_waiting(worker, now_us);
-    if (task->result.outcome == GF_OUTCOME_RUNNING) {
-        task->result.outcome = outcome;
-        task->due_us[TIMEOUT] = task->due_us[SAMPLE] = GF_NEVER;
-        task->due_us[ASK] = now_us;
+    assert(!ending->verdict.is_over);
+    if (awaits_background(ending) && !gf_background_may_be_working(&ending->background))
+        give_up_waiting(ending, now_us);
+    if (is_undecided(ending)) {
+        decide(ending, outcome);
+        ending->due_us[ASK] = now_us;
         if (outcome == GF_OUTCOME_INTERRUPTED && gf_batch_is_managed())
-            task->due_us[ASK] += GF_MIN(SLURM_SIGNAL_LAG_US, grace_us / 4);
+            ending->due_us[ASK] += GF_MIN(BATCH_TERM_LAG_US, grace_us / 4);
     }
-    if (!task->killed)
-        task->due_us[KILL] = GF_MIN(task->due_us[KILL], now_us + grace_us);
+    if (ending->due_us[GIVE_UP] == GF_NEVER)
+        ending->due_us[KILL] = GF_MIN(ending->due_us[KILL], now_us + grace_us);
 }
 
-void gf_task_note_term(struct worker *worker)
+void gf_ending_postpone(struct gf_ending *ending, int64_t pause_us)
 {
-    struct task *task = &worker->task;
-
-    task->has_had_term = true;
-    if (task->due_us[ASK] != GF_NEVER)
-        task->due_us[ASK] = 0;
+    ending->verdict.ended.flags |= GF_FLAG_SUSPENDED;
+    for (int timer = 0; timer < TIMERS; timer++)
+        if (ending->due_us[timer] != GF_NEVER)
+            ending->due_us[timer] += pause_us;
 }
 
-static void sample(struct worker *worker, int64_t now_us)
+void gf_ending_note_batch_signal(struct gf_ending *ending, int signal_number, int64_t now_us)
 {
-    struct task *task = &worker->task;
-    int64_t wait_us = gf_background_sample(&task->background);
+    if (signal_number == SIGCONT) {
+        ending->batch_cont_us = now_us;
+    } else if (signal_number == SIGTSTP) {
+        gf_ending_postpone(ending, BATCH_SUSPEND_LAG_US);
+    } else if (signal_number == SIGTERM) {
+        ending->has_had_term = true;
+        if (ending->due_us[ASK] != GF_NEVER)
+            ending->due_us[ASK] = now_us;
+    }
+}
 
-    if (gf_background_wants_card_reading(&task->background))
-        gf_worker_tell(worker, GF_SIGNAL(GF_WORKER_ASK_CARD));
+void gf_ending_note_busy_card(struct gf_ending *ending)
+{
+    if (ending->verdict.leader_ended)
+        gf_background_note_busy_card(&ending->background);
+}
+
+static void sample(struct gf_ending *ending, int64_t now_us)
+{
+    int64_t wait_us = gf_background_sample(&ending->background);
+
+    if (gf_background_wants_card_reading(&ending->background))
+        gf_message_write(ending->agent, GF_SIGNAL(GF_WORKER_ASK_CARD));
     if (wait_us == GF_NEVER)
-        give_up_waiting(worker, now_us);
+        give_up_waiting(ending, now_us);
     else
-        task->due_us[SAMPLE] = now_us + wait_us;
+        ending->due_us[SAMPLE] = now_us + wait_us;
 }
 
-static void ask(struct task *task, int64_t now_us)
+static void ask(struct gf_ending *ending, int64_t now_us)
 {
-    int number = task->order.stop_signal;
+    int number = ending->task.order.stop_signal;
+    bool leader_ended = ending->verdict.leader_ended;
 
-    if (!task->stop)
-        task->stop = gf_stop_begin(number, task->leader_ended ? 0 : task->leader,
-                                   task->has_had_term && number == SIGTERM);
-    if (task->has_had_term)
-        gf_stop_note_term(task->stop);
-    task->due_us[ASK] = gf_stop_tend(task->stop, task->leader_ended, now_us);
+    if (!ending->stop)
+        ending->stop = gf_stop_begin(number, leader_ended ? 0 : ending->task.leader,
+                                     ending->has_had_term && number == SIGTERM);
+    if (ending->has_had_term)
+        gf_stop_note_term(ending->stop);
+    ending->due_us[ASK] = gf_stop_tend(ending->stop, leader_ended, now_us);
 }
 
-static void end_leftovers(struct worker *worker)
+static void end_leftovers(struct gf_ending *ending)
 {
-    worker->task.result.flags |= GF_FLAG_LEFTOVERS_KILLED;
-    gf_background_name(&worker->leftovers);
+    gf_buffer_clear(&ending->leftovers);
+    gf_background_name(&ending->leftovers);
+    ending->verdict.leftovers = ending->leftovers.length ? ending->leftovers.data : NULL;
+    ending->verdict.ended.flags |= GF_FLAG_LEFTOVERS_KILLED;
     gf_descendants_signal(SIGTERM, 0);
-    worker->task.due_us[END_LEFTOVERS] = GF_NEVER;
+    ending->due_us[END_LEFTOVERS] = GF_NEVER;
 }
 
-/* Repeats, since a process may fork between being listed and being killed. */
-static void kill_all(struct worker *worker, int64_t now_us)
+/* Repeats, ever more slowly, since a process may fork between being listed and being killed. */
+static void kill_all(struct gf_ending *ending, int64_t now_us)
 {
-    struct task *task = &worker->task;
-
-    if (!task->killed)
-        task->due_us[GIVE_UP] = now_us + GF_UNKILLABLE_US;
-    if (task->leader_ended && !task->killed)
-        task->result.flags |= GF_FLAG_LEFTOVERS_KILLED;
-    if (!task->leader_ended)
-        kill(-task->leader, SIGKILL);
+    if (ending->due_us[GIVE_UP] == GF_NEVER) {
+        ending->due_us[GIVE_UP] = now_us + GF_UNKILLABLE_US;
+        if (ending->verdict.leader_ended)
+            ending->verdict.ended.flags |= GF_FLAG_LEFTOVERS_KILLED;
+    }
+    if (!ending->verdict.leader_ended)
+        kill(-ending->task.leader, SIGKILL);
     gf_descendants_signal(SIGKILL, 0);
-    task->killed = true;
-    task->due_us[KILL] =
-        now_us + 10 * GF_MILLISECOND + (GF_UNKILLABLE_US - (task->due_us[GIVE_UP] - now_us)) / 4;
+
+    int64_t tried_us = GF_UNKILLABLE_US - (ending->due_us[GIVE_UP] - now_us);
+
+    ending->due_us[KILL] = now_us + 10 * GF_MILLISECOND + tried_us / 4;
 }
 
-void gf_ending_tend(struct worker *worker, int64_t now_us)
+int64_t gf_ending_tend(struct gf_ending *ending, int64_t now_us)
 {
-    struct task *task = &worker->task;
+    int64_t next_us = GF_NEVER;
 
-    if (now_us >= task->due_us[TIMEOUT])
-        gf_task_stop(worker, GF_OUTCOME_TIMEOUT, worker->place.grace_us);
-    if (now_us >= task->due_us[SAMPLE])
-        sample(worker, now_us);
-    if (now_us >= task->due_us[ASK])
-        ask(task, now_us);
-    if (now_us >= task->due_us[END_LEFTOVERS])
-        end_leftovers(worker);
-    if (now_us >= task->due_us[KILL])
-        kill_all(worker, now_us);
+    assert(!ending->verdict.is_over);
+    if (now_us >= ending->due_us[REMIND_TMUX]) {
+        gf_tmux_remind();
+        ending->due_us[REMIND_TMUX] = now_us + TMUX_INTERVAL_US;
+    }
+    if (now_us >= ending->due_us[TIMEOUT])
+        gf_ending_stop(ending, GF_OUTCOME_TIMEOUT, ending->task.grace_us);
+    if (now_us >= ending->due_us[SAMPLE])
+        sample(ending, now_us);
+    if (now_us >= ending->due_us[ASK])
+        ask(ending, now_us);
+    if (now_us >= ending->due_us[END_LEFTOVERS])
+        end_leftovers(ending);
+    if (now_us >= ending->due_us[KILL])
+        kill_all(ending, now_us);
+    if (now_us >= ending->due_us[GIVE_UP]) {
+        ending->verdict.ended.flags |= GF_FLAG_UNKILLABLE;
+        ending->verdict.is_over = true;
+    }
+    for (int timer = 0; timer < TIMERS; timer++)
+        next_us = GF_MIN(next_us, ending->due_us[timer]);
+    return next_us;
 }

@@ -6,8 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "descendants.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/system.h"
@@ -29,13 +31,17 @@ static void close_inherited(int last_kept)
         closedir(folder);
 }
 
-/* A warm-start server has made the processes already, and the agent has yet to learn of them. */
-static void serve_warm(pid_t sleeper)
+static void guard(FILE *agent, pid_t worker)
 {
-    pid_t guard = getppid();
+    int status = -1;
 
-    gf_write_all(GF_WORKER_SOCKET, &guard, sizeof guard);
-    gf_worker_serve(sleeper);
+    if (worker > 0)
+        waitpid(worker, &status, 0);
+
+    /* A worker that left in good order has already given up on whatever remains. */
+    bool clean = status == 0 ? waitpid(-1, NULL, WNOHANG) < 0 : gf_descendants_end();
+
+    gf_message_write(agent, GF_MESSAGE(GF_WORKER_GONE, &clean, NULL));
 }
 
 int main(int argc, char **argv)
@@ -52,11 +58,17 @@ int main(int argc, char **argv)
     sigprocmask(SIG_SETMASK, &all, NULL);
     close_inherited(is_warm_worker ? GF_WARM_LINK : GF_WORKER_SOCKET);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (is_warm_worker)
-        serve_warm(child);
-    else if (child || (child = fork()))
-        gf_worker_guard(child);
-    else
-        gf_worker_serve(0);
+
+    FILE *agent = fdopen(GF_WORKER_SOCKET, "w");
+
+    if (is_warm_worker) {
+        /* A warm-start server has made the processes, and the agent has yet to learn of them. */
+        gf_write_all(GF_WORKER_SOCKET, &(pid_t){getppid()}, sizeof(pid_t));
+        gf_worker_serve(agent, child);
+    } else if (child || (child = fork())) {
+        guard(agent, child);
+    } else {
+        gf_worker_serve(agent, 0);
+    }
     return 0;
 }

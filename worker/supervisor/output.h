@@ -1,40 +1,36 @@
 /* output.h - takes tasks' output to their logs.
  * Tasks write to a pipe, and a thread copies from it once there is something to copy. So a silent
- * task costs no file, and a slow disk delays neither a task's timing nor the next task. */
+ * task costs no file, and a slow disk delays neither a task's timing nor the next task. The threads
+ * tell the agent themselves: GF_TROUBLE at the first failure, and GF_LOGGED when it is owed. */
 #ifndef GPUFARM_OUTPUT_H
 #define GPUFARM_OUTPUT_H
 
-#include <stdbool.h>
+#include <stdio.h>
 
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/run/logs.h"
-
-struct gf_buffer;
-struct gf_error;
 
 #define GF_OUTPUT_TAIL_BYTES 8192
 
-struct gf_output {
-    int read_fd; /* of a pipe that has stayed empty so far, or -1 */
-    int write_fd;
-    GF_ARRAY(struct gf_copier *) copiers; /* the newest last */
-};
+struct gf_output;
 
-#define GF_OUTPUT_INIT ((struct gf_output){.read_fd = -1, .write_fd = -1})
+struct gf_output *gf_output_create(FILE *agent);
 
-/* Makes sure of an empty pipe. Returns 0, or -1 with 'err' filled. */
-int gf_output_prepare(struct gf_output *output, struct gf_error *err);
+/* Returns the descriptor for the next task to write to, or -1 with 'err' filled. */
+int gf_output_begin(struct gf_output *output, struct gf_error *err);
 
-/* Hands the pipe to a new thread. An empty path discards the output. */
+/* The pipe's other end until gf_output_copy takes it; then -1. */
+int gf_output_unread_fd(const struct gf_output *output);
+
+/* Hands the pipe to a new thread. An empty path discards the output. Borrows 'run_dir'. */
 void gf_output_copy(struct gf_output *output, const char *run_dir, const struct gf_log_name *name);
 
-/* Appends the end of the newest output, whose writers have all gone. */
+/* Appends the end of the task's output, whose writers have all gone. */
 void gf_output_tail(struct gf_output *output, struct gf_buffer *tail);
 
-/* Returns -1 with 'err' filled, once, for a log that could not be written. */
-int gf_output_check(struct gf_output *output, struct gf_error *err);
+/* The task's end has been reported. Unless 'pending_lease' is 0, a GF_LOGGED is owed for it. */
+void gf_output_end(struct gf_output *output, uint64_t pending_lease);
 
-/* The same, but first frees the threads that have finished; with 'all', it waits for them all. */
-int gf_output_collect(struct gf_output *output, bool all, struct gf_error *err);
+/* Waits until every log has been written. */
+void gf_output_finish(struct gf_output *output);
 
 #endif

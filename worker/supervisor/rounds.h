@@ -9,12 +9,23 @@
 
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/set.h"
-#include "memory.h"
 
 /* Tasks that are shorter than this are never looked over. */
 #define GF_FIRST_ROUND_US (50 * GF_MILLISECOND)
 
-/* Zero is the state at a task's start. */
+/* The processes' memory together, with shared pages counted once. */
+struct gf_memory {
+    int64_t peak_bytes; /* 0 while one process holds nearly all, which the kernel's peak covers */
+
+    /* The latest exact count. */
+    int64_t counted_us;
+    int64_t counted_bytes;
+    int64_t anonymous_bytes;
+    uint64_t processes; /* a hash of their ids */
+    int64_t cost_us;    /* of all such counts */
+};
+
+/* Zero is the state at a task's start. Only these functions change it. */
 struct gf_rounds {
     struct gf_memory memory;
     bool left_cores;
@@ -22,13 +33,6 @@ struct gf_rounds {
     int evidence;   /* that it is there to stay */
     int64_t cost_us;
 };
-
-/* Looking takes the task's own cores. After a first 30 ms, it may take a 500th of the task's
- * time: this is the age at which a task can afford what has been spent. */
-static inline int64_t gf_rounds_paid_off_us(int64_t cost_us)
-{
-    return (cost_us - 30 * GF_MILLISECOND) * 500;
-}
 
 /* Looks once, and returns how long to wait before the next time. */
 int64_t gf_rounds_make(struct gf_rounds *rounds, const struct gf_set *cpus, int64_t age_us);

@@ -1,96 +1,238 @@
-/* A worker's loop: orders from the agent, signals, and its task's deadlines. */
+/* A worker's loop: it takes orders and signals, starts each task, and reports its end. */
+#include <assert.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "gpufarm/base/clock.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
-#include "gpufarm/base/process.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/batch/job.h"
 #include "gpufarm/node/topology.h"
 #include "gpufarm/tasks/scripts.h"
 #include "gpufarm/worker/spawn.h"
+#include "gpufarm/worker/warm.h"
+#include "gpufarm/worker/worker.h"
+#include "observer.h"
 #include "port.h"
-#include "state.h"
+#include "tmux.h"
 
 #define GUARD_DIED SIGRTMIN
-
-/* To suspend a job, Slurm sends TSTP, which stops the task, and this much later STOP. */
-#define SLURM_SUSPEND_LAG_US (2 * GF_SECOND)
 
 /* A worker that oversleeps by this much, and wakes to CONT, was stopped. */
 #define STOPPED_US (100 * GF_MILLISECOND)
 
-void gf_worker_tell(struct worker *worker, const struct gf_message *message)
+struct worker {
+    FILE *agent;
+    struct gf_buffer orders;
+    struct gf_buffer next; /* a GF_WORKER_NEXT message, or empty */
+    bool leaving;
+    int64_t expiry_us;
+
+    struct gf_worker_place place;
+    char *run_dir;
+    char *host;
+    struct gf_env env;
+    int port;
+    pid_t sleeper; /* a preloaded interpreter that awaits the one task of a warm worker, or 0 */
+
+    struct gf_spawner *spawner;
+    struct gf_output *output;
+    struct gf_observer *observer;
+    struct gf_ending *ending;
+    const struct gf_verdict *verdict;
+
+    /* The current task. */
+    struct gf_order order;
+    bool is_warm;
+    struct gf_buffer scripts, cold_reason, log_path;
+};
+
+static bool is_busy(const struct worker *worker)
 {
-    gf_buffer_clear(&worker->out);
-    gf_message_put(&worker->out, message);
-    gf_write_all(GF_WORKER_SOCKET, worker->out.data, worker->out.length);
+    return !worker->verdict->is_over;
 }
 
-void gf_worker_complain(struct worker *worker, const struct gf_error *err)
+static void complain(struct worker *worker, const struct gf_error *err)
 {
-    gf_worker_tell(worker, &(struct gf_message){GF_WORKER_TROUBLE, .texts = {err->text}});
+    gf_message_write(worker->agent, &(struct gf_message){GF_TROUBLE, .texts = {err->text}});
 }
 
-static void set_environment(struct worker *worker, const struct gf_message *message)
+static void launch(struct worker *worker, struct gf_spawn spawn, struct gf_launched *task,
+                   struct gf_error *err)
 {
-    gf_env_free(&worker->env);
-    gf_env_unpack(&worker->env, message->body, message->body_size);
-    if (worker->port > 0)
-        gf_job_export_port(&worker->env, worker->port);
+    struct gf_env own_env = {0};
+
+    task->leader = worker->sleeper;
+    task->start_us = gf_monotonic_us();
+    worker->is_warm = worker->sleeper && gf_warm_release(worker->spawner, &spawn, worker->sleeper,
+                                                         &worker->cold_reason);
+    worker->sleeper = 0;
+    if (worker->is_warm)
+        return;
+    if (task->intent.uses_tmux) {
+        gf_env_init(&own_env, worker->env.entries.items);
+        task->tmux_folder = gf_tmux_prepare(&own_env);
+        spawn.env = &own_env;
+    }
+    task->start_us = gf_monotonic_us();
+    task->leader = gf_spawn(worker->spawner, &spawn, err);
+    gf_env_free(&own_env);
+}
+
+static void begin(struct worker *worker, const struct gf_message *message)
+{
+    const char *command = message->texts[GF_ORDER_COMMAND], *dir = message->texts[GF_ORDER_DIR];
+    struct gf_launched task = {*(const struct gf_order *)message->body, .leader = -1,
+                               .grace_us = worker->place.grace_us};
+    struct gf_error err;
+    int output_fd = gf_output_begin(worker->output, &err);
+
+    assert(!is_busy(worker));
+    worker->order = task.order;
+    gf_buffer_clear(&worker->cold_reason);
+    if (message->texts[GF_ORDER_COLD_REASON])
+        gf_buffer_add_text(&worker->cold_reason, message->texts[GF_ORDER_COLD_REASON]);
+    gf_buffer_clear(&worker->scripts);
+    gf_scripts_named(command, dir, &worker->scripts);
+    task.intent = gf_intent_read(command, dir, gf_buffer_text(&worker->scripts));
+    gf_export_task(&worker->env, message);
+    if (output_fd >= 0)
+        launch(worker, (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent},
+               &task, &err);
+    if (task.leader < 0) {
+        complain(worker, &err);
+        gf_message_write(
+            worker->agent,
+            GF_MESSAGE(GF_ENDED, &GF_ENDED_UNSEEN(task.order.lease, gf_monotonic_us()), NULL));
+        return;
+    }
+    gf_ending_begin(worker->ending, &task);
+    gf_observer_begin(worker->observer, task.leader, gf_buffer_text(&worker->scripts));
+}
+
+static void take_output(struct worker *worker)
+{
+    const struct gf_order *order = &worker->order;
+
+    gf_buffer_clear(&worker->log_path);
+    gf_log_path(&worker->log_path, worker->place.logs, worker->place.session, order->serial,
+                worker->host, order->task_id, order->attempt);
+    gf_output_copy(
+        worker->output, worker->run_dir,
+        &(struct gf_log_name){gf_buffer_text(&worker->log_path), order->task_id, order->attempt});
+}
+
+static void report(struct worker *worker, uint64_t successor)
+{
+    const struct gf_verdict *verdict = worker->verdict;
+    struct gf_ended ended = verdict->ended;
+    struct gf_message *message = GF_MESSAGE(GF_ENDED, &ended, NULL);
+    int unread_fd = gf_output_unread_fd(worker->output), unread = 0;
+
+    if (unread_fd >= 0 && ioctl(unread_fd, FIONREAD, &unread) == 0 && unread)
+        take_output(worker);
+    ended.successor = successor;
+    ended.flags |= worker->is_warm ? GF_FLAG_WARM : 0;
+    ended.has_output = gf_output_unread_fd(worker->output) < 0;
+    ended.log_pending = ended.has_output && ended.outcome == GF_OUTCOME_DONE &&
+                        worker->place.logs != GF_LOGS_NONE && !(ended.flags & GF_FLAG_UNKILLABLE);
+    message->texts[GF_TEXT_SCRIPTS] = gf_observer_finish(worker->observer, worker->output, &ended);
+    message->texts[GF_TEXT_COLD_REASON] =
+        worker->cold_reason.length ? worker->cold_reason.data : NULL;
+    message->texts[GF_TEXT_CAUSE] =
+        verdict->cause ? verdict->cause : gf_spawner_failure(worker->spawner);
+    message->texts[GF_ENDED_LEFTOVERS] = verdict->leftovers;
+
+    /* The agent would send a leaving worker another task. It learns of this one from the exit. */
+    if (!worker->leaving || ended.outcome != GF_OUTCOME_INTERRUPTED)
+        gf_message_write(worker->agent, message);
+    gf_output_end(worker->output, ended.log_pending ? ended.lease : 0);
+}
+
+/* Points 'message' at the prefetched order, and returns its lease; or 0. */
+static uint64_t peek_next(const struct worker *worker, struct gf_message *message)
+{
+    return gf_message_next(&worker->next, &(size_t){0}, message)
+               ? ((const struct gf_order *)message->body)->lease
+               : 0;
+}
+
+static void finish(struct worker *worker)
+{
+    struct gf_message next;
+    bool goes_on = worker->verdict->ended.outcome == GF_OUTCOME_DONE && !worker->leaving &&
+                   gf_monotonic_us() < worker->expiry_us;
+    uint64_t successor = goes_on ? peek_next(worker, &next) : 0;
+
+    report(worker, successor);
+    if (successor)
+        begin(worker, &next);
+    gf_buffer_clear(&worker->next);
 }
 
 static void set_place(struct worker *worker, const struct gf_message *message)
 {
     struct gf_error err;
+    struct rlimit mark;
 
     worker->place = *(const struct gf_worker_place *)message->body;
     if (!worker->run_dir) {
         worker->run_dir = gf_strdup(message->texts[GF_PLACE_RUN_DIR]);
         worker->host = gf_strdup(message->texts[GF_PLACE_HOST]);
     }
+    getrlimit(GF_MARK_LIMIT, &mark);
+    mark.rlim_cur = worker->place.mark;
+    setrlimit(GF_MARK_LIMIT, &mark);
+    if (worker->sleeper)
+        prlimit(worker->sleeper, GF_MARK_LIMIT, &mark, NULL);
     if (gf_bind(&worker->place.cpus, &worker->place.numa_nodes, &err) < 0)
-        gf_worker_complain(worker, &err);
+        complain(worker, &err);
 }
 
-static void give_back(struct worker *worker, uint64_t lease)
+/* These concern the current task, and are late if there is none. */
+static void obey_while_busy(struct worker *worker, const struct gf_message *message)
 {
+    const struct gf_worker_stop *stop = message->body;
+    const uint64_t *lease = message->body;
     struct gf_message next;
 
-    if (gf_message_next(&worker->next, &(size_t){0}, &next) &&
-        ((const struct gf_order *)next.body)->lease == lease) {
+    if (message->type == GF_WORKER_NEXT) {
+        assert(!worker->next.length);
+        gf_message_put(&worker->next, message);
+    } else if (message->type == GF_WORKER_RECALL && *lease == peek_next(worker, &next)) {
         gf_buffer_clear(&worker->next);
-        gf_worker_tell(worker, GF_MESSAGE(GF_WORKER_RETURNED, &lease, NULL));
+        gf_message_write(worker->agent, GF_MESSAGE(GF_RETURNED, lease, NULL));
+    } else if (message->type == GF_WORKER_STOP &&
+               (!stop->lease || stop->lease == worker->order.lease)) {
+        gf_ending_stop(worker->ending, stop->outcome, stop->grace_us);
+    } else if (message->type == GF_WORKER_CARD_BUSY) {
+        gf_ending_note_busy_card(worker->ending);
     }
 }
 
 static void obey(struct worker *worker, const struct gf_message *message)
 {
-    const struct gf_worker_stop *stop = message->body;
-
-    if (message->type == GF_WORKER_ENVIRONMENT)
-        set_environment(worker, message);
-    else if (message->type == GF_WORKER_PLACE)
+    if (message->type == GF_WORKER_ENVIRONMENT) {
+        gf_env_free(&worker->env);
+        gf_env_unpack(&worker->env, message->body, message->body_size);
+        if (worker->port > 0)
+            gf_job_export_port(&worker->env, worker->port);
+    } else if (message->type == GF_WORKER_PLACE) {
         set_place(worker, message);
-    else if (message->type == GF_WORKER_RUN)
-        gf_task_begin(worker, message);
-    else if (message->type == GF_WORKER_NEXT && worker->task.leader)
-        gf_message_put(&worker->next, message);
-    else if (message->type == GF_WORKER_RECALL)
-        give_back(worker, *(const uint64_t *)message->body);
-    else if (message->type == GF_WORKER_STOP && worker->task.leader &&
-             (!stop->lease || stop->lease == worker->task.order.lease))
-        gf_task_stop(worker, stop->outcome, stop->grace_us);
-    else if (message->type == GF_WORKER_CARD_BUSY && worker->task.leader_ended)
-        gf_background_note_busy_card(&worker->task.background);
-    else if (message->type == GF_WORKER_EXPIRY)
+    } else if (message->type == GF_WORKER_EXPIRY) {
         worker->expiry_us = *(const int64_t *)message->body;
+    } else if (message->type == GF_WORKER_RUN) {
+        begin(worker, message);
+    } else if (is_busy(worker)) {
+        obey_while_busy(worker, message);
+    }
 }
 
 /* A task that is already stopping keeps its grace: launchers kill a rank within a second of TERM,
@@ -98,8 +240,8 @@ static void obey(struct worker *worker, const struct gf_message *message)
 static void leave(struct worker *worker)
 {
     worker->leaving = true;
-    if (worker->task.leader && worker->task.result.outcome != GF_OUTCOME_INTERRUPTED)
-        gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, 0);
+    if (is_busy(worker) && worker->verdict->ended.outcome != GF_OUTCOME_INTERRUPTED)
+        gf_ending_stop(worker->ending, GF_OUTCOME_INTERRUPTED, 0);
 }
 
 static void read_orders(struct worker *worker)
@@ -107,11 +249,11 @@ static void read_orders(struct worker *worker)
     struct gf_message message;
     size_t offset = 0;
 
-    if (gf_read_some(GF_WORKER_SOCKET, &worker->in) <= 0)
+    if (gf_read_some(GF_WORKER_SOCKET, &worker->orders) <= 0)
         leave(worker);
-    while (gf_message_next(&worker->in, &offset, &message))
+    while (gf_message_next(&worker->orders, &offset, &message))
         obey(worker, &message);
-    gf_buffer_drop(&worker->in, offset);
+    gf_buffer_drop(&worker->orders, offset);
 }
 
 /* Returns whether CONT was among them. */
@@ -124,20 +266,13 @@ static bool read_signals(struct worker *worker, int fd, int64_t now_us)
     for (ssize_t i = 0; i < size / (ssize_t)sizeof *infos; i++) {
         int number = (int)infos[i].ssi_signo;
 
-        if (number == SIGCONT && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
-            worker->slurm_continued_us = now_us;
-        if (number == SIGTSTP && worker->task.leader && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
-            gf_task_postpone(worker, SLURM_SUSPEND_LAG_US);
         continued |= number == SIGCONT;
         if (number == GUARD_DIED)
             leave(worker);
-        if (gf_is_stop_signal(number) && worker->task.leader) {
-            gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, worker->place.grace_us);
-
-            /* When Slurm signals a worker, it signals everything below it too. */
-            if (number == SIGTERM && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
-                gf_task_note_term(worker);
-        }
+        if (gf_is_stop_signal(number) && is_busy(worker))
+            gf_ending_stop(worker->ending, GF_OUTCOME_INTERRUPTED, worker->place.grace_us);
+        if (number != SIGCHLD && gf_batch_is_daemon((pid_t)infos[i].ssi_pid))
+            gf_ending_note_batch_signal(worker->ending, number, now_us);
     }
     return continued;
 }
@@ -155,24 +290,30 @@ static int listen_for_signals(void)
     return signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* Returns how long the next wait may be. */
+static bool can_expire(const struct worker *worker)
+{
+    return is_busy(worker) && worker->verdict->ended.outcome == GF_OUTCOME_RUNNING;
+}
+
+/* Does what is due for the current task, and returns when the next thing is. */
 static int64_t tend(struct worker *worker, int64_t now_us)
 {
-    if (now_us >= worker->expiry_us && worker->task.result.outcome == GF_OUTCOME_RUNNING)
-        gf_task_stop(worker, GF_OUTCOME_INTERRUPTED, 0);
+    int64_t look_us = gf_observer_tend(worker->observer, now_us);
+    int64_t due_us = gf_ending_tend(worker->ending, now_us);
 
-    int64_t due_us = gf_task_tend(worker, now_us);
-
-    return (worker->expiry_us > now_us ? GF_MIN(due_us, worker->expiry_us) : due_us) - now_us;
+    if (!is_busy(worker)) {
+        report(worker, 0);
+        _exit(0); /* an unkillable process has the pipe, so its log would never end */
+    }
+    return GF_MIN(GF_MIN(look_us, due_us), can_expire(worker) ? worker->expiry_us : GF_NEVER);
 }
 
 static void serve_once(struct worker *worker, int signal_fd)
 {
     int64_t before_us = gf_monotonic_us();
-    int64_t timeout_us = worker->task.leader ? tend(worker, before_us) : GF_NEVER;
-    bool silent = worker->task.leader && !worker->task.result.has_output;
+    int64_t timeout_us = is_busy(worker) ? tend(worker, before_us) - before_us : GF_NEVER;
     struct pollfd fds[] = {{signal_fd, POLLIN, 0},
-                           {silent ? worker->output.read_fd : -1, POLLIN, 0},
+                           {is_busy(worker) ? gf_output_unread_fd(worker->output) : -1, POLLIN, 0},
                            {worker->leaving ? -1 : GF_WORKER_SOCKET, POLLIN, 0}};
 
     gf_poll(fds, GF_COUNT(fds), timeout_us);
@@ -184,34 +325,41 @@ static void serve_once(struct worker *worker, int signal_fd)
      * control group gets no signal. */
     if (now_us - before_us - (continued ? STOPPED_US : GF_FROZEN_US) > GF_MAX(timeout_us, 0)) {
         worker->expiry_us = GF_MAX(worker->expiry_us, now_us + GF_FROZEN_US);
-        gf_task_postpone(worker, now_us - before_us);
+        gf_ending_postpone(worker->ending, now_us - before_us);
     }
 
-    /* In this order, a task that ended before it was told to stop keeps its own outcome. */
+    /* In this order, a task that ended before it was told to stop keeps its own outcome, and a
+     * renewal that came while this worker waited for a file is not missed. */
     if (fds[1].revents)
-        gf_task_take_output(worker);
-    if (fds[0].revents && worker->task.leader)
-        gf_task_reap(worker, now_us);
+        take_output(worker);
+    if (fds[0].revents && is_busy(worker)) {
+        gf_observer_note_exit(worker->observer, now_us);
+        gf_ending_reap(worker->ending, now_us);
+        if (!is_busy(worker))
+            finish(worker);
+    }
     if (fds[2].revents)
         read_orders(worker);
+    if (now_us >= worker->expiry_us && can_expire(worker))
+        gf_ending_stop(worker->ending, GF_OUTCOME_INTERRUPTED, 0);
 }
 
-void gf_worker_serve(pid_t sleeper)
+void gf_worker_serve(FILE *agent, pid_t sleeper)
 {
-    struct worker worker = {.port = gf_claim_port(),
+    struct worker worker = {.agent = agent,
                             .expiry_us = GF_NEVER,
-                            .spawner = gf_spawner_create(),
+                            .port = gf_claim_port(),
                             .sleeper = sleeper,
-                            .output = GF_OUTPUT_INIT,
-                            .hasher.cache = gf_script_cache_create()};
+                            .spawner = gf_spawner_create(),
+                            .output = gf_output_create(agent),
+                            .ending = gf_ending_create(agent)};
     int signal_fd = listen_for_signals();
-    struct gf_error err;
 
+    worker.verdict = gf_ending_verdict(worker.ending);
+    worker.observer = gf_observer_create(worker.verdict, &worker.place.cpus);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    gf_symptoms_init(&worker.symptoms);
-    while (!worker.leaving || worker.task.leader)
+    while (!worker.leaving || is_busy(&worker))
         serve_once(&worker, signal_fd);
-    if (gf_output_collect(&worker.output, true, &err) < 0)
-        gf_worker_complain(&worker, &err);
+    gf_output_finish(worker.output);
     _exit(0);
 }

@@ -4,7 +4,7 @@
 #define GPUFARM_MESSAGE_H
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdio.h>
 
 struct gf_buffer;
 
@@ -23,6 +23,9 @@ struct gf_message {
 #define GF_SIGNAL(message_type) (&(struct gf_message){.type = (message_type)})
 
 void gf_message_put(struct gf_buffer *stream, const struct gf_message *message);
+
+/* Blocks, and is safe in any thread. What a closed peer cannot take is dropped. */
+void gf_message_write(FILE *peer, const struct gf_message *message);
 
 /* Reads the message at '*offset' and moves past it, or returns false if it is not yet whole. */
 bool gf_message_next(const struct gf_buffer *stream, size_t *offset, struct gf_message *message);

@@ -39,6 +39,7 @@ enum gf_message_type {
     GF_STOP,        /* int64_t: the grace, after which tasks are killed */
     GF_FINISH,      /* end the workers, then say GF_BYE */
     GF_EXIT,        /* bool: whether every rank is there to finalise MPI */
+    GF_MESSAGE_TYPES
 };
 
 enum {
@@ -85,6 +86,7 @@ enum {
     GF_ORDER_SLOTS,
     GF_ORDER_CPUS,
     GF_ORDER_NUMA_NODES,
+    GF_ORDER_COLD_REASON, /* the agent adds it for a worker */
 };
 
 /* While tasks are shorter than this, the master hears only of their ends. */

@@ -12,11 +12,15 @@ struct gf_message;
 struct gf_terms;
 struct gf_transport;
 
-/* Borrows its arguments, except that it copies 'environment', from which tasks' is derived. */
-struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_devices *devices,
-                                 char *const *environment, struct gf_transport *transport);
+#define GF_AGENT_WATCHES 2
 
-/* Workers that remain end their tasks. Accepts NULL. */
+/* Borrows its arguments, except that it copies 'environment', from which tasks' is derived.
+ * 'watched' are the caller's own descriptors, or -1. */
+struct gf_agent *gf_agent_create(const struct gf_terms *terms, const struct gf_devices *devices,
+                                 char *const *environment, struct gf_transport *transport,
+                                 const int watched[GF_AGENT_WATCHES]);
+
+/* Workers that remain end their tasks. */
 void gf_agent_destroy(struct gf_agent *agent);
 
 /* A message from the master, other than GF_EXIT. */
@@ -25,14 +29,9 @@ void gf_agent_receive(struct gf_agent *agent, const struct gf_message *message);
 /* This rank has been asked to stop. A second SIGINT kills at once. */
 void gf_agent_signal(struct gf_agent *agent, int signal_number);
 
-/* Also ends gf_agent_wait when 'fd' is readable. 'tag' is a single bit, for telling which. */
-void gf_agent_watch(struct gf_agent *agent, int fd, unsigned tag);
-
-/* Sleeps for at most 'timeout_us' and attends to the workers. Returns the readable fds' tags. */
+/* Sends what is queued, sleeps until there may be news or for 'timeout_us', and attends to the
+ * workers. Bit N of the result says that watched descriptor N is readable. */
 unsigned gf_agent_wait(struct gf_agent *agent, int64_t timeout_us);
-
-/* Tasks are very short and more are at hand, so news of them can wait to go in a batch. */
-bool gf_agent_has_prefetched(const struct gf_agent *agent);
 
 /* The master has been silent for too long. The tasks here have been ended. */
 bool gf_agent_is_cut_off(const struct gf_agent *agent);

@@ -54,8 +54,7 @@ bool gf_leases_confirm(struct gf_leases *leases, uint64_t lease, int64_t now_us)
 /* A worker gives back a prefetched lease, or none could be had for one just confirmed. */
 void gf_leases_returned(struct gf_leases *leases, uint64_t lease);
 
-/* A running task has ended. The body is a gf_ended, whose successor is 0 unless the worker has gone
- * on to its prefetched lease. */
+/* A worker's GF_ENDED. Its successor is 0 unless the worker has gone on to its prefetched lease. */
 void gf_leases_ended(struct gf_leases *leases, const struct gf_message *message, int64_t now_us);
 
 /* Announces starts and prefetches. Call it after each batch of the calls above, and again by the

@@ -5,8 +5,10 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
+#include "gpufarm/transport/message.h"
 #include "gpufarm/transport/protocol.h"
 
 /* Not "gpufarm...", so that 'pkill -9 gpufarm' leaves workers to clear up. */
@@ -17,25 +19,27 @@
  * "@" and the job's id. */
 #define GF_SESSION_VARIABLE "GPUFARM_SESSION"
 
+/* A worker marks its tasks' processes with the value of a limit that Linux does not enforce. Unlike
+ * a variable, that survives "env -i" and rewritten titles, and is not passed on to other jobs. */
+#define GF_MARK_LIMIT RLIMIT_LOCKS
+
 /* A process that outlives SIGKILL by this long is taken to be unkillable. */
 #define GF_UNKILLABLE_US (30 * GF_SECOND)
 
 enum gf_worker_message_type {
     /* To a worker. */
-    GF_WORKER_ENVIRONMENT, /* body: "NAME=value" strings, each terminated */
-    GF_WORKER_PLACE,       /* gf_worker_place, and GF_PLACE_* texts */
-    GF_WORKER_RUN,         /* gf_order, and its texts up to the name */
+    GF_WORKER_ENVIRONMENT = GF_MESSAGE_TYPES, /* body: "NAME=value" strings, each terminated */
+    GF_WORKER_PLACE,                          /* gf_worker_place, and GF_PLACE_* texts */
+    GF_WORKER_RUN,                            /* gf_order, and its texts */
     GF_WORKER_NEXT,   /* the same, to run at once if the current task succeeds; ignored when idle */
     GF_WORKER_RECALL, /* uint64_t: the next task's lease, to give back unless it has started */
     GF_WORKER_STOP,   /* gf_worker_stop */
     GF_WORKER_EXPIRY, /* int64_t: when to kill the task, unless a later time arrives first */
     GF_WORKER_CARD_BUSY, /* the answer to GF_WORKER_ASK_CARD, if it is yes */
 
-    /* To the agent. */
-    GF_WORKER_ENDED,    /* as GF_ENDED; without a successor, any next task has been dropped */
-    GF_WORKER_RETURNED, /* uint64_t: a recalled lease */
+    /* To the agent, beside GF_ENDED, GF_LOGGED, GF_RETURNED and GF_TROUBLE. A GF_ENDED without a
+     * successor means that any next task has been dropped. */
     GF_WORKER_ASK_CARD, /* is the task computing on its cards? */
-    GF_WORKER_TROUBLE,  /* a text */
     GF_WORKER_GONE,     /* bool, from the guard: whether it could end every process */
 };
 
@@ -44,6 +48,7 @@ struct gf_worker_place {
     struct gf_set numa_nodes;
     enum gf_log_mode logs;
     uint32_t session;
+    uint64_t mark;
     int64_t grace_us;
 };
 
@@ -56,16 +61,12 @@ struct gf_worker_stop {
 };
 
 struct gf_env;
-struct gf_message;
 
 /* Sets the variables that tell the task in an order who it is. */
 void gf_export_task(struct gf_env *env, const struct gf_message *order);
 
 /* Serves the agent on GF_WORKER_SOCKET until that closes. 'sleeper', unless 0, is the preloaded
  * interpreter that is to become the first task. */
-void gf_worker_serve(pid_t sleeper);
-
-/* Waits for the child that serves, and ends whatever it leaves behind if it is killed. */
-void gf_worker_guard(pid_t worker_pid);
+void gf_worker_serve(FILE *agent, pid_t sleeper);
 
 #endif
