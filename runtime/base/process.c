@@ -99,11 +99,6 @@ bool gf_process_has_variable(pid_t pid, const char *entry)
     return found;
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-    return ((const struct gf_process *)a)->pid - ((const struct gf_process *)b)->pid;
-}
-
 bool gf_proc_is_ours(void)
 {
     char self[16] = "";
@@ -126,17 +121,4 @@ void gf_processes_read(struct gf_processes *processes)
             GF_PUSH(processes->all, process);
     }
     closedir(folder);
-}
-
-bool gf_processes_descends(const struct gf_processes *processes, const struct gf_process *process,
-                           pid_t ancestor)
-{
-    /* Bounded, because pids that were reused during the scan could form a loop. */
-    for (size_t steps = 0; process && steps < processes->all.count; steps++) {
-        if (process->parent == ancestor)
-            return true;
-        process = bsearch(&(struct gf_process){.pid = process->parent}, processes->all.items,
-                          processes->all.count, sizeof *process, compare_pids);
-    }
-    return false;
 }

@@ -2,7 +2,6 @@
  * works and has itself cancelled; the second looks at what that has left behind. */
 #include "gpufarm/farm/selftest.h"
 
-#include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
@@ -142,12 +141,6 @@ static void gather(struct gf_evidence *cards, size_t card_count, const char *run
     gf_log_reader_destroy(gathering.logs);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
 int gf_self_test_judge(const char *task_file, const char *run_dir,
                        const struct gf_layout *const *hosts, size_t host_count)
 {
@@ -166,7 +159,7 @@ int gf_self_test_judge(const char *task_file, const char *run_dir,
     size_t failures = gf_print_table(hosts, host_count, cards.items, cards.count);
 
     if (!failures)
-        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+        gf_remove_tree(folder);
     else if (cards.count)
         gf_say("the self-test's journal and logs are kept in %s", folder);
     free(cards.items);

@@ -1,9 +1,7 @@
 #include "tmux.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,13 +74,6 @@ void gf_tmux_remind(void)
     gf_descendants_free(&all);
 }
 
-static int remove_entry(const char *path, const struct stat *file, int kind, struct FTW *place)
-{
-    (void)file, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
 int gf_tmux_finish(char *folder)
 {
     char *path = gf_format("%s/codes", folder);
@@ -93,7 +84,7 @@ int gf_tmux_finish(char *folder)
     const char *text = gf_buffer_text(&codes);
     int code = (int)strtol(text + strspn(text, "0\n"), NULL, 10);
 
-    nftw(folder, remove_entry, 2, FTW_DEPTH | FTW_PHYS);
+    gf_remove_tree(folder);
     gf_buffer_free(&codes);
     free(path);
     free(folder);

@@ -49,7 +49,4 @@ bool gf_process_has_variable(pid_t pid, const char *entry);
 /* Replaces the contents with every process, in order of pid. Finds none unless /proc is ours. */
 void gf_processes_read(struct gf_processes *processes);
 
-bool gf_processes_descends(const struct gf_processes *processes, const struct gf_process *process,
-                           pid_t ancestor);
-
 #endif

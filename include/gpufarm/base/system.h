@@ -22,6 +22,9 @@ ssize_t gf_read_some(int fd, struct gf_buffer *out);
 /* Returns 0, or -1 with errno. */
 int gf_write_all(int fd, const void *bytes, size_t size);
 
+/* Removes as much of a folder as it can. Follows no link. */
+void gf_remove_tree(const char *path);
+
 /* Starts a thread that receives no signals. Failure ends the process, as exhausted memory does. */
 pthread_t gf_start_thread(void *(*run)(void *), void *argument);
 
