@@ -66,6 +66,20 @@ static bool read_hash(struct gf_script_cache *cache, uint64_t *hash)
     return size == 0;
 }
 
+uint64_t gf_file_key(const struct stat *file)
+{
+    uint64_t facts[] = {file->st_dev,         file->st_ino,          file->st_size,
+                        file->st_mtim.tv_sec, file->st_mtim.tv_nsec, file->st_ctim.tv_sec,
+                        file->st_ctim.tv_nsec};
+
+    return gf_hash(facts, sizeof facts, 0);
+}
+
+bool gf_file_is_settled(const struct stat *file)
+{
+    return llabs(gf_unix_us() - file->st_ctim.tv_sec * GF_SECOND) > SETTLING_US;
+}
+
 static bool hash_file(struct gf_script_cache *cache, const char *path, size_t length,
                       uint64_t *hash)
 {
@@ -76,10 +90,7 @@ static bool hash_file(struct gf_script_cache *cache, const char *path, size_t le
     if (stat(cache->path.data, &file) < 0 || !S_ISREG(file.st_mode))
         return false;
 
-    uint64_t facts[] = {file.st_dev,         file.st_ino,          file.st_size,
-                        file.st_mtim.tv_sec, file.st_mtim.tv_nsec, file.st_ctim.tv_sec,
-                        file.st_ctim.tv_nsec};
-    uint64_t key = gf_hash(facts, sizeof facts, 0);
+    uint64_t key = gf_file_key(&file);
     uint32_t number = gf_map_get(&cache->numbers, key);
 
     if (number) {
@@ -87,7 +98,7 @@ static bool hash_file(struct gf_script_cache *cache, const char *path, size_t le
         return true;
     }
 
-    bool settled = llabs(gf_unix_us() - file.st_ctim.tv_sec * GF_SECOND) > SETTLING_US;
+    bool settled = gf_file_is_settled(&file);
 
     if (!read_hash(cache, hash))
         return false;

@@ -12,7 +12,6 @@
 #include "gpufarm/base/text.h"
 #include "gpufarm/worker/intent.h"
 #include "spawner.h"
-#include "stages.h"
 
 /* What a stage's status means. The function below knows these letters. */
 enum { WRITER = 'w', SEARCH = 's', LAST = 'l' };
@@ -63,7 +62,7 @@ struct insertion {
 };
 
 struct edit {
-    struct gf_stages stages;
+    const struct gf_stages *stages;
     bool manages_jobs; /* the line signals or disowns them itself */
     GF_ARRAY(struct insertion) insertions;
 };
@@ -119,7 +118,7 @@ static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
 
     gf_buffer_add_char(&kinds, LAST);
     while (stage->writer >= 0) {
-        const struct gf_stage *writer = &edit->stages.all.items[stage->writer];
+        const struct gf_stage *writer = &edit->stages->all.items[stage->writer];
 
         if (needs_relay(program_of(writer), program_of(stage))) {
             insert(edit, stage->command.first->start, WITNESS, gf_strdup("command -p cat | "));
@@ -144,8 +143,8 @@ static bool wrap_pipelines(struct edit *edit)
 {
     size_t before = edit->insertions.count;
 
-    for (size_t i = 0; i < edit->stages.all.count; i++) {
-        const struct gf_stage *stage = &edit->stages.all.items[i];
+    for (size_t i = 0; i < edit->stages->all.count; i++) {
+        const struct gf_stage *stage = &edit->stages->all.items[i];
 
         /* Wrapping would make $! the id of another process. */
         if (stage->writer >= 0 && !stage->piped && !stage->tested &&
@@ -190,7 +189,7 @@ static bool has_bare_waits(const struct gf_words *words)
 
 static void note_jobs(struct edit *edit)
 {
-    const struct gf_words *words = &edit->stages.words;
+    const struct gf_words *words = &edit->stages->words;
 
     for (size_t i = 0; i < words->tokens.count; i++) {
         const struct gf_token *token = &words->tokens.items[i];
@@ -228,7 +227,7 @@ static void add_script_check(struct gf_spawner *spawner, const char *script, str
 /* At the end of the line, or of the subshell that ends it. */
 static void add_job_check(struct edit *edit)
 {
-    const struct gf_words *words = &edit->stages.words;
+    const struct gf_words *words = &edit->stages->words;
     size_t count = words->tokens.count;
 
     while (count > 1 && words->tokens.items[count - 1].kind == GF_TOKEN_OPERATOR &&
@@ -252,12 +251,12 @@ static void plan(struct edit *edit, const struct gf_spawn *spawn, struct gf_buff
 {
     const char *command = spawn->command;
 
-    if (!strpbrk(command, "|&") || !gf_stages_read(&edit->stages, command))
+    if (!spawn->intent || !edit->stages->all.count || !strpbrk(command, "|&"))
         return;
-    edit->manages_jobs = manages_jobs(&edit->stages.words);
+    edit->manages_jobs = manages_jobs(&edit->stages->words);
     if (!strstr(command, "pipefail") && !strstr(command, "PIPESTATUS") && wrap_pipelines(edit))
         gf_buffer_add_text(line, weigh_pipe);
-    if (!edit->manages_jobs && has_bare_waits(&edit->stages.words)) {
+    if (!edit->manages_jobs && has_bare_waits(&edit->stages->words)) {
         note_jobs(edit);
         gf_buffer_add_text(line, define_wait);
     }
@@ -270,7 +269,7 @@ static void plan(struct edit *edit, const struct gf_spawn *spawn, struct gf_buff
 const char *gf_expose_failures(struct gf_spawner *spawner, const struct gf_spawn *spawn)
 {
     struct gf_buffer *line = &spawner->for_bash;
-    struct edit edit = {0};
+    struct edit edit = {.stages = &spawner->stages};
     size_t copied = 0;
 
     gf_buffer_clear(line);
@@ -287,6 +286,5 @@ const char *gf_expose_failures(struct gf_spawner *spawner, const struct gf_spawn
     }
     gf_buffer_add_text(line, spawn->command + copied);
     free(edit.insertions.items);
-    gf_stages_free(&edit.stages);
     return gf_buffer_text(line);
 }

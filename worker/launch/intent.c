@@ -1,18 +1,14 @@
 #include "gpufarm/worker/intent.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/tasks/scripts.h"
-#include "stages.h"
+#include "spawner.h"
 
 /* A longer script, or one that is reached through more others, counts as work unread. */
 #define MAX_SCRIPT_BYTES 65536
@@ -26,12 +22,14 @@ static const char formalities[] =
     "popd printf pushd pwd set sleep trap true ulimit umask unset";
 
 struct reading {
+    struct gf_spawner *spawner;
     const char *dir;
     int scripts_left;
     struct gf_intent intent;
 };
 
-static void read_text(struct reading *reading, const char *text, const char *scripts);
+static void read_text(struct reading *reading, const char *text, struct gf_stages *stages,
+                      struct gf_buffer *scripts);
 
 /* setsid forks only when asked to, or when it is the task's first process. */
 static bool detaches(const struct gf_command *command, bool alone)
@@ -79,33 +77,41 @@ static bool is_formality(const struct reading *reading, const struct gf_command 
     return !writes_result(command) && !(reading->intent.launches && hides_commands(command));
 }
 
-/* Reads no more than the first line of any other program. */
-static bool load_script(const char *path, bool given_to_shell, struct gf_buffer *text)
+/* A file that was read for an earlier task costs one stat, which matters on a slow file system. */
+static const char *load(struct gf_spawner *spawner, const char *path)
 {
-    char start[128] = "";
     struct stat file;
 
     if (stat(path, &file) < 0 || !S_ISREG(file.st_mode) || file.st_size > MAX_SCRIPT_BYTES)
-        return false;
+        return NULL;
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t key = gf_file_key(&file);
+    struct gf_known_script *known = &spawner->scripts[key % GF_COUNT(spawner->scripts)];
 
-    if (fd < 0)
-        return false;
+    if (known->key != key) {
+        known->key = gf_file_is_settled(&file) ? key : 0;
+        gf_buffer_clear(&known->text);
+        if (gf_read_file(path, MAX_SCRIPT_BYTES, &known->text) < 0) {
+            known->key = 0;
+            return NULL;
+        }
+    }
+    return gf_buffer_text(&known->text);
+}
 
-    bool is_script = pread(fd, start, sizeof start - 1, 0) > 0 && !gf_starts_with(start, "\177ELF");
+static bool is_shell_script(const char *text, bool given_to_shell)
+{
+    char first_line[128];
 
-    start[strcspn(start, "\n")] = '\0';
-    if (!given_to_shell && gf_starts_with(start, "#!"))
-        is_script = fnmatch("*[/ ]?(ba|da|z|k)sh?( *)", start, FNM_EXTMATCH) == 0;
-    is_script = is_script && gf_read_all(fd, MAX_SCRIPT_BYTES, text) == 0;
-    close(fd);
-    return is_script;
+    snprintf(first_line, sizeof first_line, "%.*s", (int)strcspn(text, "\n"), text);
+    if (!given_to_shell && gf_starts_with(text, "#!"))
+        return fnmatch("*[/ ]?(ba|da|z|k)sh?( *)", first_line, FNM_EXTMATCH) == 0;
+    return *text && !gf_starts_with(text, "\177ELF");
 }
 
 /* Appends the text that the command has a shell run. Returns that shell's $0, or NULL. */
-static const char *find_script(const struct gf_command *command, const char *scripts,
-                               struct gf_buffer *text)
+static const char *find_script(struct gf_spawner *spawner, const struct gf_command *command,
+                               const char *scripts, struct gf_buffer *text)
 {
     bool is_shell = gf_listed(shells, gf_program_name(command));
     const struct gf_token *word =
@@ -123,8 +129,11 @@ static const char *find_script(const struct gf_command *command, const char *scr
     while ((path = strsep(&rest, "\n")) && strcmp(basename(path), basename(word->text)) != 0)
         continue;
 
-    bool found = path && load_script(path, is_shell, text);
+    const char *contents = path ? load(spawner, path) : NULL;
+    bool found = contents && is_shell_script(contents, is_shell);
 
+    if (found)
+        gf_buffer_add_text(text, contents);
     free(list);
     return found ? word->text : NULL;
 }
@@ -135,16 +144,18 @@ static bool launches_in_script(struct reading *reading, const struct gf_command 
 {
     struct gf_intent *intent = &reading->intent;
     struct gf_buffer text = {0}, named = {0};
-    const char *script = reading->scripts_left ? find_script(command, scripts, &text) : NULL;
+    struct gf_stages stages = {0};
+    const char *script =
+        reading->scripts_left ? find_script(reading->spawner, command, scripts, &text) : NULL;
     int launches = intent->launches;
 
     if (script) {
         reading->scripts_left--;
-        gf_scripts_named(gf_buffer_text(&text), reading->dir, &named);
-        read_text(reading, gf_buffer_text(&text), gf_buffer_text(&named));
+        read_text(reading, gf_buffer_text(&text), &stages, &named);
         if (intent->launches > launches)
             snprintf(intent->script, sizeof intent->script, "%s", basename(script));
     }
+    gf_stages_free(&stages);
     gf_buffer_free(&named);
     gf_buffer_free(&text);
     return intent->launches > launches;
@@ -178,22 +189,24 @@ static void read_stage(struct reading *reading, const struct gf_stage *stage, bo
     }
 }
 
-static void read_text(struct reading *reading, const char *text, const char *scripts)
+static void read_text(struct reading *reading, const char *text, struct gf_stages *stages,
+                      struct gf_buffer *scripts)
 {
-    struct gf_stages stages = {0};
-
-    if (!gf_stages_read(&stages, text))
+    gf_scripts_named(text, reading->dir, scripts);
+    if (!gf_stages_read(stages, text))
         note_work(&reading->intent);
-    for (size_t i = 0; i < stages.all.count; i++)
-        if (!stages.all.items[i].compound || stages.all.items[i].opaque)
-            read_stage(reading, &stages.all.items[i], stages.all.count == 1, scripts);
-    gf_stages_free(&stages);
+    for (size_t i = 0; i < stages->all.count; i++)
+        if (!stages->all.items[i].compound || stages->all.items[i].opaque)
+            read_stage(reading, &stages->all.items[i], stages->all.count == 1,
+                       gf_buffer_text(scripts));
 }
 
-struct gf_intent gf_intent_read(const char *command, const char *dir, const char *scripts)
+struct gf_intent gf_intent_read(struct gf_spawner *spawner, const char *command, const char *dir,
+                                struct gf_buffer *scripts)
 {
-    struct reading reading = {.dir = dir, .scripts_left = MAX_SCRIPTS};
+    struct reading reading = {spawner, dir, .scripts_left = MAX_SCRIPTS};
 
-    read_text(&reading, command, scripts);
+    gf_buffer_clear(scripts);
+    read_text(&reading, command, &spawner->stages, scripts);
     return reading.intent;
 }

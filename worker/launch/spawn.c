@@ -46,6 +46,9 @@ void gf_spawner_destroy(struct gf_spawner *spawner)
     close(spawner->null_fd);
     if (spawner->check_fd >= 0)
         close(spawner->check_fd);
+    for (size_t i = 0; i < GF_COUNT(spawner->scripts); i++)
+        gf_buffer_free(&spawner->scripts[i].text);
+    gf_stages_free(&spawner->stages);
     gf_line_free(&spawner->line);
     gf_buffer_free(&spawner->program);
     gf_buffer_free(&spawner->pwd);

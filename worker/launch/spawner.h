@@ -7,6 +7,7 @@
 
 #include "gpufarm/worker/direct.h"
 #include "gpufarm/worker/spawn.h"
+#include "stages.h"
 
 /* What is known about the file that BASH_ENV names. */
 struct gf_bash_env {
@@ -15,7 +16,14 @@ struct gf_bash_env {
     struct gf_buffer functions; /* as gf_listed reads them */
 };
 
+struct gf_known_script {
+    uint64_t key; /* from gf_file_key, or 0 */
+    struct gf_buffer text;
+};
+
 struct gf_spawner {
+    struct gf_stages stages; /* of the line whose intent was read last */
+    struct gf_known_script scripts[16];
     struct gf_line line;
     struct gf_bash_env bash_env;
     struct gf_buffer program; /* "_=PATH" */

@@ -15,7 +15,6 @@
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/batch/job.h"
 #include "gpufarm/node/topology.h"
-#include "gpufarm/tasks/scripts.h"
 #include "gpufarm/worker/spawn.h"
 #include "gpufarm/worker/warm.h"
 #include "gpufarm/worker/worker.h"
@@ -99,9 +98,7 @@ static void begin(struct worker *worker, const struct gf_message *message)
     gf_buffer_clear(&worker->cold_reason);
     if (message->texts[GF_ORDER_COLD_REASON])
         gf_buffer_add_text(&worker->cold_reason, message->texts[GF_ORDER_COLD_REASON]);
-    gf_buffer_clear(&worker->scripts);
-    gf_scripts_named(command, dir, &worker->scripts);
-    task.intent = gf_intent_read(command, dir, gf_buffer_text(&worker->scripts));
+    task.intent = gf_intent_read(worker->spawner, command, dir, &worker->scripts);
     gf_export_task(&worker->env, message);
     if (output_fd >= 0)
         launch(worker, (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent},

@@ -8,6 +8,11 @@
 
 struct gf_buffer;
 struct gf_script_cache;
+struct stat;
+
+/* A hash of a file's identity, size and times. Once the file has settled, any change alters it. */
+uint64_t gf_file_key(const struct stat *file);
+bool gf_file_is_settled(const struct stat *file);
 
 /* Remembers hashes by each file's identity, size and times. For one thread at a time. */
 struct gf_script_cache *gf_script_cache_create(void);

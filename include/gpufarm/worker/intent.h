@@ -5,6 +5,9 @@
 
 #include <stdbool.h>
 
+struct gf_buffer;
+struct gf_spawner;
+
 struct gf_intent {
     int launches;        /* commands that it puts in the background, or hands to tmux or the like */
     bool works;          /* it also does work in the foreground */
@@ -14,7 +17,10 @@ struct gf_intent {
     char script[64]; /* the name of the line's script in which the last launch is, or "" */
 };
 
-/* 'dir' may be NULL. 'scripts' is what gf_scripts_named finds in the line. */
-struct gf_intent gf_intent_read(const char *command, const char *dir, const char *scripts);
+/* 'dir' may be NULL. Fills 'scripts' with what gf_scripts_named finds in the line. The spawner
+ * keeps the line's structure for a start with this intent, and the scripts' texts for later lines.
+ */
+struct gf_intent gf_intent_read(struct gf_spawner *spawner, const char *command, const char *dir,
+                                struct gf_buffer *scripts);
 
 #endif

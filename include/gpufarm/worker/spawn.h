@@ -14,7 +14,7 @@ struct gf_spawn {
     const char *dir;     /* or NULL */
     const struct gf_env *env;
     int output_fd;                  /* becomes stdout and stderr; stdin is /dev/null */
-    const struct gf_intent *intent; /* or NULL */
+    const struct gf_intent *intent; /* the latest that was read; NULL hides failures as bash does */
 };
 
 /* Holds what can be reused from one start to the next. For one thread, in a process that keeps its
