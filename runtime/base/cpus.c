@@ -3,12 +3,9 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "gpufarm/base/alloc.h"
-#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 
@@ -18,17 +15,6 @@ struct gf_set gf_core_cpus(const struct gf_core *core)
 
     for (int i = 0; i < core->cpu_count; i++)
         gf_set_add(&cpus, core->cpus[i]);
-    return cpus;
-}
-
-struct gf_set gf_cpus_in_file(const char *path)
-{
-    struct gf_buffer list = {0};
-    struct gf_set cpus = {0};
-
-    if (gf_read_file(path, 1 << 16, &list) == 0 && list.length)
-        gf_set_parse(strsep(&(char *){list.data}, "\n"), &cpus);
-    gf_buffer_free(&list);
     return cpus;
 }
 
@@ -66,11 +52,12 @@ int gf_bind(const struct gf_set *cpus, const struct gf_set *numa_nodes, struct g
 
 struct gf_set gf_cpu_siblings(int cpu)
 {
-    char *path = gf_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-    struct gf_set siblings = gf_cpus_in_file(path);
+    char *list = gf_read_text("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    struct gf_set siblings = {0};
 
+    gf_set_parse(list, &siblings);
     gf_set_add(&siblings, cpu);
-    free(path);
+    free(list);
     return siblings;
 }
 

@@ -121,8 +121,9 @@ void gf_env_unset_matching(struct gf_env *env, const char *pattern)
     for (size_t i = env->entries.count; i-- > 0;) {
         char *name = gf_strdup(env->entries.items[i]);
 
-        *strchrnul(name, '=') = '\0';
-        if (fnmatch(pattern, name, 0) == 0)
+        if (!strchr(pattern, '='))
+            *strchrnul(name, '=') = '\0';
+        if (fnmatch(pattern, name, FNM_EXTMATCH) == 0)
             remove_entry(env, &env->entries.items[i]);
         free(name);
     }

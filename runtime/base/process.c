@@ -1,5 +1,6 @@
 #include "gpufarm/base/process.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
@@ -106,19 +107,29 @@ bool gf_proc_is_ours(void)
     return readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
 }
 
+bool gf_list_pids(const char *folder, gf_pids *pids)
+{
+    DIR *entries = opendir(folder);
+
+    if (!entries)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        if (isdigit((unsigned char)*entry->d_name))
+            GF_PUSH(*pids, (pid_t)strtol(entry->d_name, NULL, 10));
+    closedir(entries);
+    return true;
+}
+
 void gf_processes_read(struct gf_processes *processes)
 {
-    DIR *folder = gf_proc_is_ours() ? opendir("/proc") : NULL;
+    struct gf_process process;
+    gf_pids pids = {0};
 
     processes->all.count = 0;
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        struct gf_process process;
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-
-        if (pid > 0 && gf_process_describe(pid, &process))
+    if (gf_proc_is_ours())
+        gf_list_pids("/proc", &pids);
+    for (size_t i = 0; i < pids.count; i++)
+        if (gf_process_describe(pids.items[i], &process))
             GF_PUSH(processes->all, process);
-    }
-    closedir(folder);
+    free(pids.items);
 }

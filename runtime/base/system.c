@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@
 #include "gpufarm/base/units.h"
 
 #define READ_BYTES 65536
+#define MAX_TEXT_BYTES (16 << 20)
 
 ssize_t gf_read_some(int fd, struct gf_buffer *out)
 {
@@ -59,6 +61,21 @@ int gf_read_file(const char *path, size_t limit, struct gf_buffer *out)
     close(fd);
     errno = cause;
     return result;
+}
+
+char *gf_read_text(const char *format, ...)
+{
+    struct gf_buffer text = {0};
+    char path[PATH_MAX];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    gf_read_file(path, MAX_TEXT_BYTES, &text);
+    text.length -= text.length && text.data[text.length - 1] == '\n';
+    gf_buffer_add_char(&text, '\0');
+    return text.data;
 }
 
 int gf_write_all(int fd, const void *bytes, size_t size)
@@ -101,6 +118,23 @@ pthread_t gf_start_thread(void *(*run)(void *), void *argument)
         _exit(GF_EXIT_BROKEN);
     }
     return thread;
+}
+
+void gf_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t monotonic;
+
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+}
+
+bool gf_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_us)
+{
+    struct timespec deadline = {deadline_us / GF_SECOND, deadline_us % GF_SECOND * 1000};
+
+    return pthread_cond_timedwait(condition, mutex, &deadline) == 0;
 }
 
 bool gf_is_stop_signal(int signal_number)

@@ -125,28 +125,24 @@ static int64_t group_limit_bytes(const char *mount, char *group, const char *fil
     int64_t limit = INT64_MAX;
 
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
-        struct gf_buffer text = {0};
-
         *end = '\0';
 
-        char *path = gf_format("%s%s/%s", mount, group, file);
-        int64_t bytes = gf_read_file(path, 64, &text) < 0 ? 0 : strtoll(text.data, NULL, 10);
+        char *text = gf_read_text("%s%s/%s", mount, group, file);
+        int64_t bytes = strtoll(text, NULL, 10);
 
         if (bytes > 0)
             limit = GF_MIN(limit, bytes);
-        free(path);
-        gf_buffer_free(&text);
+        free(text);
     }
     return limit;
 }
 
 static int64_t cgroup_limit_bytes(void)
 {
-    struct gf_buffer groups = {0};
+    char *groups = gf_read_text("/proc/self/cgroup");
     int64_t limit = INT64_MAX;
 
-    gf_read_file("/proc/self/cgroup", 1 << 16, &groups);
-    for (char *rest = groups.data, *line; (line = strsep(&rest, "\n"));) {
+    for (char *rest = groups, *line; (line = strsep(&rest, "\n"));) {
         char *v1 = strstr(line, ":memory:");
         int64_t bytes = INT64_MAX;
 
@@ -157,7 +153,7 @@ static int64_t cgroup_limit_bytes(void)
             bytes = group_limit_bytes("/sys/fs/cgroup", line + 3, "memory.max");
         limit = GF_MIN(limit, bytes);
     }
-    gf_buffer_free(&groups);
+    free(groups);
     return limit;
 }
 

@@ -187,15 +187,12 @@ static bool read_step_masks(const struct gf_binding *binding, struct gf_set *ste
 static bool slurm_binds_narrowly(void)
 {
     const char *path = getenv("SLURM_CONF");
-    struct gf_buffer config = {0};
-
-    gf_read_file(path ? path : "/etc/slurm/slurm.conf", 1 << 24, &config);
-
+    char *config = gf_read_text("%s", path ? path : "/etc/slurm/slurm.conf");
     bool narrowly = getenv("SLURM_HINT") || getenv("SLURM_THREADS_PER_CORE") ||
-                    matches(config.data, "^[^#]*(TaskPluginParam|CpuBind)=[^#]*"
-                                         "(core|thread|socket|ldom)");
+                    matches(config, "^[^#]*(TaskPluginParam|CpuBind)=[^#]*"
+                                    "(core|thread|socket|ldom)");
 
-    gf_buffer_free(&config);
+    free(config);
     return narrowly;
 }
 

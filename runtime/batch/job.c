@@ -15,7 +15,7 @@
 /* Among the helpers, the folder of the srun, sbatch and scontrol that tasks find first. */
 #define COMMANDS_FOLDER "slurm"
 
-/* Patterns for "NAME=value" that a task does not inherit. */
+/* Patterns for the variables that a task does not inherit. */
 static const char *const dropped[] = {
     /* These make a process a rank of the farm's own launch. */
     "GPUFARM_RELAUNCHED_BY=*", "OMPI_!(ALLOW_*|MCA_*|CC=*|CXX=*|FC=*)", "PMIX_!(MCA_*)", "PMI_*",
@@ -107,29 +107,6 @@ static void overwrite_int(struct gf_env *env, const char *pattern, int value)
     overwrite(env, pattern, text);
 }
 
-static bool is_dropped(const char *entry)
-{
-    for (size_t i = 0; i < GF_COUNT(dropped); i++)
-        if (matches(entry, dropped[i]))
-            return true;
-    return false;
-}
-
-static void drop_inherited(struct gf_env *env)
-{
-    struct gf_env inherited = *env;
-    GF_ARRAY(char *) kept = {0};
-    bool is_torch_rank = gf_env_get(env, "WORLD_SIZE");
-
-    for (char **entry = inherited.entries.items; *entry; entry++)
-        if (!is_dropped(*entry) && !(is_torch_rank && matches(*entry, torch_ranks)))
-            GF_PUSH(kept, *entry);
-    GF_PUSH(kept, NULL);
-    gf_env_init(env, kept.items);
-    free(kept.items);
-    gf_env_free(&inherited);
-}
-
 static void export_host(struct gf_env *env, const char *name)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -175,7 +152,10 @@ bool gf_job_is_slurm_task(const struct gf_env *env)
 
 void gf_job_enter(struct gf_env *env)
 {
-    drop_inherited(env);
+    for (size_t i = 0; i < GF_COUNT(dropped); i++)
+        gf_env_unset_matching(env, dropped[i]);
+    if (gf_env_get(env, "WORLD_SIZE"))
+        gf_env_unset_matching(env, torch_ranks);
     shrink_slurm_job(env);
     for (size_t i = 0; i < GF_COUNT(local_launch); i++)
         gf_env_set(env, local_launch[i][0], local_launch[i][1]);

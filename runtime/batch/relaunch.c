@@ -34,9 +34,7 @@
 #define DONE_SIGNAL SIGURG
 
 /* srun reads these as options, which would narrow or contradict a request for every card. */
-static const char *const gpu_requests[] = {
-    "SLURM_GPUS",           "SLURM_GPUS_PER_*",   "SLURM_GRES",     "SLURM_STEP_GRES",
-    "SLURM_NTASKS_PER_GPU", "SLURM_CPUS_PER_GPU", "SLURM_GPU_BIND", "SLURM_TRES_*"};
+#define GPU_REQUESTS "SLURM_@(GPUS|GPUS_PER_*|?(STEP_)GRES|@(NTASKS|CPUS)_PER_GPU|GPU_BIND|TRES_*)"
 
 static bool srun_mentions(const char *question, const char *word)
 {
@@ -121,8 +119,8 @@ static pid_t start_srun(char **argv, struct gf_env *env, struct gf_error *err)
         srun_mentions("--help", "--ignore-signals") ? "--ignore-signals=TERM" : NULL,
         realpath("/proc/self/exe", self)};
 
-    for (size_t i = 0; cards && i < GF_COUNT(gpu_requests); i++)
-        gf_env_unset_matching(env, gpu_requests[i]);
+    if (cards)
+        gf_env_unset_matching(env, GPU_REQUESTS);
     for (size_t i = 0; i < GF_COUNT(options); i++)
         if (options[i])
             GF_PUSH(words, options[i]);

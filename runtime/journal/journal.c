@@ -6,6 +6,7 @@
  * bytes at the same offset. */
 #include "gpufarm/run/journal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -14,7 +15,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "codec.h"
@@ -62,13 +62,6 @@ struct gf_journal {
     bool closing;
 };
 
-static void wait_until(struct gf_journal *journal, pthread_cond_t *condition, int64_t deadline_us)
-{
-    struct timespec deadline = {deadline_us / GF_SECOND, deadline_us % GF_SECOND * 1000};
-
-    pthread_cond_timedwait(condition, &journal->mutex, &deadline);
-}
-
 static void wake_caller(struct gf_journal *journal)
 {
     eventfd_write(journal->wake_fd, 1);
@@ -99,6 +92,7 @@ static void take_queue(struct gf_journal *journal)
     bool too_much = journal->cursor - journal->kept_from > MOST_KEPT_BYTES;
     uint64_t keep_from = too_much ? journal->cursor : GF_MAX(journal->synced, journal->kept_from);
 
+    assert(journal->kept_from <= keep_from && keep_from <= journal->cursor);
     gf_buffer_drop(&journal->kept, keep_from - journal->kept_from);
     journal->kept_from = keep_from;
     gf_buffer_add(&journal->kept, journal->queue.data, journal->queue.length);
@@ -129,7 +123,7 @@ static void await_batch(struct gf_journal *journal)
     int64_t due_us = gf_monotonic_us() + (stuck || journal->first_errno ? RETRY_US : BATCH_US);
 
     while (!journal->closing && (stuck || !journal->urgent) && gf_monotonic_us() < due_us)
-        wait_until(journal, &journal->work_for_writer, due_us);
+        gf_condition_wait(&journal->work_for_writer, &journal->mutex, due_us);
     journal->writer_sleeps = true;
     while (!journal->closing && !stuck && !journal->queue.length && !journal->must_rewrite &&
            !journal->urgent)
@@ -200,7 +194,7 @@ static void *run_syncer(void *argument)
         int64_t due_us = gf_monotonic_us() + SYNC_US;
 
         while (!journal->closing && gf_monotonic_us() < due_us)
-            wait_until(journal, &journal->work_for_syncer, due_us);
+            gf_condition_wait(&journal->work_for_syncer, &journal->mutex, due_us);
         if (journal->closing)
             break;
 
@@ -224,20 +218,6 @@ static void *run_syncer(void *argument)
     return NULL;
 }
 
-static void start_threads(struct gf_journal *journal)
-{
-    pthread_condattr_t monotonic;
-
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&journal->work_for_writer, &monotonic);
-    pthread_cond_init(&journal->work_for_syncer, &monotonic);
-    pthread_condattr_destroy(&monotonic);
-    pthread_mutex_init(&journal->mutex, NULL);
-    journal->writer = gf_start_thread(run_writer, journal);
-    journal->syncer = gf_start_thread(run_syncer, journal);
-}
-
 struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int wake_fd,
                                      struct gf_error *err)
 {
@@ -255,7 +235,11 @@ struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int w
     journal->path = path;
     journal->fd = fd;
     journal->wake_fd = wake_fd;
-    start_threads(journal);
+    pthread_mutex_init(&journal->mutex, NULL);
+    gf_condition_init(&journal->work_for_writer);
+    gf_condition_init(&journal->work_for_syncer);
+    journal->writer = gf_start_thread(run_writer, journal);
+    journal->syncer = gf_start_thread(run_syncer, journal);
     return journal;
 }
 

@@ -16,6 +16,9 @@
 
 #define NO_GROUP ((gid_t)-1)
 
+/* What a walk has found: a file that is not gpufarm's, and one that could not be closed. */
+enum { FOREIGN = 1, REFUSED = 2 };
+
 struct rights {
     mode_t mode; /* for the group and for others, with x wherever r is */
     gid_t group;
@@ -62,7 +65,7 @@ static struct rights rights_to(char *file, const char *run_dir)
 static bool is_ours(const char *name, int depth)
 {
     static const char *const patterns[] = {"@(lock|journal|control|logs)",
-                                           "+([0-9])?(.holder|.jsonl|.mailbox)", "[!.]*"};
+                                           "+([0-9])?(.holder|.jsonl|.mailbox)", "*"};
 
     return fnmatch(patterns[GF_MIN(depth, 2)], name, FNM_EXTMATCH) == 0;
 }
@@ -72,64 +75,56 @@ static mode_t excess_of(const struct stat *status, struct rights rights)
     return status->st_mode & (S_IRWXG | S_IRWXO) & ~mode_for(rights, status->st_gid);
 }
 
-/* Returns false if it stays too open because it is another user's. Any other failure means a file
- * system that keeps no modes. */
-static bool take_away(const char *path, const struct stat *status, struct rights rights)
+/* Only another user's file counts as a refusal: otherwise the file system keeps no modes. */
+static int take_away(const char *path, const struct stat *status, struct rights rights)
 {
     mode_t excess = excess_of(status, rights);
+    bool failed = excess && chmod(path, status->st_mode & ALLPERMS & ~excess) < 0;
 
-    return !excess || chmod(path, status->st_mode & ALLPERMS & ~excess) == 0 ||
-           status->st_uid == geteuid();
+    return failed && status->st_uid != geteuid() ? REFUSED : 0;
 }
 
-/* Returns as take_away does. A session's logs may be millions, and are visited only if their folder
- * is too open: otherwise it guards them. */
-static bool restrict_tree(const char *path, int depth, struct rights rights)
+/* A session's logs may be millions, and are visited only if their folder does not guard them. */
+static int restrict_tree(const char *path, int depth, struct rights rights)
 {
     struct dirent **entries = NULL;
     struct stat status;
+    int found = 0;
 
     if ((depth < 2 ? stat : lstat)(path, &status) < 0 || S_ISLNK(status.st_mode) ||
         (depth == 2 && !excess_of(&status, rights)))
-        return true;
+        return 0;
+    for (int left = scandir(path, &entries, NULL, NULL); left-- > 0; free(entries[left])) {
+        const char *name = entries[left]->d_name;
+        char *inner = gf_format("%s/%s", path, name);
 
-    int count = scandir(path, &entries, NULL, NULL), foreign = -2; /* "." and ".." */
-    bool done = true;
-
-    for (int i = 0; i < count; i++) {
-        char *inner = gf_format("%s/%s", path, entries[i]->d_name);
-
-        if (is_ours(entries[i]->d_name, depth))
-            done &= restrict_tree(inner, depth + 1, rights);
-        else
-            foreign++;
+        if (name[strspn(name, ".")])
+            found |= is_ours(name, depth) ? restrict_tree(inner, depth + 1, rights) : FOREIGN;
         free(inner);
-        free(entries[i]);
     }
     free(entries);
-    if (foreign <= 0 || fnmatch("*" GF_RUN_SUFFIX, path, 0) == 0)
-        done &= take_away(path, &status, rights);
-    return done;
+    if (!(found & FOREIGN) || fnmatch("*" GF_RUN_SUFFIX, path, 0) == 0)
+        found |= take_away(path, &status, rights);
+    return found;
 }
 
 int gf_run_dir_restrict(const char *run_dir, const char *task_file, struct gf_error *err)
 {
+    const char *source = strcmp(task_file, "-") == 0 ? "/dev/stdin" : task_file;
     char top[PATH_MAX], file[PATH_MAX];
     struct stat status;
 
     if (!realpath(run_dir, top))
         return gf_fail_errno(err, "cannot use %s", run_dir);
 
-    struct rights rights =
-        rights_to(realpath(strcmp(task_file, "-") == 0 ? "/dev/stdin" : task_file, file), top);
-    char *lock = gf_format("%s/%s", top, GF_HOLDERS.folder);
+    struct rights rights = rights_to(realpath(source, file), top);
 
     /* New files take after lock/, so it comes first. */
-    bool done = (stat(lock, &status) < 0 || take_away(lock, &status, rights)) &&
-                restrict_tree(top, 0, rights);
+    char *lock = gf_format("%s/%s", top, GF_HOLDERS.folder);
+    int found = stat(lock, &status) < 0 ? 0 : take_away(lock, &status, rights);
 
     free(lock);
-    if (!done)
+    if ((found | restrict_tree(top, 0, rights)) & REFUSED)
         return gf_fail(err,
                        "%s is more open than %s, and only its owner can change that: give the "
                        "tasks' file the same permissions, or choose another --run-dir",

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,7 +20,6 @@
 #include "gpufarm/run/json.h"
 #include "gpufarm/run/layout.h"
 
-#define PROC_FILE_BYTES 4096
 #define MOST_HOLDER_BYTES 4096
 
 #define FIELD_AS(key, member, how)                                                                 \
@@ -58,17 +58,14 @@ void gf_holder_encode(const struct gf_holder *holder, struct gf_buffer *out)
 
 static const char *own_pid_space(struct gf_arena *arena)
 {
-    struct gf_buffer text = {0};
-    struct stat space;
+    char *boot = gf_read_text("/proc/sys/kernel/random/boot_id"), text[128];
     const char *name = NULL;
+    struct stat space;
 
-    if (stat("/proc/self/ns/pid", &space) == 0 &&
-        gf_read_file("/proc/sys/kernel/random/boot_id", PROC_FILE_BYTES, &text) == 0) {
-        text.length = strcspn(text.data, "\n");
-        gf_buffer_printf(&text, "/%ju", (uintmax_t)space.st_ino);
-        name = gf_arena_copy(arena, text.data, text.length);
-    }
-    gf_buffer_free(&text);
+    if (*boot && stat("/proc/self/ns/pid", &space) == 0)
+        name = gf_arena_copy(
+            arena, text, snprintf(text, sizeof text, "%.64s/%ju", boot, (uintmax_t)space.st_ino));
+    free(boot);
     return name;
 }
 

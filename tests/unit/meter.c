@@ -14,10 +14,10 @@
 #define OTHER_WORKER 200
 #define IDLE_BYTES 300
 
-static const struct gf_lineage own = {GF_KIN_FARM, 2, {101, WORKER}};
-static const struct gf_lineage neighbour = {GF_KIN_FARM, 2, {201, OTHER_WORKER}};
-static const struct gf_lineage stranger = {GF_KIN_FOREIGN, 2, {301, 1}};
-static const struct gf_lineage untraced = {GF_KIN_UNKNOWN, 1, {WORKER}};
+static const struct gf_lineage own = {GF_ORIGIN_FARM, 2, {101, WORKER}};
+static const struct gf_lineage neighbour = {GF_ORIGIN_FARM, 2, {201, OTHER_WORKER}};
+static const struct gf_lineage stranger = {GF_ORIGIN_FOREIGN, 2, {301, 1}};
+static const struct gf_lineage untraced = {GF_ORIGIN_UNKNOWN, 1, {WORKER}};
 
 /* Check runs each test in a process of its own, so these start as zero. */
 static struct gf_meter meter;

@@ -1,5 +1,4 @@
 /* Reads the kernel driver's files, which unlike AMD's libraries stay the same between releases. */
-#include <dirent.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,11 +6,9 @@
 #include <string.h>
 
 #include "gpufarm/base/alloc.h"
-#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
-#include "gpufarm/node/gpu.h"
-#include "gpufarm/run/attempt.h"
 #include "sensor.h"
 
 /* Every ROCm process has a file for every card, including those that it does not use. */
@@ -25,50 +22,35 @@ struct amdgpu_sensor {
     int64_t gpu_id;           /* the compute driver's number for it */
 };
 
-/* Empty when the file cannot be read. */
-static struct gf_buffer read_text(const char *folder, const char *name)
-{
-    struct gf_buffer text = {0};
-    char *path = gf_format("%s/%s", folder, name);
-
-    if (*folder)
-        gf_read_file(path, 1 << 16, &text);
-    free(path);
-    return text;
-}
-
-/* The number after 'key' in a file; an empty key means its start. */
+/* The number after 'key' in a file; an empty key means its start. An empty folder has no files. */
 static int64_t read_number(const char *folder, const char *name, const char *key)
 {
-    struct gf_buffer text = read_text(folder, name);
-    const char *found = text.length ? strstr(text.data, key) : NULL;
+    char *text = *folder ? gf_read_text("%s/%s", folder, name) : NULL;
+    const char *found = text && *text ? strstr(text, key) : NULL;
     int64_t number = found ? strtoll(found + strlen(key), NULL, 0) : GF_UNKNOWN;
 
-    gf_buffer_free(&text);
+    free(text);
     return number;
 }
 
 static void read_processes(const struct gf_sensor *sensor, struct gf_reading *reading)
 {
     const struct amdgpu_sensor *amdgpu = (const struct amdgpu_sensor *)sensor;
-    DIR *folder = amdgpu->gpu_id > 0 ? opendir(amdgpu->processes) : NULL;
+    gf_pids pids = {0};
 
-    if (!folder)
-        return;
-    reading->process_count = 0;
-    for (struct dirent *entry;
-         reading->process_count < GF_MAX_GPU_PROCESSES && (entry = readdir(folder));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+    if (amdgpu->gpu_id > 0 && gf_list_pids(amdgpu->processes, &pids))
+        reading->process_count = 0;
+    for (size_t i = 0; i < pids.count && reading->process_count < GF_MAX_GPU_PROCESSES; i++) {
         char name[64];
 
-        snprintf(name, sizeof name, "%d/vram_%lld", (int)pid, (long long)amdgpu->gpu_id);
+        snprintf(name, sizeof name, "%d/vram_%lld", pids.items[i], (long long)amdgpu->gpu_id);
 
-        int64_t bytes = pid > 0 ? read_number(amdgpu->processes, name, "") : 0;
+        struct gf_gpu_process process = {pids.items[i], read_number(amdgpu->processes, name, "")};
 
-        if (bytes >= MIN_PROCESS_BYTES)
-            reading->processes[reading->process_count++] = (struct gf_gpu_process){pid, bytes};
+        if (process.bytes >= MIN_PROCESS_BYTES)
+            reading->processes[reading->process_count++] = process;
     }
-    closedir(folder);
+    free(pids.items);
 }
 
 static void read_amdgpu(const struct gf_sensor *sensor, struct gf_reading *reading)
@@ -131,10 +113,10 @@ static void find_hwmon(struct amdgpu_sensor *amdgpu)
 
 static bool is_partitioned(const char *card)
 {
-    struct gf_buffer mode = read_text(card, "current_compute_partition");
-    bool partitioned = strstr(gf_buffer_text(&mode), "PX") && !gf_starts_with(mode.data, "SPX");
+    char *mode = gf_read_text("%s/current_compute_partition", card);
+    bool partitioned = strstr(mode, "PX") && !gf_starts_with(mode, "SPX");
 
-    gf_buffer_free(&mode);
+    free(mode);
     return partitioned;
 }
 

@@ -35,36 +35,36 @@ static bool has_gpu_runtime(pid_t pid)
 
 struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark)
 {
-    struct gf_lineage lineage = {GF_KIN_UNKNOWN, 1, {pid}};
+    struct gf_lineage lineage = {GF_ORIGIN_UNKNOWN, 1, {pid}};
     struct gf_process process;
 
     /* In a container the driver's number may belong to some other process here, or to none. */
     if (pid <= 0 || (!pids_are_the_hosts() && !has_gpu_runtime(pid)))
         return lineage;
     if (gf_process_describe(pid, &process) && strcmp(process.name, MPS_SERVER_NAME) == 0) {
-        lineage.kinship = GF_KIN_MPS_SERVER;
+        lineage.origin = GF_ORIGIN_MPS_SERVER;
         return lineage;
     }
     for (; pid > 1 && lineage.count < GF_MAX_ANCESTORS; pid = process.parent) {
         if (pid == getpid() || gf_process_has_variable(pid, farm_mark))
-            lineage.kinship = GF_KIN_FARM;
+            lineage.origin = GF_ORIGIN_FARM;
 
         /* A process that has just ended says nothing; one that /proc hides is another user's. */
         if (!gf_process_describe(pid, &process)) {
-            if (lineage.kinship == GF_KIN_FARM || kill(pid, 0) == 0 || errno != EPERM)
+            if (lineage.origin == GF_ORIGIN_FARM || kill(pid, 0) == 0 || errno != EPERM)
                 return lineage;
             break;
         }
         lineage.pids[lineage.count++] = process.parent;
     }
-    if (lineage.kinship == GF_KIN_UNKNOWN && lineage.count < GF_MAX_ANCESTORS)
-        lineage.kinship = GF_KIN_FOREIGN;
+    if (lineage.origin == GF_ORIGIN_UNKNOWN && lineage.count < GF_MAX_ANCESTORS)
+        lineage.origin = GF_ORIGIN_FOREIGN;
     return lineage;
 }
 
 bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid)
 {
-    for (int i = 0; lineage->kinship != GF_KIN_UNKNOWN && i < lineage->count; i++)
+    for (int i = 0; lineage->origin != GF_ORIGIN_UNKNOWN && i < lineage->count; i++)
         if (lineage->pids[i] == pid)
             return true;
     return false;

@@ -1,4 +1,4 @@
-/* lineage.h - whose a process on a card is. */
+/* lineage.h - whether a process on a card belongs to this farm, and to which of its workers. */
 #ifndef GPUFARM_LINEAGE_H
 #define GPUFARM_LINEAGE_H
 
@@ -7,15 +7,15 @@
 
 #define GF_MAX_ANCESTORS 32
 
-enum gf_kinship {
-    GF_KIN_UNKNOWN,
-    GF_KIN_FARM,
-    GF_KIN_FOREIGN,
-    GF_KIN_MPS_SERVER, /* it does its clients' work, and none of its own */
+enum gf_origin {
+    GF_ORIGIN_UNKNOWN,
+    GF_ORIGIN_FARM,
+    GF_ORIGIN_FOREIGN,
+    GF_ORIGIN_MPS_SERVER, /* it does its clients' work, and none of its own */
 };
 
 struct gf_lineage {
-    enum gf_kinship kinship;
+    enum gf_origin origin;
     int count;
     pid_t pids[GF_MAX_ANCESTORS]; /* the process, then its ancestors */
 };

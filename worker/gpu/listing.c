@@ -56,8 +56,7 @@ void gf_listing_ask(struct gf_listing *listing)
     struct gf_env env;
 
     gf_env_init(&env, environ);
-    gf_env_unset_matching(&env, "*_VISIBLE_DEVICES");
-    gf_env_unset(&env, "GPU_DEVICE_ORDINAL");
+    gf_env_unset_matching(&env, "@(*_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL)");
     if (listing->visible)
         gf_env_set(&env,
                    listing->vendor == GF_VENDOR_AMD ? "ROCR_VISIBLE_DEVICES"

@@ -1,5 +1,7 @@
 #include "meter.h"
 
+#include <assert.h>
+
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/clock.h"
 
@@ -24,18 +26,15 @@
 #define MIN_POINT_GAP_US GF_SECOND
 #define MAX_POINT_GAP_US (60 * GF_SECOND)
 
-static void integrate(struct gf_integral *integral, int64_t value, int64_t span_us)
+/* Values are weighted by the microseconds for which they held. */
+static void integrate(struct gf_mean *mean, int64_t value, int64_t span_us)
 {
-    if (span_us <= 0 || value < 0)
-        return;
-    integral->sum += (double)value * (double)span_us;
-    integral->span_us += span_us;
+    gf_mean_add_known(mean, (double)value, (double)GF_MAX(span_us, 0));
 }
 
-static int64_t mean(const struct gf_integral *integral)
+static int64_t mean(const struct gf_mean *of)
 {
-    return integral->span_us ? (int64_t)(integral->sum / (double)integral->span_us + 0.5)
-                             : GF_UNKNOWN;
+    return of->weight ? (int64_t)(gf_mean_of(*of) + 0.5) : GF_UNKNOWN;
 }
 
 /* The mean since the last reading. Unlike a reading of power, the counter misses no burst. */
@@ -58,15 +57,16 @@ static void tally_processes(struct gf_tally *tally, const struct gf_reading *rea
     tally->computing = reading->busy_percent > 0 && reading->process_count != 0;
     tally->maybe_seen |= reading->process_count < 0;
     for (int i = 0; i < reading->process_count; i++) {
-        enum gf_kinship kinship = lineages[i].kinship;
+        enum gf_origin origin = lineages[i].origin;
 
         if (gf_lineage_includes(&lineages[i], tally->worker)) {
             tally->seen = true;
             own_bytes += GF_MAX(reading->processes[i].bytes, 0);
-        } else if (kinship == GF_KIN_FARM || kinship == GF_KIN_FOREIGN) {
-            tally->has_company = true;
+        } else if (origin == GF_ORIGIN_FARM || origin == GF_ORIGIN_FOREIGN) {
+            tally->shared = true;
             tally->computing = false;
-            tally->flags |= kinship == GF_KIN_FARM ? GF_FLAG_SHARED_CARD : GF_FLAG_FOREIGN_PROCESS;
+            tally->flags |=
+                origin == GF_ORIGIN_FARM ? GF_FLAG_SHARED_CARD : GF_FLAG_FOREIGN_PROCESS;
         } else {
             tally->maybe_seen = true;
         }
@@ -82,10 +82,11 @@ static void tally_means(struct gf_tally *tally, const struct gf_reading *reading
 
     if (reading->time_us - reading->window_us < tally->free_since_us)
         return;
-    integrate(&tally->busy_percent, reading->busy_percent, age_us - tally->busy_percent.span_us);
+    integrate(&tally->busy_percent, reading->busy_percent,
+              age_us - (int64_t)tally->busy_percent.weight);
     tally->last_busy_percent = reading->busy_percent;
     if (reading->energy_mj < 0)
-        integrate(&tally->power_mw, reading->power_mw, age_us - tally->power_mw.span_us);
+        integrate(&tally->power_mw, reading->power_mw, age_us - (int64_t)tally->power_mw.weight);
 }
 
 static void tally_reading(const struct gf_meter *meter, struct gf_tally *tally,
@@ -139,7 +140,7 @@ void gf_meter_add(struct gf_meter *meter, const struct gf_reading *reading,
     extend_curve(meter, reading);
     meter->occupied = false;
     for (int i = 0; i < reading->process_count; i++)
-        meter->occupied |= lineages[i].kinship == GF_KIN_FOREIGN;
+        meter->occupied |= lineages[i].origin == GF_ORIGIN_FOREIGN;
     meter->last.valid = true;
     meter->last.time_us = reading->time_us;
     meter->last.energy_mj = reading->energy_mj;
@@ -188,11 +189,11 @@ bool gf_meter_take_point(struct gf_meter *meter, struct gf_sample *sample)
     sample->memory_bytes = meter->curve.peak_bytes;
     meter->curve.start_us = now_us;
     meter->curve.peak_bytes = GF_UNKNOWN;
-    meter->curve.busy_percent = meter->curve.power_mw = (struct gf_integral){0};
+    meter->curve.busy_percent = meter->curve.power_mw = (struct gf_mean){0};
     return sample->busy_percent >= 0 || sample->power_mw >= 0 || sample->memory_bytes >= 0;
 }
 
-/* Two that are open together already know of each other, so only the newest needs telling. */
+/* If several tallies are open, they are marked as shared already. So only the first is marked. */
 void gf_meter_open(struct gf_meter *meter, struct gf_tally *tally, pid_t worker, int64_t now_us)
 {
     struct gf_tally *other = LIST_FIRST(&meter->tallies);
@@ -208,11 +209,11 @@ void gf_meter_open(struct gf_meter *meter, struct gf_tally *tally, pid_t worker,
                                .free_since_us = meter->closed_us,
                                .wants_start_reading = !in_stream && !just_read,
                                .last_busy_percent = GF_UNKNOWN,
-                               .has_company = other || occupied,
+                               .shared = other || occupied,
                                .flags = occupied ? GF_FLAG_FOREIGN_PROCESS : 0};
     meter->opened_us = now_us;
     if (other)
-        other->has_company = true;
+        other->shared = true;
     LIST_INSERT_HEAD(&meter->tallies, tally, link);
 }
 
@@ -223,7 +224,7 @@ static int64_t duration_us(const struct gf_tally *tally)
 
 static bool is_metered(const struct gf_tally *tally)
 {
-    return !tally->has_company && duration_us(tally) >= MIN_METERED_US;
+    return !tally->shared && duration_us(tally) >= MIN_METERED_US;
 }
 
 void gf_tally_end(struct gf_tally *tally, int64_t now_us, bool failed)
@@ -252,7 +253,7 @@ static int64_t peak_bytes(const struct gf_tally *tally)
 {
     if (tally->own_peak_bytes)
         return tally->own_peak_bytes;
-    if ((tally->seen || tally->maybe_seen) && !tally->has_company && tally->card_peak_bytes)
+    if ((tally->seen || tally->maybe_seen) && !tally->shared && tally->card_peak_bytes)
         return tally->card_peak_bytes;
     return GF_UNKNOWN;
 }
@@ -261,13 +262,14 @@ static int64_t peak_bytes(const struct gf_tally *tally)
 static bool left_unused(const struct gf_tally *tally)
 {
     return duration_us(tally) >= UNUSED_AFTER_US && !tally->seen && !tally->maybe_seen &&
-           (tally->has_company || mean(&tally->busy_percent) <= 0);
+           (tally->shared || mean(&tally->busy_percent) <= 0);
 }
 
 unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, struct gf_usage *usage)
 {
     unsigned flags = tally->flags;
 
+    assert(tally->end_us != GF_NEVER);
     LIST_REMOVE(tally, link);
     meter->closed_us = GF_MAX(meter->closed_us, tally->end_us);
     usage->gpu_memory_bytes = peak_bytes(tally);
@@ -276,11 +278,11 @@ unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, struct g
         return flags;
     if (is_metered(tally)) {
         integrate(&tally->busy_percent, tally->last_busy_percent,
-                  duration_us(tally) - tally->busy_percent.span_us);
+                  duration_us(tally) - (int64_t)tally->busy_percent.weight);
         usage->gpu_busy_percent = mean(&tally->busy_percent);
 
         /* Where a reading at either end is missing, the mean of the rest stands for the whole. */
-        if (!meter->shares_supply && 2 * tally->power_mw.span_us >= duration_us(tally))
+        if (!meter->shares_supply && 2 * (int64_t)tally->power_mw.weight >= duration_us(tally))
             usage->gpu_energy_mj = mean(&tally->power_mw) * duration_us(tally) / GF_SECOND;
     }
 

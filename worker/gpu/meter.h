@@ -5,16 +5,11 @@
 
 #include <sys/queue.h>
 
+#include "gpufarm/base/mean.h"
 #include "gpufarm/node/telemetry.h"
 #include "gpufarm/run/attempt.h"
 #include "lineage.h"
 #include "sensor.h"
-
-/* A quantity summed over time. Zero is empty. */
-struct gf_integral {
-    double sum;
-    int64_t span_us;
-};
 
 /* One attempt on one card. Only meter.c looks inside. */
 struct gf_tally {
@@ -27,14 +22,14 @@ struct gf_tally {
     bool wants_end_reading;
     int readings;
     int capped_readings;
-    struct gf_integral power_mw;
-    struct gf_integral busy_percent;
+    struct gf_mean power_mw;
+    struct gf_mean busy_percent;
     int64_t last_busy_percent;
     int64_t own_peak_bytes;
     int64_t card_peak_bytes;
-    bool has_company; /* the card's counters were not its alone */
-    bool seen;        /* one of its processes was on the card */
-    bool maybe_seen;  /* processes could not be listed, or traced */
+    bool shared;     /* the card's counters were not its alone */
+    bool seen;       /* one of its processes was on the card */
+    bool maybe_seen; /* processes could not be listed, or traced */
     bool computing;
     unsigned flags;
 };
@@ -43,7 +38,7 @@ struct gf_tally {
 struct gf_meter {
     LIST_HEAD(, gf_tally) tallies;
     bool shares_supply;
-    bool occupied; /* the last reading showed a stranger */
+    bool occupied; /* the last reading showed a process from outside the farm */
     struct {
         bool valid;
         int64_t time_us, energy_mj;
@@ -52,7 +47,7 @@ struct gf_meter {
     int64_t idle_bytes;           /* what the driver itself holds */
     struct {
         int64_t origin_us, start_us, peak_bytes;
-        struct gf_integral power_mw, busy_percent;
+        struct gf_mean power_mw, busy_percent;
     } curve;
 };
 

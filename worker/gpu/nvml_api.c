@@ -36,6 +36,10 @@ bool gf_nvml_open(struct gf_nvml *nvml)
         {0}};
     struct gf_error err;
 
-    return gf_library_load((const char *[]){"libnvidia-ml.so.1", NULL}, symbols, &err) == 0 &&
-           nvml->init() == 0;
+    if (!nvml->tried)
+        nvml->is_open =
+            gf_library_load((const char *[]){"libnvidia-ml.so.1", NULL}, symbols, &err) == 0 &&
+            nvml->init() == 0;
+    nvml->tried = true;
+    return nvml->is_open;
 }

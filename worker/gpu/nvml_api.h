@@ -28,7 +28,9 @@ struct gf_nvml_event {
 
 typedef int gf_nvml_process_call(void *device, unsigned *count, struct gf_nvml_process *processes);
 
+/* Zero is not yet open. */
 struct gf_nvml {
+    bool tried, is_open;
     int (*init)(void);
     int (*driver_version)(char *version, unsigned size);
     int (*count)(unsigned *count);
@@ -51,7 +53,7 @@ struct gf_nvml {
     int (*wait_for_event)(void *events, struct gf_nvml_event *event, unsigned timeout_ms);
 };
 
-/* Loads and initialises it, or returns false. */
+/* Loads and initialises it at the first call. Returns whether that worked. */
 bool gf_nvml_open(struct gf_nvml *nvml);
 
 #endif

@@ -1,8 +1,5 @@
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/clock.h"
-#include "gpufarm/node/gpu.h"
-#include "gpufarm/run/attempt.h"
-#include "nvml_api.h"
 #include "sensor.h"
 
 #define WINDOW_US GF_SECOND /* the longest of any model */

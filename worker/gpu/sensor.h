@@ -3,15 +3,15 @@
 #define GPUFARM_SENSOR_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "gpufarm/node/gpu.h"
 #include "gpufarm/run/attempt.h"
+#include "nvml_api.h"
 
 #define GF_MAX_GPU_PROCESSES 128
-
-struct gf_device;
-struct gf_nvml;
 
 struct gf_gpu_process {
     pid_t pid; /* as the driver numbers it, which may be in another namespace */
@@ -50,9 +50,17 @@ struct gf_sensor {
     bool shares_supply; /* its power includes another device's */
 };
 
-/* Borrows 'nvml'. Returns NULL if that does not know the card. */
 struct gf_sensor *gf_nvml_sensor(const struct gf_nvml *nvml, const struct gf_device *device);
-
 struct gf_sensor *gf_amdgpu_sensor(const char *sysfs, const struct gf_device *device);
+
+/* Borrows 'nvml', and opens it if need be. Returns NULL if the card cannot be read. */
+static inline struct gf_sensor *gf_sensor_create(struct gf_nvml *nvml,
+                                                 const struct gf_device *device)
+{
+    if (device->vendor == GF_VENDOR_AMD)
+        return gf_amdgpu_sensor("/sys", device);
+    return device->vendor == GF_VENDOR_NVIDIA && gf_nvml_open(nvml) ? gf_nvml_sensor(nvml, device)
+                                                                    : NULL;
+}
 
 #endif

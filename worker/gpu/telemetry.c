@@ -2,9 +2,9 @@
  * while it is in a driver, and since a driver may never return, the last to leave cleans up. */
 #include "gpufarm/node/telemetry.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/clock.h"
@@ -56,10 +56,8 @@ struct gf_telemetry {
 static void await(struct gf_telemetry *telemetry, const bool *flag, bool wanted, int64_t span_us)
 {
     int64_t until_us = gf_monotonic_us() + GF_MAX(span_us, 0);
-    struct timespec until = {until_us / GF_SECOND, until_us % GF_SECOND * 1000};
 
-    while (*flag != wanted &&
-           !pthread_cond_timedwait(&telemetry->changed, &telemetry->lock, &until))
+    while (*flag != wanted && gf_condition_wait(&telemetry->changed, &telemetry->lock, until_us))
         continue;
 }
 
@@ -68,6 +66,7 @@ static void leave(struct gf_telemetry *telemetry)
 {
     bool last = --telemetry->users == 0;
 
+    assert(telemetry->users >= 0);
     pthread_mutex_unlock(&telemetry->lock);
     if (!last)
         return;
@@ -101,15 +100,17 @@ static void *await_errors(void *argument)
     return NULL;
 }
 
-static void listen_for_errors(struct gf_telemetry *telemetry)
+static void open_sensors(struct gf_telemetry *telemetry)
 {
     bool listening = false;
 
     for (int i = 0; i < telemetry->card_count; i++) {
-        const struct gf_sensor *sensor = telemetry->cards[i].sensor;
+        struct card *card = &telemetry->cards[i];
 
-        if (sensor && sensor->handle)
-            listening |= gf_xid_subscribe(&telemetry->nvml, sensor->handle, &telemetry->events);
+        card->sensor = gf_sensor_create(&telemetry->nvml, &card->device);
+        if (card->sensor && card->sensor->handle)
+            listening |=
+                gf_xid_subscribe(&telemetry->nvml, card->sensor->handle, &telemetry->events);
     }
     if (!listening)
         return;
@@ -117,26 +118,6 @@ static void listen_for_errors(struct gf_telemetry *telemetry)
     telemetry->users++;
     pthread_mutex_unlock(&telemetry->lock);
     pthread_detach(gf_start_thread(await_errors, telemetry));
-}
-
-static void open_sensors(struct gf_telemetry *telemetry)
-{
-    bool wants_nvml = false;
-
-    for (int i = 0; i < telemetry->card_count; i++)
-        wants_nvml |= telemetry->cards[i].device.vendor == GF_VENDOR_NVIDIA;
-
-    bool has_nvml = wants_nvml && gf_nvml_open(&telemetry->nvml);
-
-    for (struct card *card = telemetry->cards; card < telemetry->cards + telemetry->card_count;
-         card++) {
-        if (card->device.vendor == GF_VENDOR_AMD)
-            card->sensor = gf_amdgpu_sensor("/sys", &card->device);
-        else if (has_nvml)
-            card->sensor = gf_nvml_sensor(&telemetry->nvml, &card->device);
-    }
-    if (has_nvml)
-        listen_for_errors(telemetry);
 }
 
 /* A process that was on the card last time is not traced again, unless that failed. */
@@ -147,11 +128,11 @@ static void trace_processes(struct card *card, const struct gf_reading *reading,
     int count = GF_MAX(reading->process_count, 0);
 
     for (int i = 0; i < count; i++) {
-        traced[i].kinship = GF_KIN_UNKNOWN;
+        traced[i].origin = GF_ORIGIN_UNKNOWN;
         for (size_t old = 0; old < card->lineages.count; old++)
             if (card->lineages.items[old].pids[0] == reading->processes[i].pid)
                 traced[i] = card->lineages.items[old];
-        if (traced[i].kinship == GF_KIN_UNKNOWN)
+        if (traced[i].origin == GF_ORIGIN_UNKNOWN)
             traced[i] = gf_lineage_trace(reading->processes[i].pid, farm_mark);
     }
     card->lineages.count = 0;
@@ -259,13 +240,9 @@ static struct gf_telemetry *create(const struct gf_devices *devices, const struc
 {
     struct gf_telemetry *telemetry =
         gf_alloc(1, sizeof *telemetry + devices->count * sizeof *telemetry->cards);
-    pthread_condattr_t monotonic;
 
     pthread_mutex_init(&telemetry->lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&telemetry->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    gf_condition_init(&telemetry->changed);
     telemetry->users = 1;
     telemetry->farm_mark = gf_format("GPUFARM_SESSION=%s", token);
     telemetry->host_card_count = GF_MAX(devices->count, devices->job_count);

@@ -1,4 +1,5 @@
 /* Merges the views of a host's ranks: one list of cores, one of cards, and a rank for each card. */
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -324,6 +325,7 @@ struct gf_layout *gf_layout_create(const struct gf_buffer *const *views, int cou
     struct gf_layout *layout = gf_alloc(1, sizeof *layout);
     struct merger merger = {.layout = layout, .views = gf_alloc(count, sizeof *merger.views)};
 
+    assert(count > 0);
     layout->member_count = count;
     layout->members = gf_alloc(count, sizeof *layout->members);
     for (int member = 0; member < count; member++)

@@ -168,10 +168,11 @@ static struct gf_set cpus_near(hwloc_topology_t topology, hwloc_obj_t card)
 /* For an hwloc that was built without PCI. A card that the kernel lacks too is near every CPU. */
 static struct gf_set kernels_cpus_near(hwloc_topology_t topology, const struct gf_device *device)
 {
-    char *path = gf_format("/sys/bus/pci/devices/%s/local_cpulist", device->pci);
-    struct gf_set cpus = gf_cpus_in_file(path);
+    char *list = gf_read_text("/sys/bus/pci/devices/%s/local_cpulist", device->pci);
+    struct gf_set cpus = {0};
 
-    free(path);
+    gf_set_parse(list, &cpus);
+    free(list);
     return gf_set_is_empty(&cpus) ? cpus_in(hwloc_get_root_obj(topology)->cpuset) : cpus;
 }
 

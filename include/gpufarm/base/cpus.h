@@ -21,9 +21,6 @@ struct gf_core {
 
 struct gf_set gf_core_cpus(const struct gf_core *core);
 
-/* The CPUs in a file such as the kernel's local_cpulist. Empty if it cannot be read. */
-struct gf_set gf_cpus_in_file(const char *path);
-
 /* The hardware threads of the core that has this CPU; just that one if the kernel does not say. */
 struct gf_set gf_cpu_siblings(int cpu);
 

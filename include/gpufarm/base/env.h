@@ -28,7 +28,8 @@ const char *gf_env_get(const struct gf_env *env, const char *name);
 void gf_env_set(struct gf_env *env, const char *name, const char *value);
 void gf_env_unset(struct gf_env *env, const char *name);
 
-/* Unsets every variable whose name matches a shell pattern. */
+/* Unsets every variable that matches an extended shell pattern. One that holds "=" is for
+ * "NAME=value", and any other for the name. */
 void gf_env_unset_matching(struct gf_env *env, const char *pattern);
 
 /* Sets a variable, or unsets it when 'value' is NULL, also for the inside of Apptainer and

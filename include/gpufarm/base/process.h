@@ -35,6 +35,12 @@ enum gf_life { GF_LIFE_UNKNOWN, GF_LIFE_ALIVE, GF_LIFE_GONE };
  * name the wrong processes. */
 bool gf_proc_is_ours(void);
 
+typedef GF_ARRAY(pid_t) gf_pids;
+
+/* Appends the numbers that name the entries of a folder such as /proc/PID/task. Returns false if it
+ * cannot be read. */
+bool gf_list_pids(const char *folder, gf_pids *pids);
+
 /* Returns false if there is no such process. */
 bool gf_process_describe(pid_t pid, struct gf_process *process);
 

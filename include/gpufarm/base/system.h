@@ -16,6 +16,10 @@ struct gf_error;
 int gf_read_file(const char *path, size_t limit, struct gf_buffer *out);
 int gf_read_all(int fd, size_t limit, struct gf_buffer *out);
 
+/* The text of a small file such as the kernel's, without a last newline; "" if it cannot be read.
+ * The arguments make its path. The caller frees it. */
+char *gf_read_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Appends what one read gives. Returns as read(2) does. */
 ssize_t gf_read_some(int fd, struct gf_buffer *out);
 
@@ -27,6 +31,10 @@ void gf_remove_tree(const char *path);
 
 /* Starts a thread that receives no signals. Failure ends the process, as exhausted memory does. */
 pthread_t gf_start_thread(void *(*run)(void *), void *argument);
+
+/* A condition that can be waited for until a time of gf_monotonic_us. False once that has come. */
+void gf_condition_init(pthread_cond_t *condition);
+bool gf_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t deadline_us);
 
 /* Whether the farm takes this signal as a request to stop. */
 bool gf_is_stop_signal(int signal_number);

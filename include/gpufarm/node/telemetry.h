@@ -15,7 +15,7 @@ struct gf_watch;
 
 /* Samples the 'owned' devices, and others while they are watched. Processes below
  * one whose environment holds GPUFARM_SESSION='token' are the farm's own.
- * Fills 'occupied' with the owned devices that a stranger is using now. */
+ * Fills 'occupied' with the owned devices that a process from outside the farm is using now. */
 struct gf_telemetry *gf_telemetry_start(const struct gf_devices *devices,
                                         const struct gf_set *owned, const char *token,
                                         struct gf_set *occupied);

@@ -1,20 +1,17 @@
 /* The self-test's task: works on its card as a user's program would, and says what it found. */
-#include <dirent.h>
 #include <inttypes.h>
 #include <linux/mempolicy.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "../nvml_api.h"
 #include "../sensor.h"
 #include "commands.h"
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
+#include "gpufarm/base/cpus.h"
 #include "gpufarm/base/error.h"
-#include "gpufarm/base/set.h"
+#include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/node/exercise.h"
 #include "kernel.h"
@@ -116,20 +113,17 @@ static int check_result(const struct card *card)
 /* Of every thread, since drivers start some and may bind them. */
 static void tell_cpus(void)
 {
-    DIR *threads = opendir("/proc/self/task");
+    gf_pids threads = {0};
     struct gf_buffer list = {0};
     struct gf_set cpus = {0};
 
-    for (struct dirent *entry; threads && (entry = readdir(threads));) {
-        cpu_set_t mask;
+    gf_list_pids("/proc/self/task", &threads);
+    for (size_t i = 0; i < threads.count; i++) {
+        struct gf_set own = gf_cpus_of_thread(threads.items[i]);
 
-        if (sched_getaffinity((pid_t)strtol(entry->d_name, NULL, 10), sizeof mask, &mask) == 0)
-            for (int cpu = 0; cpu < GF_SET_SIZE; cpu++)
-                if (CPU_ISSET(cpu, &mask))
-                    gf_set_add(&cpus, cpu);
+        gf_set_unite(&cpus, &own);
     }
-    if (threads)
-        closedir(threads);
+    free(threads.items);
     gf_set_print(&cpus, &list);
     ANSWER("cpus\t%s", gf_buffer_text(&list));
     gf_buffer_free(&list);
@@ -194,10 +188,7 @@ int exercise(enum gf_vendor vendor, char **stop_command)
     tell(GF_FACT_FREE_BYTES, (int64_t)free_bytes);
     if (!stop_command)
         return GF_PROBE_OK;
-    if (vendor == GF_VENDOR_AMD)
-        card.sensor = gf_amdgpu_sensor("/sys", &device);
-    else if (gf_nvml_open(&card.nvml))
-        card.sensor = gf_nvml_sensor(&card.nvml, &device);
+    card.sensor = gf_sensor_create(&card.nvml, &device);
     status = use(&card);
     return status == GF_PROBE_OK ? await_kill(&card, stop_command) : status;
 }

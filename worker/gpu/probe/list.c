@@ -8,6 +8,7 @@
 #include "../nvml_api.h"
 #include "commands.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 
 static void read_nvidia_uuid(const struct listing_calls *calls, int handle,
                              struct gf_device *device)
@@ -58,13 +59,10 @@ static int describe(const struct listing_calls *calls, int ordinal, struct gf_de
 
 static bool read_line(const char *path, char *line, int size)
 {
-    FILE *file = fopen(path, "re");
+    char *text = gf_read_text("%s", path);
 
-    if (!file)
-        return false;
-    if (fgets(line, size, file))
-        *strchrnul(line, '\n') = '\0';
-    fclose(file);
+    snprintf(line, size, "%s", text);
+    free(text);
     return *line;
 }
 
@@ -74,7 +72,7 @@ static void read_versions(const struct listing_calls *calls, struct gf_device *d
 {
     char *driver = device->driver_version;
     int size = sizeof device->driver_version, version = 0;
-    struct gf_nvml nvml;
+    struct gf_nvml nvml = {0};
 
     calls->version(&version);
     if (device->vendor == GF_VENDOR_AMD) {
@@ -100,7 +98,7 @@ static bool name_unit(const struct gf_nvml *nvml, void *unit)
 /* Where any card is in MIG mode, CUDA shows a process one instance and nothing else. */
 static void list_units(void)
 {
-    struct gf_nvml nvml;
+    struct gf_nvml nvml = {0};
     unsigned cards = 0;
 
     if (gf_nvml_open(&nvml) && nvml.instance_limit && nvml.instance)

@@ -4,9 +4,9 @@
 #include <sys/prctl.h>
 
 #include "commands.h"
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
 
 static enum gf_vendor vendor_named(const char *name)
 {
@@ -35,11 +35,10 @@ static int obey(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
-
     /* Dying of a signal to the whole job would look like a fault of the card. */
-    for (size_t i = 0; i < GF_COUNT(stop_signals); i++)
-        signal(stop_signals[i], SIG_IGN);
+    for (int number = 1; number < SIGSYS; number++)
+        if (gf_is_stop_signal(number))
+            signal(number, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 
     /* Runtimes' exit handlers are slow, and can crash after an error. */
