@@ -28,6 +28,8 @@ include runtime/base/module.am
 include runtime/batch/module.am
 include runtime/shell/module.am
 include runtime/taskfile/module.am
+include runtime/cluster/module.am
+include runtime/policy/module.am
 include runtime/scheduler/module.am
 include runtime/run/module.am
 include runtime/journal/module.am

@@ -90,13 +90,14 @@ static void warn_of_exclusive_cards(const struct gf_master *master)
 static void create_scheduler(struct gf_master *master)
 {
     struct gf_policy policy = master->config->policy;
+    struct gf_cluster *cluster = gf_cluster_create();
 
     policy.deadline_us = master->stop_us;
-    master->sched =
-        gf_scheduler_create(&policy, master->plan.list, &master->plan.ids, master->plan.run);
     for (size_t i = 0; i < master->hosts.count; i++)
-        gf_scheduler_add_node(master->sched, master->hosts.items[i].layout,
-                              master->hosts.items[i].ranks.items);
+        gf_cluster_add_node(cluster, master->hosts.items[i].layout,
+                            master->hosts.items[i].ranks.items);
+    master->sched = gf_scheduler_create(&policy, master->plan.list, &master->plan.ids,
+                                        master->plan.run, cluster);
 }
 
 static void journal_record(void *journal, const struct gf_record *record)

@@ -120,8 +120,8 @@ void gf_console_note_attempt(struct gf_master *master, const struct gf_lease *le
                         attempt->start_unix_us + GF_MAX(attempt->wall_us, 0)};
     size_t at = 0;
 
-    GF_EACH (slot, &lease->placement.cards)
-        add_busy_time(&master->hosts.items[lease->placement.node].slots[slot], span,
+    GF_EACH (slot, &lease->allocation->parts->cards)
+        add_busy_time(&master->hosts.items[lease->allocation->parts->node].slots[slot], span,
                       attempt->flags & GF_FLAG_SHARED_CARD);
     gf_notes_add(master->notes, gf_plan_source(&master->plan, task), task, attempt, leftovers);
     if (attempt->outcome == GF_OUTCOME_INTERRUPTED || attempt->outcome == GF_OUTCOME_CANCELLED)

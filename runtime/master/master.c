@@ -111,7 +111,7 @@ static bool is_finished(const struct gf_master *master)
     if (master->reply.text.length)
         return false;
     if (master->stop_reason)
-        return !gf_scheduler_progress(master->sched)->leases;
+        return !gf_scheduler_progress(master->sched).leases;
     return !master->keep_alive && !gf_scheduler_has_work(master->sched);
 }
 

@@ -8,7 +8,7 @@
 #define MAX_UNWRITTEN_BYTES ((size_t)4 << 20)
 
 /* Fills the master's lists of slots, CPUs and NUMA nodes, and returns the slot number. */
-int gf_describe_placement(struct gf_master *master, const struct gf_placement *placement)
+int gf_describe_placement(struct gf_master *master, const struct gf_part *placement)
 {
     const struct gf_layout *layout = master->hosts.items[placement->node].layout;
     int slot = gf_set_next(&placement->cards, 0);
@@ -38,14 +38,14 @@ static void send_order(struct gf_master *master, const struct gf_lease *lease, b
                                             task->options->dir, task->notes->name);
 
     if (placed) {
-        order.slot = gf_describe_placement(master, &lease->placement);
-        order.cores = gf_set_count(&lease->placement.cores);
-        order.threads = lease->placement.threads;
+        order.slot = gf_describe_placement(master, lease->allocation->parts);
+        order.cores = gf_set_count(&lease->allocation->parts->cores);
+        order.threads = lease->allocation->parts->threads;
         message->texts[GF_ORDER_SLOTS] = gf_buffer_text(&master->slots);
         message->texts[GF_ORDER_CPUS] = master->cpus.data;
         message->texts[GF_ORDER_NUMA_NODES] = gf_buffer_text(&master->numa_nodes);
     }
-    gf_transport_send(master->transport, lease->placement.rank, message);
+    gf_transport_send(master->transport, lease->rank, message);
 }
 
 static void retire(struct gf_master *master, const struct gf_decision *decision)
@@ -86,7 +86,7 @@ static void carry_out(struct gf_master *master, const struct gf_decision *decisi
     case GF_DECISION_CANCEL:
         if (lease)
             gf_transport_send(
-                master->transport, lease->placement.rank,
+                master->transport, lease->rank,
                 GF_MESSAGE(decision->type == GF_DECISION_RECALL ? GF_RECALL : GF_CANCEL,
                            &decision->lease, NULL));
         break;

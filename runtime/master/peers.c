@@ -59,7 +59,7 @@ static void lose(struct gf_master *master, int rank)
            gf_show_duration(master->config->terms.silence_us).text);
     apply(master, (struct gf_event){GF_EVENT_RANK_LOST, .rank = rank});
     for (const struct gf_lease *lease; (lease = gf_scheduler_next_lease(master->sched, &cursor));)
-        if (lease->placement.rank == rank)
+        if (lease->rank == rank)
             gf_results_abandon(master, lease);
 }
 

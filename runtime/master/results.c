@@ -15,18 +15,19 @@
 static struct gf_attempt describe(struct gf_master *master, const struct gf_lease *lease,
                                   int64_t start_us, bool has_output)
 {
-    struct gf_attempt attempt = {.task_id = master->plan.ids.items[lease->task],
-                                 .task_key = task_at(master, lease->task)->key,
-                                 .number = lease->attempt,
-                                 .pass = master->plan.pass,
-                                 .repeat = lease->repeat,
-                                 .host = master->hosts.items[lease->placement.node].layout->host,
-                                 .slot = gf_describe_placement(master, &lease->placement),
-                                 .start_unix_us = start_us + master->unix_offset_us,
-                                 .wall_us = GF_UNKNOWN,
-                                 .exit_code = GF_UNKNOWN,
-                                 .signal = GF_UNKNOWN,
-                                 .usage = GF_USAGE_UNKNOWN};
+    struct gf_attempt attempt = {
+        .task_id = master->plan.ids.items[lease->task],
+        .task_key = task_at(master, lease->task)->key,
+        .number = lease->attempt,
+        .pass = master->plan.pass,
+        .repeat = lease->repeat,
+        .host = master->hosts.items[lease->allocation->parts->node].layout->host,
+        .slot = gf_describe_placement(master, lease->allocation->parts),
+        .start_unix_us = start_us + master->unix_offset_us,
+        .wall_us = GF_UNKNOWN,
+        .exit_code = GF_UNKNOWN,
+        .signal = GF_UNKNOWN,
+        .usage = GF_USAGE_UNKNOWN};
 
     attempt.slots = gf_buffer_text(&master->slots);
     attempt.cpus = master->cpus.data;
@@ -63,7 +64,7 @@ static void conclude(struct gf_master *master, const struct gf_ended *ended,
     attempt->exit_code = ended->exit_code;
     attempt->signal = ended->signal;
     attempt->usage = ended->usage;
-    attempt->flags = ended->flags | lease->flags;
+    attempt->flags = ended->flags | lease->allocation->flags;
     memcpy(attempt->texts, texts, sizeof attempt->texts);
     if (attempt->outcome != GF_OUTCOME_FAILED)
         attempt->texts[GF_TEXT_CAUSE] = NULL;
@@ -100,8 +101,9 @@ void gf_results_ended(struct gf_master *master, int rank, const struct gf_messag
     ended.start_us += master->peers[rank].clock_offset_us;
     if (ended.outcome == GF_OUTCOME_INTERRUPTED && must_not_rerun(master, &ended))
         ended.outcome = GF_OUTCOME_FAILED;
-    apply(master, (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease,
-                                    .successor = ended.successor, .flags = ended.flags});
+    apply(master,
+          (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease, .successor = ended.successor,
+                            .doubtful = ended.doubtful, .flags = ended.flags});
     if (ended.doubtful && !master->signalled)
         hold_back(master, &ended, message->texts);
     else

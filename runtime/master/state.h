@@ -163,7 +163,7 @@ uint64_t gf_master_mark(struct gf_master *master, uint32_t task, enum gf_mark ma
 
 /* orders.c */
 bool gf_master_dispatch(struct gf_master *master);
-int gf_describe_placement(struct gf_master *master, const struct gf_placement *placement);
+int gf_describe_placement(struct gf_master *master, const struct gf_part *placement);
 
 /* results.c */
 void gf_results_running(struct gf_master *master, int rank, const struct gf_started *started);

@@ -33,6 +33,8 @@ void gf_stopping_suspended(struct gf_master *master, int64_t pause_us)
 {
     if (master->stop_us != GF_NEVER && gf_batch_is_managed())
         master->stop_us += pause_us;
+    if (master->sched)
+        gf_scheduler_set_deadline(master->sched, master->now_us, master->stop_us);
 }
 
 /* Starts nothing more. Running tasks go on. */
@@ -45,7 +47,7 @@ static void halt(struct gf_master *master, const char *reason)
 
 static void stop(struct gf_master *master, const char *reason, int64_t grace_us)
 {
-    size_t running = gf_scheduler_progress(master->sched)->running;
+    size_t running = gf_scheduler_progress(master->sched).running;
 
     halt(master, reason);
     gf_console_clear(master);
@@ -87,7 +89,7 @@ void gf_stopping_trouble(struct gf_master *master, const char *text)
 
 void gf_stopping_review(struct gf_master *master)
 {
-    const struct gf_progress *progress = gf_scheduler_progress(master->sched);
+    struct gf_progress progress = gf_scheduler_progress(master->sched);
     struct gf_error err;
     const char *lost_lock = gf_housekeeper_lost_lock(master->housekeeper);
     bool is_lost = lost_lock || gf_journal_is_gone(master->journal);
@@ -102,7 +104,7 @@ void gf_stopping_review(struct gf_master *master)
     if (master->stopping)
         return;
     if (master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED] &&
-        !progress->checks) {
+        !progress.checks) {
         stop(master, "a task failed, with --fail-fast", master->config->terms.grace_us);
     } else if (master->now_us >= master->stop_us) {
         master->may_requeue = true;

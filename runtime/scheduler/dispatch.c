@@ -1,221 +1,202 @@
-/* Starts the best ready task that fits anywhere. */
-#include "state.h"
+#include "dispatch.h"
 
-/* The first few kinds that cannot fit have resources held for them. */
+/* The first few classes that cannot fit have resources held for them. */
 #define MAX_HOLDS 8
+#define MAX_HANDOVERS 8
+#define HANDOVER_US (20 * GF_MILLISECOND)
 
-/* Having found a place with a drawback, look at this many more nodes for a better one. */
-#define MAX_COMPARED_NODES 64
+/* How long a retry waits for another card while the one that it failed on has nothing to do. */
+#define AVOID_US (2 * GF_SECOND)
 
-/* The end of a heap is its short tasks. */
-#define MAX_BACKFILL_CANDIDATES 256
-
-struct attempt {
-    struct gf_scheduler *sched;
-    struct kind *kind;
-    size_t outranked_by; /* this many of the active kinds come first, and have holds */
-    struct gf_expected_usage expected_usage;
-    bool last_resort; /* even the card that it failed on will do */
+struct handover {
+    uint32_t parent;
+    int64_t until_us;
+    struct gf_part part;
 };
 
-/* The first candidate node from 'first' on, or -1. */
-static int next_candidate(const struct gf_scheduler *sched, const struct kind *kind, int first)
-{
-    for (int node = first; node < (int)sched->nodes.count; node = (node | 63) + 1) {
-        uint64_t bits = kind->candidate_nodes[node / 64] >> node % 64;
+struct gf_dispatcher {
+    const struct gf_workload *work;
+    struct gf_queue *queue;
+    struct gf_forecast *forecast;
+    struct handover handovers[MAX_HANDOVERS];
+    struct gf_hold holds[MAX_HANDOVERS + MAX_HOLDS]; /* of the current choice */
+};
 
-        if (bits) {
-            node += __builtin_ctzll(bits);
-            return node < (int)sched->nodes.count ? node : -1;
-        }
-    }
-    return -1;
+struct gf_dispatcher *gf_dispatcher_create(const struct gf_workload *work, struct gf_queue *queue,
+                                           struct gf_forecast *forecast)
+{
+    struct gf_dispatcher *dispatcher = gf_alloc(1, sizeof *dispatcher);
+
+    *dispatcher = (struct gf_dispatcher){.work = work, .queue = queue, .forecast = forecast};
+    return dispatcher;
 }
 
-/* What a task that ends by 'end_us' may use. Returns whether anything was kept from it that may
- * become available without a task ending. */
-static bool make_offer(const struct attempt *attempt, int node, int64_t end_us, struct offer *offer)
+static bool place_head(const struct gf_dispatcher *dispatcher, const struct gf_head *head,
+                       const struct gf_limits *limits, struct gf_start *start)
 {
-    const struct gf_scheduler *sched = attempt->sched;
-    const struct kind *kind = attempt->kind;
-    bool withheld = false;
+    const struct gf_workload *work = dispatcher->work;
+    struct gf_need need = head->need;
 
-    *offer = (struct offer){.cards = sched->nodes.items[node].open_cards,
-                            .pack = attempt->outranked_by > 0};
-    for (size_t i = 0; i < attempt->outranked_by; i++) {
-        const struct hold *hold = &sched->active_kinds.items[i]->hold;
+    if (need.automatic) {
+        struct gf_profile past = gf_run_profile(work->run, work->ids->items[head->task]);
 
-        if (hold->node == node && (hold->clear_us == GF_NEVER || end_us > hold->clear_us)) {
-            gf_set_subtract(&offer->cards, &hold->cards);
-            gf_set_unite(&offer->barred_cores, &hold->cores);
-            withheld = true;
-        }
+        need.usage = gf_forecast_expected_usage(dispatcher->forecast,
+                                                spec_of(work, head->task)->command, &past);
     }
-    for (size_t i = 0; sched->list->edges.count && i < GF_COUNT(sched->handovers); i++) {
-        if (sched->handovers[i].node == node && sched->handovers[i].until_us > sched->now_us) {
-            gf_set_subtract(&offer->cards, &sched->handovers[i].cards);
-            withheld = true;
-        }
-    }
-    if (kind->need.avoided_card && !attempt->last_resort) {
-        const struct card *avoided = sched->cards.items[kind->need.avoided_card - 1];
-
-        if (avoided->node == node) {
-            gf_set_remove(&offer->cards, avoided->index);
-            withheld = true;
-        }
-    }
-    return withheld;
+    start->task = head->task;
+    start->kind = head->kind;
+    return gf_search_find(head->search, &need, limits, &start->part);
 }
 
-static bool try_node(struct attempt *attempt, int node, struct claim *claim)
+/* Lends held resources to a task of this class that will be gone before they are needed. */
+static bool backfill(const struct gf_dispatcher *dispatcher, size_t index, struct gf_limits limits,
+                     int64_t now_us, struct gf_start *start)
 {
-    struct kind *kind = attempt->kind;
-    struct offer offer;
-    bool withheld = make_offer(attempt, node, GF_NEVER, &offer);
+    const struct gf_cluster *cluster = dispatcher->work->cluster;
+    const struct gf_need *usual = &gf_queue_head(dispatcher->queue, index)->need;
 
-    if (gf_fit(attempt->sched, node, &kind->need, &attempt->expected_usage, &offer, claim))
-        return true;
-    if (!withheld)
-        kind->candidate_nodes[node / 64] &= ~(UINT64_C(1) << node % 64);
-    return false;
-}
-
-/* Goes round the nodes from where the last task went, which fills nodes one at a time. */
-static bool find_place(struct attempt *attempt, struct claim *best)
-{
-    const struct gf_scheduler *sched = attempt->sched;
-    const struct kind *kind = attempt->kind;
-    int found = 0;
-
-    for (int lap = 0; lap < 2; lap++) {
-        for (int node = next_candidate(sched, kind, lap ? 0 : kind->cursor);
-             node >= 0 && (!lap || node < kind->cursor);
-             node = next_candidate(sched, kind, node + 1)) {
-            struct claim claim;
-
-            if (!try_node(attempt, node, &claim))
-                continue;
-            if (!found++ || claim.penalty < best->penalty)
-                *best = claim;
-            if (best->penalty == 0 || found > MAX_COMPARED_NODES)
-                return true;
-        }
-    }
-    return found > 0;
-}
-
-/* The position of the longest task that is expected to end by 'clear_us', or -1. */
-static ptrdiff_t find_filler(const struct gf_scheduler *sched, const struct kind *kind,
-                             int64_t clear_us)
-{
-    size_t first = kind->heap.count - GF_MIN(kind->heap.count, MAX_BACKFILL_CANDIDATES);
-    ptrdiff_t best = -1;
-    int64_t best_us = 0;
-
-    for (size_t at = first; at < kind->heap.count; at++) {
-        const struct task *task = &sched->tasks.items[kind->heap.items[at].task];
-        int64_t duration_us = expected_us(task);
-
-        if (task->queued && duration_us > best_us && duration_us <= clear_us - sched->now_us) {
-            best = (ptrdiff_t)at;
-            best_us = duration_us;
-        }
-    }
-    return best;
-}
-
-/* Lends held resources to a task that will be gone before they are needed. */
-static ptrdiff_t backfill(struct attempt *attempt, struct claim *claim)
-{
-    const struct gf_scheduler *sched = attempt->sched;
-
-    attempt->expected_usage = (struct gf_expected_usage){.ways = 1};
-    for (size_t i = 0; i < attempt->outranked_by; i++) {
-        const struct hold *hold = &sched->active_kinds.items[i]->hold;
-        struct offer offer;
-
-        if (hold->node < 0 || hold->clear_us == GF_NEVER)
+    for (const struct gf_hold *hold = limits.holds; hold < limits.holds + limits.hold_count;
+         hold++) {
+        limits.end_us = hold->clear_us;
+        if (hold->clear_us == GF_NEVER ||
+            gf_cluster_fit(cluster, hold->part.node, usual, &limits, &start->part) < 0 ||
+            !gf_queue_find_filler(dispatcher->queue, index, hold->clear_us - now_us, &start->task))
             continue;
-        make_offer(attempt, hold->node, hold->clear_us, &offer);
-        if (gf_fit(sched, hold->node, &attempt->kind->need, &attempt->expected_usage, &offer,
-                   claim)) {
-            ptrdiff_t position = find_filler(sched, attempt->kind, hold->clear_us);
 
-            if (position >= 0)
-                return position;
-        }
-    }
-    return -1;
-}
+        struct gf_need need = gf_queue_need(dispatcher->queue, start->task);
 
-static struct attempt attempt_for(struct gf_scheduler *sched, struct kind *kind, uint32_t task,
-                                  size_t outranked_by)
-{
-    struct attempt attempt = {sched, kind, GF_MIN(outranked_by, MAX_HOLDS), {.ways = 1}, false};
-
-    if (kind->need.automatic && next_candidate(sched, kind, 0) >= 0) {
-        struct gf_profile past = gf_run_profile(sched->run, id_of(sched, task));
-
-        attempt.expected_usage =
-            gf_forecast_expected_usage(sched->forecast, spec_of(sched, task)->command, &past);
-    }
-    return attempt;
-}
-
-static bool try_kind(struct gf_scheduler *sched, size_t index, bool last_resort)
-{
-    struct kind *kind = sched->active_kinds.items[index];
-    struct attempt attempt = attempt_for(sched, kind, kind->heap.items[0].task, index);
-    struct claim claim;
-
-    attempt.last_resort = last_resort;
-
-    ptrdiff_t position = find_place(&attempt, &claim) ? 0 : backfill(&attempt, &claim);
-
-    if (position < 0)
-        return false;
-
-    struct lease *lease = gf_lease_grant(sched, kind, position, claim.placement.rank);
-
-    kind->cursor = claim.placement.node;
-    kind->hold.node = -1;
-    gf_lease_run(sched, lease, &claim);
-    if (sched->policy.stagger_us)
-        sched->starting_lease = lease->public.number;
-    announce(sched, (struct gf_decision){.type = GF_DECISION_START, .lease = lease->public.number});
-    return true;
-}
-
-/* The active kinds must be sorted. */
-bool gf_dispatch(struct gf_scheduler *sched)
-{
-    struct kind **kinds = sched->active_kinds.items;
-
-    for (size_t i = 0; i < sched->active_kinds.count; i++) {
-        if (try_kind(sched, i, false))
+        need.avoided_card = usual->avoided_card;
+        need.avoided_marks = usual->avoided_marks;
+        start->kind = 0;
+        if (gf_cluster_fit(cluster, hold->part.node, &need, &limits, &start->part) >= 0)
             return true;
-        if (i < MAX_HOLDS && i + 1 < sched->active_kinds.count)
-            gf_hold_update(sched, kinds[i]);
-        else
-            kinds[i]->hold.node = -1;
     }
-    for (size_t i = 0; i < sched->active_kinds.count; i++)
-        if (kinds[i]->need.avoided_card && sched->now_us >= kinds[i]->avoid_until_us &&
-            try_kind(sched, i, true))
-            return true;
     return false;
 }
 
-/* Whether a leased task could start at once, were it back in the queue. */
-bool gf_dispatch_has_room(struct gf_scheduler *sched, struct kind *kind, uint32_t task)
+/* Where cards have all the cores, a task without a card could otherwise start only after the last
+ * task with one. So it goes ahead of 'start', on that node, if only time or file order is against
+ * it. */
+static void let_borrow(const struct gf_dispatcher *dispatcher, size_t index,
+                       struct gf_limits limits, struct gf_start *start)
 {
-    struct claim claim;
+    const struct gf_head *first = gf_queue_head(dispatcher->queue, index);
+    int share = first->need.share;
 
-    if (kind->active)
-        return false; /* its queued tasks have just failed to fit */
+    if (!first->need.gpus || first->need.cores ||
+        (share > GF_WHOLE_CARD / 2 && share < GF_WHOLE_CARD))
+        return; /* it could not do with half of its card's cores */
+    limits.out_of_turn = true;
+    for (const struct gf_head *head; (head = gf_queue_head(dispatcher->queue, ++index));) {
+        struct gf_part part;
 
-    struct attempt attempt = attempt_for(sched, kind, task, sched->active_kinds.count);
+        if (!head->need.gpus && (head->key ^ first->key) >> GF_ORDER_TIME_BITS == 0 &&
+            gf_cluster_fit(dispatcher->work->cluster, start->part.node, &head->need, &limits,
+                           &part) >= 0) {
+            *start = (struct gf_start){head->task, head->kind, part};
+            return;
+        }
+    }
+}
 
-    return find_place(&attempt, &claim);
+/* Nothing fits. Returns whether some task has now given up avoiding cards. */
+static bool stop_avoiding(const struct gf_dispatcher *dispatcher, int64_t now_us)
+{
+    const struct gf_cluster *cluster = dispatcher->work->cluster;
+    const struct gf_head *head;
+
+    for (size_t i = 0; (head = gf_queue_head(dispatcher->queue, i)); i++) {
+        bool in_vain =
+            head->need.avoided_marks && !gf_cluster_could_fit(cluster, &head->need, NULL);
+
+        if (head->need.avoided_card && now_us >= head->since_us + AVOID_US) {
+            struct gf_need need = gf_queue_need(dispatcher->queue, head->task);
+            int node = gf_cluster_card(cluster, head->need.avoided_card).node;
+
+            in_vain = gf_cluster_fit(cluster, node, &need, &(struct gf_limits){0},
+                                     &(struct gf_part){0}) >= 0;
+        }
+        if (in_vain) {
+            uint32_t task = head->task;
+
+            gf_queue_remove(dispatcher->queue, task);
+            gf_queue_sort(dispatcher->queue, now_us);
+            gf_queue_push(dispatcher->queue, task, 0, now_us);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool choose(struct gf_dispatcher *dispatcher, int64_t now_us, struct gf_start *start)
+{
+    struct gf_hold *holds = dispatcher->holds;
+    struct gf_limits limits = {holds, .end_us = GF_NEVER};
+    const struct gf_head *head;
+
+    for (size_t i = 0; i < MAX_HANDOVERS; i++)
+        if (dispatcher->handovers[i].until_us > now_us)
+            holds[limits.hold_count++] = (struct gf_hold){dispatcher->handovers[i].part, GF_NEVER};
+    for (size_t i = 0; (head = gf_queue_head(dispatcher->queue, i)); i++) {
+        limits.pack = i > 0;
+        if (place_head(dispatcher, head, &limits, start)) {
+            let_borrow(dispatcher, i, limits, start);
+            return true;
+        }
+        if (backfill(dispatcher, i, limits, now_us, start))
+            return true;
+        if (i < MAX_HOLDS && gf_queue_head(dispatcher->queue, i + 1))
+            limits.hold_count += gf_search_hold(head->search, now_us, &holds[limits.hold_count]);
+    }
+    return false;
+}
+
+bool gf_dispatcher_choose(struct gf_dispatcher *dispatcher, int64_t now_us, struct gf_start *start)
+{
+    do {
+        gf_queue_sort(dispatcher->queue, now_us);
+        if (choose(dispatcher, now_us, start))
+            return true;
+    } while (stop_avoiding(dispatcher, now_us));
+    return false;
+}
+
+/* A lone slot waits for as long as the record takes, which keeps it in file order. */
+void gf_dispatcher_hand_over(struct gf_dispatcher *dispatcher, uint32_t parent,
+                             const struct gf_part *part, int64_t now_us)
+{
+    const struct gf_workload *work = dispatcher->work;
+    int64_t until_us = has_one_slot(work) ? GF_NEVER : now_us + HANDOVER_US;
+    bool wanted = false;
+
+    if (!gf_queue_length(dispatcher->queue))
+        return;
+    gf_queue_sort(dispatcher->queue, now_us);
+    GF_EACH_CHILD (child, work->graph, parent)
+        wanted =
+            wanted || (gf_dependencies_open(work->graph, child) == 1 && !is_barrier(work, child) &&
+                       !gf_queue_outranks(dispatcher->queue, child, now_us));
+    for (size_t i = 0; i < MAX_HANDOVERS && wanted; i++) {
+        if (dispatcher->handovers[i].until_us <= now_us) {
+            dispatcher->handovers[i] = (struct handover){parent, until_us, *part};
+            return;
+        }
+    }
+}
+
+void gf_dispatcher_end_handover(struct gf_dispatcher *dispatcher, uint32_t parent)
+{
+    for (size_t i = 0; i < MAX_HANDOVERS; i++)
+        if (dispatcher->handovers[i].parent == parent)
+            dispatcher->handovers[i].until_us = 0;
+}
+
+int64_t gf_dispatcher_due_us(const struct gf_dispatcher *dispatcher, int64_t now_us)
+{
+    int64_t due_us = GF_NEVER;
+
+    for (size_t i = 0; i < MAX_HANDOVERS; i++)
+        if (dispatcher->handovers[i].until_us > now_us)
+            due_us = GF_MIN(due_us, dispatcher->handovers[i].until_us);
+    return due_us;
 }

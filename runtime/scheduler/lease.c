@@ -1,165 +1,233 @@
-/* The table of leases, and each step in a lease's life. */
+#include "lease.h"
+
 #include <assert.h>
+#include <stdlib.h>
 
-#include "state.h"
+#include "gpufarm/base/alloc.h"
+#include "gpufarm/base/clock.h"
 
-/* A lease's number holds its table entry, and its serial so that a stale number matches nothing. */
-#define ENTRY_BITS 24
+/* A lease's number holds its place in the table, and its serial so that a stale one matches
+ * nothing. */
+#define PLACE_BITS 24
+#define PLACE_OF(number) ((uint32_t)(number) & ((1U << PLACE_BITS) - 1))
 
-static struct lease *entry(const struct gf_scheduler *sched, uint32_t number)
+#define MIN_OVERTAKEN_US (200 * GF_MILLISECOND)
+
+struct entry {
+    struct gf_lease lease;
+    uint64_t starts_before; /* the farm's count of starts when it was granted */
+    uint32_t older, newer;  /* in the ring of waiting leases; 'newer' also links the free entries */
+    uint32_t rank_epoch;
+};
+
+struct rank {
+    bool barred;    /* from having a backlog */
+    bool listed;    /* in 'short_ranks' */
+    uint32_t kind;  /* of its latest start */
+    uint32_t epoch; /* counts the changes of 'kind' */
+    int running;    /* inheritable leases of this epoch */
+    int waiting;
+};
+
+struct gf_lease_table {
+    GF_ARRAY(struct entry) entries; /* the first is no lease, but the head of the ring */
+    uint32_t first_free;
+    uint64_t grants, starts;
+    struct gf_lease_counts counts;
+    GF_ARRAY(struct rank) ranks;
+    GF_ARRAY(int) short_ranks; /* whose backlogs may have room */
+    size_t short_ranks_taken;
+};
+
+struct gf_lease_table *gf_lease_table_create(void)
 {
-    return &sched->leases.items[number - 1];
+    struct gf_lease_table *table = gf_alloc(1, sizeof *table);
+
+    GF_PUSH(table->entries, (struct entry){0});
+    return table;
 }
 
-static uint32_t entry_number(const struct gf_scheduler *sched, const struct lease *lease)
+void gf_lease_table_destroy(struct gf_lease_table *table)
 {
-    return lease - sched->leases.items + 1;
+    for (size_t i = 0; i < table->entries.count; i++)
+        free(table->entries.items[i].lease.allocation);
+    free(table->entries.items);
+    free(table->ranks.items);
+    free(table->short_ranks.items);
+    free(table);
 }
 
-struct lease *gf_lease_find(const struct gf_scheduler *sched, uint64_t number)
+const struct gf_lease_counts *gf_lease_counts(const struct gf_lease_table *table)
 {
-    uint32_t at = number & ((1U << ENTRY_BITS) - 1);
-
-    return at && at <= sched->leases.count && entry(sched, at)->public.number == number
-               ? entry(sched, at)
-               : NULL;
+    return &table->counts;
 }
 
-const struct gf_lease *gf_scheduler_lease(const struct gf_scheduler *sched, uint64_t number)
+static struct entry *entry_of(const struct gf_lease_table *table, uint64_t number)
 {
-    const struct lease *lease = gf_lease_find(sched, number);
-
-    return lease ? &lease->public : NULL;
+    return &table->entries.items[PLACE_OF(number)];
 }
 
-const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched, size_t *cursor)
+const struct gf_lease *gf_lease_find(const struct gf_lease_table *table, uint64_t number)
 {
-    while (*cursor < sched->leases.count) {
-        const struct gf_lease *lease = &sched->leases.items[(*cursor)++].public;
+    bool found = number && PLACE_OF(number) < table->entries.count &&
+                 entry_of(table, number)->lease.number == number;
 
-        if (lease->state != GF_LEASE_FREE)
-            return lease;
-    }
+    return found ? &entry_of(table, number)->lease : NULL;
+}
+
+const struct gf_lease *gf_lease_next(const struct gf_lease_table *table, size_t *cursor)
+{
+    while (++*cursor < table->entries.count)
+        if (table->entries.items[*cursor].lease.number)
+            return &table->entries.items[*cursor].lease;
     return NULL;
 }
 
-static struct rank *rank_of(const struct gf_scheduler *sched, const struct lease *lease)
+const struct gf_lease *gf_lease_oldest_waiting(const struct gf_lease_table *table)
 {
-    return &sched->ranks.items[lease->public.placement.rank];
+    uint32_t place = table->entries.items[0].newer;
+
+    return place ? &table->entries.items[place].lease : NULL;
 }
 
-/* Takes a task from the queue, into the backlog of 'rank'. */
-struct lease *gf_lease_grant(struct gf_scheduler *sched, struct kind *kind, size_t position,
-                             int rank)
+const struct gf_lease *gf_lease_grant(struct gf_lease_table *table, struct gf_lease terms)
 {
-    uint32_t task = gf_queue_take(sched, kind, position);
-    uint32_t at = sched->free_lease;
+    uint32_t place = table->first_free ? table->first_free : table->entries.count;
 
-    if (at) {
-        sched->free_lease = entry(sched, at)->newer;
-    } else {
-        GF_RESERVE(sched->leases, sched->leases.count + 1);
-        at = ++sched->leases.count;
-    }
-    assert(!sched->tasks.items[task].leased && status_of(sched, task)->state == GF_TASK_PENDING);
-    sched->tasks.items[task].leased = true;
-    sched->serial++;
-    *entry(sched, at) =
-        (struct lease){.public = {.number = sched->serial << ENTRY_BITS | at,
-                                  .serial = sched->serial,
-                                  .task = task,
-                                  .attempt = status_of(sched, task)->attempts + 1,
-                                  .repeat = status_of(sched, task)->repeats_done + 1,
-                                  .kind = kind->number,
-                                  .state = GF_LEASE_WAITING,
-                                  .since_us = sched->now_us,
-                                  .placement.rank = rank},
-                       .starts_before = sched->starts,
-                       .older = sched->newest_waiting};
-    *(sched->newest_waiting ? &entry(sched, sched->newest_waiting)->newer
-                            : &sched->oldest_waiting) = at;
-    sched->newest_waiting = at;
-    sched->waiting++;
-    sched->ranks.items[rank].waiting++;
-    sched->progress.leases++;
-    return entry(sched, at);
+    if (!table->first_free)
+        GF_PUSH(table->entries, (struct entry){0});
+    while (table->ranks.count <= (size_t)terms.rank)
+        GF_PUSH(table->ranks, (struct rank){0});
+    assert(place == PLACE_OF(place));
+
+    struct entry *entries = table->entries.items;
+
+    table->first_free = entries[place].newer;
+    terms.serial = ++table->grants;
+    terms.number = terms.serial << PLACE_BITS | place;
+    terms.state = GF_LEASE_WAITING;
+    entries[place] = (struct entry){terms, table->starts, .older = entries[0].older};
+    entries[entries[0].older].newer = place;
+    entries[0].older = place;
+    table->ranks.items[terms.rank].waiting++;
+    table->counts.total++;
+    table->counts.of[GF_LEASE_WAITING]++;
+    return &entries[place].lease;
 }
 
-static void leave_backlog(struct gf_scheduler *sched, struct lease *lease)
+static void leave_backlog(struct gf_lease_table *table, const struct entry *entry)
 {
-    if (lease->public.state == GF_LEASE_RECALLING)
-        sched->recalling--;
-    if (lease->public.state != GF_LEASE_WAITING)
-        return;
-    *(lease->older ? &entry(sched, lease->older)->newer : &sched->oldest_waiting) = lease->newer;
-    *(lease->newer ? &entry(sched, lease->newer)->older : &sched->newest_waiting) = lease->older;
-    sched->waiting--;
+    struct rank *rank = &table->ranks.items[entry->lease.rank];
 
-    struct rank *rank = rank_of(sched, lease);
-
+    assert(rank->waiting > 0);
+    table->entries.items[entry->older].newer = entry->newer;
+    table->entries.items[entry->newer].older = entry->older;
     rank->waiting--;
-    if (!rank->hungry) {
-        rank->hungry = true;
-        GF_PUSH(sched->hungry_ranks, lease->public.placement.rank);
-    }
+    if (!rank->listed)
+        GF_PUSH(table->short_ranks, entry->lease.rank);
+    rank->listed = true;
 }
 
-static void count_running(struct rank *rank, struct lease *lease)
+/* The only change of a lease's state. 'from' has a bit for each state that it may be in. */
+static struct entry *move(struct gf_lease_table *table, const struct gf_lease *lease, unsigned from,
+                          enum gf_lease_state to)
 {
-    if (rank->kind != lease->public.kind) {
-        rank->kind = lease->public.kind;
+    struct entry *entry = entry_of(table, lease->number);
+
+    assert(from & 1U << lease->state && table->counts.of[lease->state] > 0);
+    if (lease->state == GF_LEASE_WAITING)
+        leave_backlog(table, entry);
+    table->counts.of[lease->state]--;
+    table->counts.of[to]++;
+    entry->lease.state = to;
+    return entry;
+}
+
+void gf_lease_run(struct gf_lease_table *table, const struct gf_lease *lease,
+                  struct gf_allocation *allocation, bool inheritable)
+{
+    struct entry *entry =
+        move(table, lease, 1U << GF_LEASE_WAITING | 1U << GF_LEASE_RECALLING, GF_LEASE_RUNNING);
+    struct rank *rank = &table->ranks.items[lease->rank];
+
+    assert(lease->rank == allocation->parts[0].rank);
+    entry->lease.allocation = allocation;
+    entry->lease.since_us = allocation->since_us;
+    table->starts++;
+    if (!inheritable) {
+        entry->lease.kind = 0;
+        return;
+    }
+    if (rank->kind != lease->kind) {
+        rank->kind = lease->kind;
         rank->epoch++;
         rank->running = 0;
     }
     rank->running++;
-    lease->rank_epoch = rank->epoch;
+    entry->rank_epoch = rank->epoch;
 }
 
-void gf_lease_run(struct gf_scheduler *sched, struct lease *lease, const struct claim *claim)
+void gf_lease_vacate(struct gf_lease_table *table, const struct gf_lease *lease)
 {
-    struct rank *rank = rank_of(sched, lease);
+    struct entry *entry = move(table, lease, 1U << GF_LEASE_RUNNING, GF_LEASE_VACATED);
+    struct rank *rank = &table->ranks.items[lease->rank];
 
-    leave_backlog(sched, lease);
-    lease->public.state = GF_LEASE_RUNNING;
-    lease->public.placement = claim->placement;
-    lease->claim = *claim;
-    lease->public.since_us = sched->now_us;
-    if (claim->lent_cores || gf_task_unlocks_others(sched, lease->public.task))
-        lease->public.kind = 0; /* no task is to inherit this place */
-    else
-        count_running(rank, lease);
-    sched->starts++;
-    sched->progress.running++;
-    gf_resources_take(sched, lease);
+    rank->running -= lease->kind && entry->rank_epoch == rank->epoch;
+    assert(rank->running >= 0);
 }
 
-void gf_lease_vacate(struct gf_scheduler *sched, struct lease *lease)
+void gf_lease_recall(struct gf_lease_table *table, const struct gf_lease *lease)
 {
-    struct rank *rank = rank_of(sched, lease);
-
-    rank->running -= lease->public.kind && lease->rank_epoch == rank->epoch;
-    lease->public.state = GF_LEASE_VACATED;
-    sched->progress.running--;
-    gf_resources_return(sched, lease);
+    move(table, lease, 1U << GF_LEASE_WAITING, GF_LEASE_RECALLING);
 }
 
-void gf_lease_recall(struct gf_scheduler *sched, struct lease *lease, enum gf_decision_type type)
+void gf_lease_end(struct gf_lease_table *table, const struct gf_lease *lease)
 {
-    if (lease->public.state == GF_LEASE_WAITING) {
-        leave_backlog(sched, lease);
-        lease->public.state = GF_LEASE_RECALLING;
-        sched->recalling++;
+    uint32_t place = PLACE_OF(lease->number);
+    struct entry *entry = move(table, lease, ~(1U << GF_LEASE_RUNNING), GF_LEASE_VACATED);
+
+    table->counts.of[GF_LEASE_VACATED]--;
+    table->counts.total--;
+    free(lease->allocation);
+    *entry = (struct entry){.newer = table->first_free};
+    table->first_free = place;
+}
+
+bool gf_lease_is_overtaken(const struct gf_lease_table *table, const struct gf_lease *lease,
+                           int64_t now_us)
+{
+    return now_us - lease->since_us > MIN_OVERTAKEN_US &&
+           table->starts - entry_of(table, lease->number)->starts_before > 2 * table->counts.total;
+}
+
+int gf_lease_next_short_rank(struct gf_lease_table *table, uint32_t kind, int depth,
+                             int master_depth)
+{
+    while (table->short_ranks_taken < table->short_ranks.count) {
+        int number = table->short_ranks.items[table->short_ranks_taken++];
+        struct rank *rank = &table->ranks.items[number];
+        int wanted = rank->running * (number == GF_MASTER_RANK ? master_depth : depth);
+        int room = rank->kind == kind && !rank->barred ? wanted - rank->waiting : 0;
+
+        rank->listed = room > 1;
+        if (rank->listed)
+            GF_PUSH(table->short_ranks, number); /* one each in turn, in case the queue runs out */
+        if (table->short_ranks_taken * 2 >= table->short_ranks.count) {
+            GF_DROP_FIRST(table->short_ranks, table->short_ranks_taken);
+            table->short_ranks_taken = 0;
+        }
+        if (room > 0)
+            return number;
     }
-    announce(sched, (struct gf_decision){.type = type, .lease = lease->public.number});
+    return -1;
 }
 
-void gf_lease_free(struct gf_scheduler *sched, struct lease *lease)
+void gf_lease_shun_card(struct gf_lease_table *table, int node, int card)
 {
-    leave_backlog(sched, lease);
-    sched->tasks.items[lease->public.task].leased = false;
-    sched->progress.leases--;
-    lease->public.number = 0;
-    lease->public.state = GF_LEASE_FREE;
-    lease->newer = sched->free_lease;
-    sched->free_lease = entry_number(sched, lease);
+    size_t cursor = 0;
+
+    for (const struct gf_lease *lease; (lease = gf_lease_next(table, &cursor));)
+        if (lease->state == GF_LEASE_RUNNING && lease->allocation->parts[0].node == node &&
+            gf_set_has(&lease->allocation->parts[0].cards, card))
+            table->ranks.items[lease->rank].barred = true;
 }

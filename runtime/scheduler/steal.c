@@ -1,153 +1,108 @@
-/* Work stealing: leases tasks to busy ranks ahead of time, so that no card waits for a round trip,
- * and takes them back when they would do better elsewhere. */
-#include <math.h>
+#include "steal.h"
 
-#include "state.h"
+#include <math.h>
+#include <stdlib.h>
 
 /* A backlog holds this much work for each running task, which outlasts a round trip. */
-#define BACKLOG_SECONDS 0.02
+#define BACKLOG_US (20 * GF_MILLISECOND)
 #define MAX_BACKLOG_DEPTH 64
-#define TINY_SECONDS 0.005
+#define TINY_US (5 * GF_MILLISECOND)
 
-#define MIN_OVERTAKEN_US (200 * GF_MILLISECOND)
+struct gf_stealer {
+    const struct gf_workload *work;
+    const struct gf_order *order;
+    struct gf_queue *queue;
+    struct gf_lease_table *leases;
+    struct gf_search *search; /* for room that the waiting leases could use */
+};
 
-static int idle_cards(const struct gf_scheduler *sched, size_t enough)
+struct gf_stealer *gf_stealer_create(const struct gf_workload *work, const struct gf_order *order,
+                                     struct gf_queue *queue, struct gf_lease_table *leases)
 {
-    size_t count = 0;
+    struct gf_stealer *stealer = gf_alloc(1, sizeof *stealer);
 
-    for (size_t node = 0; node < sched->nodes.count && count < enough; node++)
-        if (sched->leased_kind->candidate_nodes[node / 64] >> node % 64 & 1)
-            count += gf_set_count(&sched->nodes.items[node].open_cards);
-    return (int)count;
+    *stealer = (struct gf_stealer){work, order, queue, leases, gf_search_create(work->cluster)};
+    return stealer;
 }
 
-/* It sits behind a long task, and has waited several times as long as is usual. */
-static bool is_overtaken(const struct gf_scheduler *sched, const struct lease *lease)
+void gf_stealer_destroy(struct gf_stealer *stealer)
 {
-    return sched->now_us - lease->public.since_us > MIN_OVERTAKEN_US &&
-           sched->starts - lease->starts_before > 2 * sched->progress.leases;
+    free(stealer->search);
+    free(stealer);
 }
 
-static struct lease *oldest(const struct gf_scheduler *sched)
+/* Whether 'best' should not wait for the backlogs to run out. */
+static bool is_urgent(const struct gf_stealer *stealer, const struct gf_head *best,
+                      const struct gf_lease *lease, int64_t now_us)
 {
-    return &sched->leases.items[sched->oldest_waiting - 1];
-}
-
-/* Something has come up that should not wait for the backlogs to run out. */
-static bool is_outranked(const struct gf_scheduler *sched, const struct lease *lease)
-{
-    if (!sched->active_kinds.count)
+    if (best->need.avoided_card || best->need.avoided_marks)
         return false;
-
-    const struct kind *first = sched->active_kinds.items[0];
-    uint32_t task = first->heap.items[0].task;
-
-    if (first == sched->leased_kind)
-        return spec_of(sched, task)->options->priority >
-               spec_of(sched, lease->public.task)->options->priority;
-    return !first->need.avoided_card && !first->need.trial &&
-           gf_queue_is_outranked(sched, lease->public.task);
+    if (best->kind != lease->kind)
+        return gf_queue_outranks(stealer->queue, lease->task, now_us);
+    return spec_of(stealer->work, best->task)->options->priority >
+           spec_of(stealer->work, lease->task)->options->priority;
 }
 
-/* A card of this node has been retired. Its backlogs may now never be run, or, if a task is still
- * on that card, might follow it there. */
-void gf_steal_from_node(struct gf_scheduler *sched, int index, bool for_good)
+size_t gf_stealer_recalls(struct gf_stealer *stealer, int64_t now_us)
 {
-    const struct node *node = &sched->nodes.items[index];
+    const struct gf_lease *oldest = gf_lease_oldest_waiting(stealer->leases);
+    const size_t *leases = gf_lease_counts(stealer->leases)->of;
+    size_t waiting = leases[GF_LEASE_WAITING], recalling = leases[GF_LEASE_RECALLING];
 
-    for (int member = 0; member < node->layout->member_count; member++) {
-        int number = node->ranks[member];
-        struct rank *rank = &sched->ranks.items[number];
+    if (!oldest)
+        return 0;
+    if (gf_queue_length(stealer->queue)) {
+        const struct gf_head *best = gf_queue_head(stealer->queue, 0);
 
-        rank->barred |= for_good;
-        for (size_t i = 0; i < sched->leases.count && rank->waiting; i++) {
-            struct lease *lease = &sched->leases.items[i];
-
-            if (lease->public.state == GF_LEASE_WAITING && lease->public.placement.rank == number)
-                gf_lease_recall(sched, lease, GF_DECISION_RECALL);
-        }
+        if (is_urgent(stealer, best, oldest, now_us))
+            return waiting;
+        if (gf_lease_is_overtaken(stealer->leases, oldest, now_us))
+            return 1;
+        if (best->kind == oldest->kind && !best->need.avoided_card && !best->need.avoided_marks)
+            return 0; /* such a task has just failed to fit */
     }
+
+    struct gf_need need = gf_queue_need(stealer->queue, oldest->task);
+    struct gf_part part;
+
+    if (!gf_search_find(stealer->search, &need, &(struct gf_limits){0}, &part))
+        return 0;
+
+    size_t wanted = GF_MAX(gf_search_open_cards(stealer->search, recalling + waiting), 1);
+
+    return wanted - GF_MIN(wanted, recalling);
 }
 
-/* Call it only when no queued task fits. */
-bool gf_steal(struct gf_scheduler *sched)
+bool gf_unlocks_others(const struct gf_workload *work, uint32_t task)
 {
-    size_t wanted = sched->recalling;
-
-    if (!sched->waiting)
-        return false;
-    if (sched->paused || is_outranked(sched, oldest(sched)))
-        wanted += sched->waiting;
-    else if (sched->queued && is_overtaken(sched, oldest(sched)))
-        wanted++;
-    else if (gf_dispatch_has_room(sched, sched->leased_kind, oldest(sched)->public.task))
-        wanted = GF_MAX(idle_cards(sched, sched->recalling + sched->waiting), 1);
-    if (sched->recalling >= wanted)
-        return false;
-    while (sched->waiting && sched->recalling < wanted)
-        gf_lease_recall(sched, oldest(sched), GF_DECISION_RECALL);
-    return true;
-}
-
-/* The master's own cards wait only microseconds for it. That counts when tasks are very short and
- * several run at once, and otherwise they may as well have the exact order. */
-static bool needs_backlog(const struct gf_scheduler *sched, int rank)
-{
-    return rank != GF_MASTER_RANK ||
-           (sched->recent_seconds >= 0 && sched->recent_seconds < TINY_SECONDS &&
-            !sched->list->edges.count && sched->progress.running > 1 && !has_one_slot(sched));
-}
-
-static int backlog_depth(const struct gf_scheduler *sched)
-{
-    if (sched->recent_seconds < 0)
-        return 1;
-    return 1 + (int)fmin(BACKLOG_SECONDS / (sched->recent_seconds + 1e-9), MAX_BACKLOG_DEPTH - 1);
-}
-
-/* A leased task inherits its predecessor's place unseen, so all that wait must be of one kind. */
-static struct kind *leasable_kind(const struct gf_scheduler *sched)
-{
-    if (sched->active_kinds.count != 1)
-        return NULL;
-
-    struct kind *kind = sched->active_kinds.items[0];
-
-    if (kind->need.automatic || kind->need.avoided_card || kind->need.trial ||
-        (sched->waiting && kind != sched->leased_kind) ||
-        gf_order_matters(sched, kind->heap.items[0].task) ||
-        gf_task_unlocks_others(sched, kind->heap.items[0].task))
-        return NULL;
-    return kind;
-}
-
-bool gf_lease_ahead(struct gf_scheduler *sched)
-{
-    struct kind *kind = sched->hungry_ranks.count ? leasable_kind(sched) : NULL;
-
-    while (kind && sched->hungry_taken < sched->hungry_ranks.count) {
-        int number = sched->hungry_ranks.items[sched->hungry_taken++];
-        struct rank *rank = &sched->ranks.items[number];
-        int room = rank->kind == kind->number && !rank->lost && !rank->barred &&
-                           needs_backlog(sched, number)
-                       ? rank->running * backlog_depth(sched) - rank->waiting
-                       : 0;
-
-        rank->hungry = room > 1;
-        if (rank->hungry)
-            GF_PUSH(sched->hungry_ranks, number); /* one each in turn, in case the queue runs out */
-        if (sched->hungry_taken * 2 >= sched->hungry_ranks.count) {
-            GF_DROP_FIRST(sched->hungry_ranks, sched->hungry_taken);
-            sched->hungry_taken = 0;
-        }
-        if (room > 0) {
-            const struct lease *lease = gf_lease_grant(sched, kind, 0, number);
-
-            sched->leased_kind = kind;
-            announce(sched, (struct gf_decision){.type = GF_DECISION_LEASE,
-                                                 .lease = lease->public.number});
+    GF_EACH_CHILD (child, work->graph, task)
+        if (!is_barrier(work, child) &&
+            gf_dependencies_open(work->graph, child) <= (uint32_t)work->totals->usable_cards)
             return true;
-        }
-    }
     return false;
+}
+
+int gf_stealer_next_rank(struct gf_stealer *stealer)
+{
+    const struct gf_workload *work = stealer->work;
+    const struct gf_lease *oldest = gf_lease_oldest_waiting(stealer->leases);
+    const struct gf_head *head = gf_queue_head(stealer->queue, 0);
+    double usual_us = gf_order_usual_us(stealer->order);
+
+    if (!head || gf_queue_head(stealer->queue, 1) || head->need.automatic ||
+        head->need.avoided_card || head->need.avoided_marks ||
+        (oldest && oldest->kind != head->kind) || gf_unlocks_others(work, head->task) ||
+        gf_order_matters(stealer->order, head->task, gf_queue_length(stealer->queue),
+                         gf_queue_expected_us(stealer->queue)))
+        return -1;
+
+    int depth =
+        usual_us < 0 ? 1 : 1 + (int)fmin(BACKLOG_US / (usual_us + 1e-3), MAX_BACKLOG_DEPTH - 1);
+
+    /* The master's own cards wait only microseconds for it. That counts when tasks are very short
+     * and several run at once, and otherwise they may as well have the exact order. */
+    bool master_too = usual_us >= 0 && usual_us < TINY_US && !work->list->edges.count &&
+                      gf_lease_counts(stealer->leases)->of[GF_LEASE_RUNNING] > 1;
+
+    return gf_lease_next_short_rank(stealer->leases, head->kind, depth, master_too ? depth : 0);
 }

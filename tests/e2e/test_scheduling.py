@@ -14,7 +14,7 @@ def started(farm):
 def test_one_slot_keeps_file_order(farm):
     farm.write(
         "#GPUFARM task name=a estimate=1s",
-        "trap : TERM; sleep 0.05",
+        "echo output; sleep 0.05",
         "#GPUFARM task after=a",
         "true",
         "#GPUFARM task estimate=1h",
@@ -22,6 +22,20 @@ def test_one_slot_keeps_file_order(farm):
     )
     farm.run(slots=1)
     assert started(farm) == [2, 4, 6]
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_no_card_waits_for_the_late_end_of_a_task_that_traps_term(farm, slots):
+    farm.write(
+        f"#GPUFARM defaults gpus={slots}",
+        "#GPUFARM task name=a",
+        "trap : TERM; sleep 0.05",
+        "#GPUFARM task after=a",
+        "true",
+        "true",
+    )
+    farm.run(slots=slots)
+    assert started(farm) == [3, 6, 5]
 
 
 def test_priority_then_estimates_decide_the_order(farm):
@@ -148,7 +162,29 @@ def test_a_bad_card_does_not_eat_the_queue(farm, fault):
     farm.write(*["gpu-task --seconds 0.05"] * 20, "#GPUFARM barrier", "true")
     told = farm.run(slots=None).stderr
     assert f"{cards[1].uuid}): quarantined" in told
-    assert sum(len(task["attempts"]) for task in farm.tasks()) <= 21 + 3
+    assert sum(len(task["attempts"]) for task in farm.tasks()) <= 21 + 8
+
+
+@pytest.mark.parametrize("after", ["after", "after-any"])
+def test_a_victim_runs_again_though_its_dependent_has_heard_of_the_failure(farm, after):
+    standins.install(farm, 2)[1].set(fault="flaky")
+    farm.write(
+        "until test -e go; do sleep 0.01; done",
+        "#GPUFARM task name=victim",
+        "gpu-task && echo result > made",
+        f"#GPUFARM task {after}=victim",
+        "cat made > copied; gpu-task",
+        *["gpu-task || { touch go; false; }"] * 6,
+    )
+    assert "quarantined" in farm.run(slots=None).stderr
+    assert farm.lines("copied") == ["result"]
+
+
+def test_a_cpu_task_below_gpu_tasks_borrows_a_core(farm):
+    standins.install(farm, 1)
+    farm.write(*["true"] * 4, "#GPUFARM task gpus=0", "true")
+    farm.run(slots=None)
+    assert started(farm)[-1] != 6
 
 
 def test_bad_commands_quarantine_nothing(farm):

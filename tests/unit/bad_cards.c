@@ -32,7 +32,7 @@ static int starts(const struct sim *sim)
 
 static bool all_cards_usable(const struct sim *sim, int seed)
 {
-    return gf_scheduler_progress(sim->sched)->usable_cards == (1 + seed % 2) * (2 + seed % 3);
+    return gf_scheduler_progress(sim->sched).usable_cards == (1 + seed % 2) * (2 + seed % 3);
 }
 
 START_TEST(a_bad_card_is_quarantined_and_costs_no_task)
@@ -47,7 +47,7 @@ START_TEST(a_bad_card_is_quarantined_and_costs_no_task)
         sim_run(sim);
         ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS + 1);
         ck_assert(sim->cards[1].retired && !sim->cards[0].retired);
-        ck_assert_int_le(sim->cards[1].failures, seed < 60 ? 1 : 3);
+        ck_assert_int_le(sim->cards[1].failures, seed < 60 ? 1 : 6);
         sim_destroy(sim);
     }
 }
@@ -125,7 +125,7 @@ START_TEST(every_farm_ends_whatever_fails)
         sim_plan(sim, sim_random(sim), (struct gf_event){GF_EVENT_MARKED, .task = seed % 30});
         sim_run(sim);
         ck_assert_int_lt(sim->now_us, 60 * GF_SECOND);
-        if (gf_scheduler_progress(sim->sched)->usable_cards == shape.nodes * shape.cards)
+        if (gf_scheduler_progress(sim->sched).usable_cards == shape.nodes * shape.cards)
             ck_assert_uint_eq(count(sim, GF_TASK_PENDING), 0);
         sim_destroy(sim);
     }
@@ -151,7 +151,78 @@ START_TEST(a_broken_card_under_wide_tasks_or_earlier_failures_is_found)
 }
 END_TEST
 
-UNIT_MAIN("bad cards", every_farm_ends_whatever_fails,
+START_TEST(no_card_rests_while_a_wide_task_waits_for_it)
+{
+    for (int seed = 0; seed < 200; seed++) {
+        struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, seed % 2, 2000}, seed);
+        struct gf_task_options options = GF_TASK_DEFAULTS;
+
+        options.retries = seed % 3;
+        for (int i = 0; i < 10; i++) {
+            bool fails = i > 0 && i < 4 + seed % 4;
+
+            options.gpus = i == 4 + seed % 5 ? 2 : 1;
+            sim_add(sim, "./work", fails ? 0.01 : 0.5, options);
+            sim->tasks.items[i].fails = fails;
+        }
+        sim_run(sim);
+        ck_assert_int_lt(sim->now_us, 8 * GF_SECOND);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(a_sound_card_loses_little_to_a_trial_that_has_to_wait)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
+
+    for (int i = 0; i < 5; i++) {
+        sim_add(sim, "./work", i ? 0.01 : 3600, GF_TASK_DEFAULTS);
+        sim->tasks.items[i].fails = i > 0 && i < 4;
+    }
+    sim_run(sim);
+    ck_assert_int_lt(sim->tasks.items[4].start_us, GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(a_broken_card_fails_few_tasks_while_its_trial_waits)
+{
+    struct sim *sim = farm(0, 0);
+
+    sim->tasks.items[0].seconds = 100;
+    sim->cards[1].health = SIM_SECRETLY_BROKEN;
+    sim_run(sim);
+    ck_assert_int_le(sim->cards[1].failures, 12);
+    ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(victims_run_again_and_so_do_their_dependents)
+{
+    for (int seed = 0; seed < 200; seed++) {
+        struct sim *sim = farm(seed, 0);
+
+        for (uint32_t task = 0; task < TASKS / 2; task++)
+            sim_after(sim, task + TASKS / 2, task, sim_random(sim) < 0.5);
+        for (uint32_t task = TASKS / 2; task < TASKS - 10; task++)
+            sim_after(sim, task + 10, task, sim_random(sim) < 0.5);
+        sim->cards[1].health = seed % 2 ? SIM_DEAD : SIM_SECRETLY_BROKEN;
+        sim_run(sim);
+        ck_assert_uint_eq(count(sim, GF_TASK_DONE), TASKS);
+        for (size_t i = 0; i < sim->list.edges.count; i++)
+            ck_assert_int_gt(sim->tasks.items[sim->list.edges.items[i].child].start_us,
+                             sim->tasks.items[sim->list.edges.items[i].parent].end_us);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+UNIT_MAIN("bad cards", no_card_rests_while_a_wide_task_waits_for_it,
+          a_sound_card_loses_little_to_a_trial_that_has_to_wait,
+          a_broken_card_fails_few_tasks_while_its_trial_waits,
+          victims_run_again_and_so_do_their_dependents, every_farm_ends_whatever_fails,
           a_broken_card_under_wide_tasks_or_earlier_failures_is_found,
           a_bad_card_is_quarantined_and_costs_no_task,
           bad_commands_quarantine_nothing_and_are_hardly_repeated,

@@ -43,6 +43,7 @@ START_TEST(no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency)
             double seconds = sim_random(sim);
 
             sim_add(sim, "./work", seconds, any_options(sim));
+            sim->tasks.items[task].traps_term = sim_random(sim) < 0.1;
             if (seed % 4 == 0)
                 sim_estimate(sim, task);
             if (task && sim_random(sim) < 0.3)
@@ -214,7 +215,57 @@ START_TEST(a_task_that_runs_out_of_shared_memory_runs_again_alone)
 }
 END_TEST
 
-UNIT_MAIN("resources", no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,
+START_TEST(a_cpu_task_below_gpu_tasks_borrows_a_core_and_idles_no_card)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 4, 0, false, 0}, 1);
+
+    for (int i = 0; i < 30; i++)
+        sim_add(sim, "./work", 1, i < 20 ? GF_TASK_DEFAULTS : asking(0, 0, 1 + i % 2));
+    sim_run(sim);
+    ck_assert_int_le(sim->tasks.items[20].start_us, GF_SECOND);
+    ck_assert_int_lt(sim->tasks.items[29].start_us, sim->tasks.items[19].start_us);
+    ck_assert_int_eq(sim->makespan_us, 10 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(a_cpu_task_of_lower_priority_borrows_nothing)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 4, 0, false, 0}, 1);
+
+    for (int i = 0; i < 6; i++)
+        sim_add(sim, "./work", 1, GF_TASK_DEFAULTS);
+    sim_add(sim, "./work", 1, (struct gf_task_options){.priority = -1});
+    sim_run(sim);
+    ck_assert_int_eq(sim->tasks.items[6].start_us, 3 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(tasks_that_all_differ_in_share_and_memory_keep_the_cards_full)
+{
+    struct sim *sim = sim_create((struct sim_shape){2, 4, 4, 0, false, 1000}, 1);
+    double bound_seconds = 0;
+
+    for (int i = 0; i < 16000; i++) {
+        double share = sim_random(sim) * 0.99 + 0.01, memory = sim_random(sim);
+        struct gf_task_options options = asking(1, (int)(share * GF_WHOLE_CARD), 0);
+
+        options.gpu_memory_bytes = (int64_t)(memory * share * CARD_BYTES) + 1;
+        sim_add(sim, "./work", 1, options);
+        bound_seconds += share / 8;
+    }
+    sim_run(sim);
+    ck_assert_uint_eq(gf_run_counts(sim->run)[GF_TASK_DONE], 16000);
+    ck_assert_double_lt((double)sim->makespan_us / GF_SECOND, 1.35 * bound_seconds);
+    sim_destroy(sim);
+}
+END_TEST
+
+UNIT_MAIN("resources", a_cpu_task_below_gpu_tasks_borrows_a_core_and_idles_no_card,
+          a_cpu_task_of_lower_priority_borrows_nothing,
+          tasks_that_all_differ_in_share_and_memory_keep_the_cards_full,
+          no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,
           a_wide_task_is_not_starved_and_gets_the_closest_cards,
           short_tasks_fill_the_wait_for_a_wide_one,
           cpu_tasks_take_spare_cores_and_cores_reach_outward,

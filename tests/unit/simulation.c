@@ -1,34 +1,51 @@
 #include "simulation.h"
 
 #include <check.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpufarm/base/map.h"
+#include "gpufarm/worker/leases.h"
+#include "gpufarm/worker/worker.h"
 
 #define TICK_US (200 * GF_MILLISECOND)
+#define DOUBT_US (500 * GF_MILLISECOND)
+#define MAX_WATCHED_TASKS 500
 
 struct happening {
     int64_t at_us;
     uint64_t order;
-    enum { TO_AGENT, TO_MASTER, TASK_ENDS, TICK } what;
+    enum { TO_AGENT, TO_MASTER, TASK_ENDS, TICK, TASKS_JOIN, DEADLINE_MOVES } what;
     int rank;
     struct gf_decision decision;
-    struct gf_lease lease;
+    struct gf_order lease;
+    struct gf_part part;
     struct gf_event event;
-    struct sim_end end;
+    struct gf_ended end;
+    int64_t deadline_us;
+};
+
+struct running {
+    uint64_t lease;
+    uint32_t task;
 };
 
 struct agent {
-    GF_ARRAY(struct gf_lease) backlog;
-    GF_ARRAY(struct gf_lease) running;
+    struct sim *sim;
+    int rank;
+    struct gf_leases *leases;
+    GF_ARRAY(struct running) running;
+    struct gf_part part; /* of the start or the end that is being handled */
+    int returned;
     int64_t last_us[2]; /* of a delivery in each direction, which keeps messages in order */
     bool dead;
 };
 
 struct sim_internals {
     struct sim_shape shape;
+    uint64_t seed;
     uint64_t random;
     uint64_t order;
     GF_ARRAY(struct happening *) agenda; /* a heap */
@@ -39,9 +56,14 @@ struct sim_internals {
     struct agent *agents;
     int *core_users;
     int busy_cards;
+    int running_tasks;
     size_t unstarted;
+    size_t late_tasks;
+    bool paused;
     int64_t needless_since_us;
 };
+
+static const struct gf_leases_ops agent_ops;
 
 double sim_random(struct sim *sim)
 {
@@ -77,7 +99,7 @@ struct sim *sim_create(struct sim_shape shape, uint64_t seed)
     struct sim *sim = gf_alloc(1, sizeof *sim);
     struct sim_internals *in = sim->internals = gf_alloc(1, sizeof *in);
 
-    *in = (struct sim_internals){.shape = shape, .random = seed};
+    *in = (struct sim_internals){.shape = shape, .seed = seed, .random = seed};
 
     struct gf_layout *layout = in->layout = make(sim, 1, sizeof *layout);
 
@@ -102,8 +124,11 @@ struct sim *sim_create(struct sim_shape shape, uint64_t seed)
     in->agents = make(sim, in->rank_count, sizeof *in->agents);
     in->core_users = make(sim, shape.nodes * layout->core_count, sizeof(int));
     sim->cards = make(sim, shape.nodes * shape.cards, sizeof *sim->cards);
-    for (int rank = 0; rank < in->rank_count; rank++)
+    for (int rank = 0; rank < in->rank_count; rank++) {
         in->ranks[rank] = rank;
+        in->agents[rank] =
+            (struct agent){sim, rank, .leases = gf_leases_create(agent_ops, &in->agents[rank], 0)};
+    }
     return sim;
 }
 
@@ -112,7 +137,7 @@ void sim_destroy(struct sim *sim)
     struct sim_internals *in = sim->internals;
 
     for (int rank = 0; rank < in->rank_count; rank++) {
-        free(in->agents[rank].backlog.items);
+        gf_leases_destroy(in->agents[rank].leases);
         free(in->agents[rank].running.items);
     }
     for (size_t i = 0; i < in->agenda.count; i++)
@@ -226,22 +251,23 @@ static void track_idleness(struct sim *sim)
 }
 
 /* The books that the scheduler's must agree with. */
-static void occupy(struct sim *sim, const struct gf_lease *lease, int sign)
+static void occupy(struct sim *sim, uint32_t task_index, int sign)
 {
     struct sim_internals *in = sim->internals;
-    const struct gf_task_options *options = sim->list.tasks.items[lease->task].options;
-    struct sim_task *task = &sim->tasks.items[lease->task];
+    const struct gf_task_options *options = sim->list.tasks.items[task_index].options;
+    struct sim_task *task = &sim->tasks.items[task_index];
     bool by_policy = !options->gpus_given && sim->policy.per_gpu != 1;
     bool may_pool =
         options->gpus && !options->cores && (by_policy || options->gpu_share < GF_WHOLE_CARD);
 
     ck_assert(task->running == (sign < 0));
     task->running = sign > 0;
-    ck_assert_int_eq(gf_set_count(&lease->placement.cards), options->gpus);
-    ck_assert(options->cores ? gf_set_count(&lease->placement.cores) == options->cores
-                             : !gf_set_is_empty(&lease->placement.cores));
-    GF_EACH (index, &lease->placement.cards) {
-        struct sim_card *card = &sim->cards[lease->placement.node * in->shape.cards + index];
+    in->running_tasks += sign;
+    ck_assert_int_eq(gf_set_count(&task->placement.cards), options->gpus);
+    ck_assert(options->cores ? gf_set_count(&task->placement.cores) == options->cores
+                             : !gf_set_is_empty(&task->placement.cores));
+    GF_EACH (index, &task->placement.cards) {
+        struct sim_card *card = &sim->cards[task->placement.node * in->shape.cards + index];
 
         in->busy_cards += (card->tasks + sign > 0) - (card->tasks > 0);
         card->tasks += sign;
@@ -256,8 +282,8 @@ static void occupy(struct sim *sim, const struct gf_lease *lease, int sign)
         ck_assert(!options->gpu_model ||
                   strcasestr(in->layout->cards[index].device.model, options->gpu_model));
     }
-    GF_EACH (core, &lease->placement.cores) {
-        int *users = &in->core_users[lease->placement.node * in->layout->core_count + core];
+    GF_EACH (core, &task->placement.cores) {
+        int *users = &in->core_users[task->placement.node * in->layout->core_count + core];
 
         *users += sign * (may_pool ? 1 : 1000);
         ck_assert_int_le(*users, 1000);
@@ -270,10 +296,10 @@ static void plan_end(struct sim *sim, uint32_t index, int64_t end_us)
     struct sim_task *task = &sim->tasks.items[index];
 
     task->end_us = end_us;
-    task->ending.attempt.wall_us = end_us - task->start_us;
-    task->ending.attempt.usage.cpu_us = task->ending.attempt.wall_us / 2;
+    task->ending.wall_us = end_us - task->start_us;
+    task->ending.usage.cpu_us = task->ending.wall_us / 2;
     schedule(sim, (struct happening){end_us, .what = TASK_ENDS, .rank = task->placement.rank,
-                                     .lease.task = index, .end = task->ending});
+                                     .end = task->ending});
 }
 
 /* The tasks on an overloaded card all slow down alike. */
@@ -292,7 +318,7 @@ static void share_cards(struct sim *sim, const struct agent *agent)
         double slowdown = GF_MAX(card->busy_percent / 100.0, 1);
 
         if (card->tasks > 1)
-            task->ending.attempt.usage.gpu_busy_percent = -1;
+            task->ending.usage.gpu_busy_percent = -1;
         plan_end(sim, index,
                  sim->now_us +
                      (int64_t)((double)(task->end_us - sim->now_us) * slowdown / task->slowdown));
@@ -300,129 +326,171 @@ static void share_cards(struct sim *sim, const struct agent *agent)
     }
 }
 
-static struct sim_end end_of(uint64_t lease, enum gf_outcome outcome)
+static struct sim_card *card_of(const struct sim *sim, int node, int index)
 {
-    return (struct sim_end){
-        lease, .attempt = {.outcome = outcome, .wall_us = GF_UNKNOWN, .usage = GF_USAGE_UNKNOWN}};
+    return &sim->cards[node * sim->internals->shape.cards + index];
 }
 
-static void start(struct sim *sim, const struct gf_lease *lease)
+/* Begins an imitation task, and decides how it will end. */
+static enum gf_start_result start(void *context, const struct gf_message *message,
+                                  uint64_t predecessor)
 {
-    struct sim_task *task = &sim->tasks.items[lease->task];
-    struct sim_end end = end_of(lease->number, GF_OUTCOME_DONE);
+    struct agent *agent = context;
+    struct sim *sim = agent->sim;
+    const struct gf_order *order = message->body;
+    struct sim_task *task = &sim->tasks.items[order->task_id];
+    struct gf_ended end = GF_ENDED_UNSEEN(order->lease, sim->now_us);
     double seconds = task->seconds;
 
+    sim->races.chained += predecessor != 0;
     sim->internals->unstarted -= !task->starts++;
     task->start_us = sim->now_us;
-    task->placement = lease->placement;
-    occupy(sim, lease, 1);
-    end.attempt.usage.max_rss_bytes = 1000000000;
-    end.attempt.usage.gpu_memory_bytes = task->uses_bytes ? task->uses_bytes : GF_UNKNOWN;
-    GF_EACH (index, &lease->placement.cards) {
-        struct sim_card *card =
-            &sim->cards[lease->placement.node * sim->internals->shape.cards + index];
+    task->placement = agent->part;
+    occupy(sim, order->task_id, 1);
+    end.outcome = task->fails || (task->fails_once && task->starts == 1) ? GF_OUTCOME_FAILED
+                                                                         : GF_OUTCOME_DONE;
+    end.doubtful = task->traps_term;
+    end.usage.max_rss_bytes = 1000000000;
+    end.usage.gpu_memory_bytes = task->uses_bytes ? task->uses_bytes : GF_UNKNOWN;
+    GF_EACH (index, &task->placement.cards) {
+        struct sim_card *card = card_of(sim, task->placement.node, index);
 
         if (card->tasks == 1)
-            end.attempt.usage.gpu_busy_percent = task->busy_percent;
+            end.usage.gpu_busy_percent = task->busy_percent;
         if (card->used_bytes > CARD_BYTES)
-            end.attempt.flags = GF_FLAG_OUT_OF_GPU_MEMORY;
-        if (card->health != SIM_HEALTHY || end.attempt.flags) {
+            end.flags = GF_FLAG_OUT_OF_GPU_MEMORY;
+        if (card->health != SIM_HEALTHY || end.flags) {
             card->failures++;
-            end.attempt.outcome = GF_OUTCOME_FAILED;
+            end.outcome = GF_OUTCOME_FAILED;
             seconds = 0.01;
         }
     }
-    if (task->fails || (task->fails_once && task->starts == 1))
-        end.attempt.outcome = GF_OUTCOME_FAILED;
     task->ending = end;
     task->slowdown = 1;
-    GF_PUSH(sim->internals->agents[lease->placement.rank].running, *lease);
-    plan_end(sim, lease->task, sim->now_us + (int64_t)(seconds * GF_SECOND));
-    share_cards(sim, &sim->internals->agents[lease->placement.rank]);
-}
-
-static bool take(struct gf_lease *leases, size_t *count, uint64_t number, uint32_t kind,
-                 struct gf_lease *taken)
-{
-    for (size_t i = 0; i < *count; i++) {
-        if (leases[i].number == number || (kind && leases[i].kind == kind)) {
-            *taken = leases[i];
-            memmove(&leases[i], &leases[i + 1], (--*count - i) * sizeof *leases);
-            return true;
-        }
-    }
-    return false;
-}
-
-static bool end_task(struct sim *sim, int rank, struct sim_end end)
-{
-    struct agent *agent = &sim->internals->agents[rank];
-    struct gf_lease ended, next;
-
-    if (!take(agent->running.items, &agent->running.count, end.lease, 0, &ended))
-        return false;
-    occupy(sim, &ended, -1);
+    GF_PUSH(agent->running, (struct running){order->lease, order->task_id});
+    plan_end(sim, order->task_id, sim->now_us + (int64_t)(seconds * GF_SECOND));
     share_cards(sim, agent);
-    sim->makespan_us = sim->tasks.items[ended.task].end_us = sim->now_us;
-    sim->tasks.items[ended.task].successes += end.attempt.outcome == GF_OUTCOME_DONE;
-    if (end.attempt.outcome == GF_OUTCOME_DONE &&
-        take(agent->backlog.items, &agent->backlog.count, 0, ended.kind, &next)) {
-        next.placement = ended.placement;
-        end.successor = next.number;
-        sim->races.chained++;
-        start(sim, &next);
-    }
-    post(sim, (struct happening){
-                  .what = TO_MASTER, .rank = rank, .event.type = GF_EVENT_VACATED, .end = end});
-    return true;
+    return GF_START_RUNNING;
 }
 
-static void agent_hears(struct sim *sim, const struct happening *message)
+static struct running *find_running(const struct agent *agent, uint64_t lease)
 {
-    struct agent *agent = &sim->internals->agents[message->rank];
+    for (size_t i = 0; i < agent->running.count; i++)
+        if (agent->running.items[i].lease == lease)
+            return &agent->running.items[i];
+    return NULL;
+}
+
+static void stop(void *context, uint64_t lease, const struct gf_message *message)
+{
+    struct agent *agent = context;
+    uint32_t task = find_running(agent, lease)->task;
+
+    ck_assert_int_eq(message->type, GF_WORKER_STOP);
+    agent->sim->races.cancelled_running++;
+    agent->sim->tasks.items[task].ending.outcome = GF_OUTCOME_CANCELLED;
+    plan_end(agent->sim, task, agent->sim->now_us);
+}
+
+static void report(void *context, const struct gf_message *message)
+{
+    struct agent *agent = context;
+    struct happening news = {.what = TO_MASTER, .rank = agent->rank};
+
+    news.event = (struct gf_event){GF_EVENT_STARTED, .lease = *(const uint64_t *)message->body};
+    if (message->type == GF_RETURNED) {
+        news.event.type = GF_EVENT_RETURNED;
+        agent->returned++;
+    } else if (message->type == GF_ENDED) {
+        news.event.type = GF_EVENT_VACATED;
+        news.end = *(const struct gf_ended *)message->body;
+    }
+    post(agent->sim, news);
+}
+
+static const struct gf_leases_ops agent_ops = {report, start, stop, false};
+
+/* An end that has since been moved is ignored. */
+static void end_task(struct sim *sim, struct agent *agent, uint64_t lease)
+{
+    struct running *running = find_running(agent, lease);
+    struct sim_task *task = running ? &sim->tasks.items[running->task] : NULL;
+
+    if (!task || task->end_us != sim->now_us)
+        return;
+    occupy(sim, running->task, -1);
+    *running = agent->running.items[--agent->running.count];
+    share_cards(sim, agent);
+    sim->makespan_us = sim->now_us;
+    task->successes += task->ending.outcome == GF_OUTCOME_DONE;
+    GF_EACH (index, &task->placement.cards) {
+        struct sim_card *card = card_of(sim, task->placement.node, index);
+
+        card->streak = task->ending.outcome == GF_OUTCOME_DONE ? 0 : card->streak + 1;
+    }
+    agent->part = task->placement;
+    gf_leases_ended(agent->leases, GF_MESSAGE(GF_ENDED, &task->ending, NULL), sim->now_us);
+    gf_leases_tend(agent->leases, sim->now_us);
+}
+
+static void agent_hears(struct sim *sim, struct agent *agent, const struct happening *message)
+{
+    static const int types[] = {[GF_DECISION_START] = GF_START,
+                                [GF_DECISION_LEASE] = GF_LEASE,
+                                [GF_DECISION_RECALL] = GF_RECALL,
+                                [GF_DECISION_CANCEL] = GF_CANCEL};
     const struct gf_decision *decision = &message->decision;
-    bool cancel = decision->type == GF_DECISION_CANCEL;
-    struct gf_lease lease;
 
-    if (decision->type == GF_DECISION_START) {
-        start(sim, &message->lease);
-    } else if (decision->type == GF_DECISION_LEASE) {
-        sim->races.stranded += !agent->running.count;
-        GF_PUSH(agent->backlog, message->lease);
-    } else if (decision->type == GF_DECISION_CHECK) {
-        enum sim_health health =
-            sim->cards[decision->node * sim->internals->shape.cards + decision->card].health;
+    if (decision->type == GF_DECISION_CHECK) {
+        bool healthy = card_of(sim, decision->node, decision->card)->health != SIM_DEAD;
 
-        tell_master(sim, message->rank,
+        tell_master(sim, agent->rank,
                     (struct gf_event){GF_EVENT_CHECKED, .node = decision->node,
-                                      .card = decision->card, .healthy = health != SIM_DEAD});
-    } else if (take(agent->backlog.items, &agent->backlog.count, decision->lease, 0, &lease)) {
-        *(cancel ? &sim->races.cancelled_waiting : &sim->races.stolen) += 1;
-        tell_master(sim, message->rank,
-                    (struct gf_event){GF_EVENT_RETURNED, .lease = decision->lease});
-    } else if (cancel) {
-        sim->races.cancelled_running +=
-            end_task(sim, message->rank, end_of(decision->lease, GF_OUTCOME_CANCELLED));
-    } else {
-        sim->races.too_late++;
+                                      .card = decision->card, .healthy = healthy});
+        return;
     }
+    agent->part = message->part;
+    agent->returned = 0;
+    gf_leases_receive(agent->leases, GF_MESSAGE(types[decision->type], &message->lease, NULL),
+                      sim->now_us);
+    gf_leases_tend(agent->leases, sim->now_us);
+    sim->races.stranded += decision->type == GF_DECISION_LEASE && !agent->running.count;
+    sim->races.stolen += decision->type == GF_DECISION_RECALL && agent->returned;
+    sim->races.too_late += decision->type == GF_DECISION_RECALL && !agent->returned;
+    sim->races.cancelled_waiting += decision->type == GF_DECISION_CANCEL && agent->returned;
 }
 
-static void conclude(struct sim *sim, struct sim_end end)
+static void conclude(struct sim *sim, const struct gf_ended *end)
 {
-    const struct gf_lease *lease = gf_scheduler_lease(sim->sched, end.lease);
-    struct gf_event event = {GF_EVENT_VACATED, end.lease, end.successor, .attempt = &end.attempt};
+    const struct gf_lease *lease = gf_scheduler_lease(sim->sched, end->lease);
+    uint32_t id = sim->ids.items[lease->task];
+    struct gf_attempt attempt = {id,
+                                 id,
+                                 lease->attempt,
+                                 1,
+                                 lease->repeat,
+                                 end->outcome,
+                                 .wall_us = end->wall_us,
+                                 .usage = end->usage,
+                                 .flags = end->flags};
 
-    sim->races.stale += !lease;
-    if (lease) {
-        end.attempt.task_key = end.attempt.task_id = sim->ids.items[lease->task];
-        end.attempt.number = lease->attempt;
-        end.attempt.repeat = lease->repeat;
-        end.attempt.pass = 1;
-    }
-    gf_scheduler_apply(sim->sched, sim->now_us, &event);
-    event.type = GF_EVENT_ENDED;
-    gf_scheduler_apply(sim->sched, sim->now_us, &event);
+    gf_scheduler_apply(sim->sched, sim->now_us,
+                       &(struct gf_event){GF_EVENT_ENDED, end->lease, .attempt = &attempt});
+}
+
+static void vacate(struct sim *sim, const struct gf_ended *end)
+{
+    bool stale = !gf_scheduler_lease(sim->sched, end->lease);
+
+    sim->races.stale += stale;
+    gf_scheduler_apply(sim->sched, sim->now_us,
+                       &(struct gf_event){GF_EVENT_VACATED, end->lease, end->successor,
+                                          .doubtful = end->doubtful});
+    if (!stale && end->doubtful)
+        schedule(sim, (struct happening){sim->now_us + DOUBT_US, .what = TO_MASTER,
+                                         .event.type = GF_EVENT_ENDED, .end = *end});
+    else if (!stale)
+        conclude(sim, end);
 }
 
 static void lose_rank(struct sim *sim, int rank)
@@ -432,64 +500,146 @@ static void lose_rank(struct sim *sim, int rank)
 
     agent->dead = true;
     while (agent->running.count)
-        occupy(sim, &agent->running.items[--agent->running.count], -1);
+        occupy(sim, agent->running.items[--agent->running.count].task, -1);
     for (const struct gf_lease *lease; (lease = gf_scheduler_next_lease(sim->sched, &cursor));) {
-        if (lease->placement.rank == rank && lease->state == GF_LEASE_RUNNING)
-            conclude(sim, end_of(lease->number, GF_OUTCOME_INTERRUPTED));
-        else if (lease->placement.rank == rank)
+        if (lease->rank == rank && lease->state == GF_LEASE_RUNNING)
+            vacate(sim, &GF_ENDED_UNSEEN(lease->number, 0));
+        else if (lease->rank == rank)
             gf_scheduler_apply(sim->sched, sim->now_us,
                                &(struct gf_event){GF_EVENT_RETURNED, .lease = lease->number});
     }
 }
 
+static void master_hears(struct sim *sim, const struct happening *news)
+{
+    enum gf_event_type type = news->event.type;
+
+    if (type == GF_EVENT_MARKED)
+        gf_run_mark(sim->run, sim->ids.items[news->event.task], GF_MARK_CANCELLED);
+    if (type == GF_EVENT_PAUSED || type == GF_EVENT_RESUMED)
+        sim->internals->paused = type == GF_EVENT_PAUSED;
+    if (type == GF_EVENT_VACATED)
+        vacate(sim, &news->end);
+    else if (type == GF_EVENT_ENDED)
+        conclude(sim, &news->end);
+    else
+        gf_scheduler_apply(sim->sched, sim->now_us, &news->event);
+    if (type == GF_EVENT_RANK_LOST)
+        lose_rank(sim, news->event.rank);
+}
+
 static void master_decides(struct sim *sim)
 {
-    struct gf_decision decision;
+    struct happening message = {.what = TO_AGENT};
+    const struct gf_decision *decision = &message.decision;
 
-    while (gf_scheduler_propose(sim->sched, sim->now_us, &decision)) {
-        const struct gf_lease *lease = gf_scheduler_lease(sim->sched, decision.lease);
+    while (gf_scheduler_propose(sim->sched, sim->now_us, &message.decision)) {
+        const struct gf_lease *lease = gf_scheduler_lease(sim->sched, decision->lease);
 
+        message.rank = lease ? lease->rank : decision->rank;
         if (lease)
-            post(sim, (struct happening){.what = TO_AGENT,
-                                         .rank = lease->placement.rank,
-                                         .decision = decision,
-                                         .lease = *lease});
-        else if (decision.type == GF_DECISION_CHECK)
-            post(sim,
-                 (struct happening){.what = TO_AGENT, .rank = decision.rank, .decision = decision});
-        else if (decision.type == GF_DECISION_FLUSH)
+            message.lease =
+                (struct gf_order){lease->number, .kind = lease->kind, .task_id = lease->task};
+        if (lease && decision->type == GF_DECISION_START)
+            message.part = lease->allocation->parts[0];
+        if (decision->type == GF_DECISION_FLUSH)
             sim_plan(sim, (double)sim->now_us / GF_SECOND + 0.001,
-                     (struct gf_event){GF_EVENT_RECORDED, .task = decision.task});
-        else if (decision.type == GF_DECISION_RETIRE)
-            sim->cards[decision.node * sim->internals->shape.cards + decision.card].retired = true;
+                     (struct gf_event){GF_EVENT_RECORDED, .task = decision->task});
+        else if (decision->type == GF_DECISION_RETIRE)
+            card_of(sim, decision->node, decision->card)->retired = true;
+        else if (lease || decision->type == GF_DECISION_CHECK)
+            post(sim, message);
     }
 }
 
-static void happen(struct sim *sim, const struct happening *happening)
+static bool is_ready(const struct sim *sim, uint32_t task)
 {
-    sim->now_us = happening->at_us;
-    if (happening->event.type == GF_EVENT_MARKED)
-        gf_run_mark(sim->run, sim->ids.items[happening->event.task], GF_MARK_CANCELLED);
-    if (happening->what == TO_AGENT && !sim->internals->agents[happening->rank].dead)
-        agent_hears(sim, happening);
-    else if (happening->what == TASK_ENDS &&
-             sim->tasks.items[happening->lease.task].end_us == sim->now_us)
-        end_task(sim, happening->rank, happening->end);
-    else if (happening->what == TICK)
-        schedule(sim, (struct happening){sim->now_us + TICK_US, .what = TICK});
-    else if (happening->what == TO_MASTER && happening->event.type == GF_EVENT_VACATED)
-        conclude(sim, happening->end);
-    else if (happening->what == TO_MASTER)
-        gf_scheduler_apply(sim->sched, sim->now_us, &happening->event);
-    if (happening->what == TO_MASTER && happening->event.type == GF_EVENT_RANK_LOST)
-        lose_rank(sim, happening->event.rank);
-    if (happening->what == TO_MASTER || happening->what == TICK)
-        master_decides(sim);
+    const struct sim_task *own = &sim->tasks.items[task];
+
+    if (!sim->ids.items[task] || own->running || sim_status(sim, task)->state != GF_TASK_PENDING ||
+        (own->traps_term && own->starts))
+        return false;
+    for (size_t i = 0; i < sim->list.edges.count; i++) {
+        const struct gf_edge *edge = &sim->list.edges.items[i];
+
+        if (edge->child == task &&
+            (!sim->ids.items[edge->parent] || !sim->tasks.items[edge->parent].starts ||
+             sim_status(sim, edge->parent)->state == GF_TASK_PENDING))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the card is idle, with all of its cores, and the manual gives no reason why this task
+ * should stay off it: a retry prefers other cards, and a card on trial rests while others work. */
+static bool is_free_for(const struct sim *sim, int node, int index, uint32_t task)
+{
+    const struct sim_internals *in = sim->internals;
+    const struct sim_card *card = card_of(sim, node, index);
+    const struct sim_task *own = &sim->tasks.items[task];
+    const char *model = sim->list.tasks.items[task].options->gpu_model;
+    bool ran_here =
+        own->starts && own->placement.node == node && gf_set_has(&own->placement.cards, index);
+
+    GF_EACH (core, &in->layout->cards[index].home)
+        if (in->core_users[node * in->layout->core_count + core])
+            return false;
+    return !card->tasks && !card->retired && !ran_here &&
+           card->streak < (own->starts      ? 2
+                           : in->busy_cards ? 3
+                                            : INT_MAX) &&
+           (!model || strcasestr(in->layout->cards[index].device.model, model));
+}
+
+/* Flags the cards that some ready task fits. Returns false if a bigger one may have them held. */
+static bool find_wasted_cards(const struct sim *sim, bool *wasted)
+{
+    const struct sim_shape *shape = &sim->internals->shape;
+
+    for (uint32_t task = 0; task < sim->list.tasks.count; task++) {
+        const struct gf_task_options *options = sim->list.tasks.items[task].options;
+        bool fits = false;
+
+        if (!is_ready(sim, task))
+            continue;
+        for (int node = 0; node < shape->nodes && options->gpus && !options->cores; node++) {
+            int free_cards = 0;
+
+            for (int index = 0; index < shape->cards; index++)
+                free_cards += is_free_for(sim, node, index, task);
+            fits |= free_cards >= options->gpus;
+            for (int index = 0; index < shape->cards && free_cards >= options->gpus; index++)
+                wasted[node * shape->cards + index] |= is_free_for(sim, node, index, task);
+        }
+        if (!fits && (options->gpus != 1 || options->cores) && sim->internals->running_tasks)
+            return false;
+    }
+    return true;
+}
+
+/* A card may wait only for a few messages, and for a dependent's handover. */
+static void check_idleness(struct sim *sim)
+{
+    const struct sim_shape *shape = &sim->internals->shape;
+    int cards = shape->nodes * shape->cards;
+    bool *wasted = gf_alloc(cards, sizeof *wasted);
+    bool counts = !sim->internals->paused && find_wasted_cards(sim, wasted);
+
+    for (int i = 0; i < cards; i++) {
+        int64_t *since_us = &sim->cards[i].wasted_since_us;
+
+        if (*since_us && sim->now_us - *since_us > 8 * shape->max_delay_us + 25 * GF_MILLISECOND)
+            ck_abort_msg("seed %d: card %d idled from %.3f s to %.3f s", (int)sim->internals->seed,
+                         i, (double)*since_us / GF_SECOND, (double)sim->now_us / GF_SECOND);
+        *since_us = !counts || !wasted[i] ? 0 : *since_us ? *since_us : sim->now_us;
+    }
+    free(wasted);
 }
 
 static void list_task(struct sim *sim, uint32_t id, const struct sim_task *task)
 {
-    struct gf_record past = {GF_RECORD_ATTEMPT, .attempt = end_of(0, GF_OUTCOME_DONE).attempt};
+    struct gf_record past = {GF_RECORD_ATTEMPT,
+                             .attempt = {.outcome = GF_OUTCOME_DONE, .usage = GF_USAGE_UNKNOWN}};
 
     gf_run_apply(sim->run, &(struct gf_record){GF_RECORD_TASK, .task = {id, id, .command = ""}});
     past.attempt.task_key = past.attempt.task_id = id;
@@ -508,19 +658,61 @@ const struct gf_run_task *sim_status(const struct sim *sim, uint32_t task)
     return gf_run_task(sim->run, sim->ids.items[task]);
 }
 
-void sim_run(struct sim *sim)
+static void list_tasks(struct sim *sim, size_t first, size_t end)
 {
-    struct sim_internals *in = sim->internals;
-
-    gf_run_apply(sim->run,
-                 &(struct gf_record){GF_RECORD_SESSION, .session = {1, 1, sim->policy.repeats}});
-    sim->sched = gf_scheduler_create(&sim->policy, &sim->list, &sim->ids, sim->run);
-    for (int node = 0; node < in->shape.nodes; node++)
-        gf_scheduler_add_node(sim->sched, in->layout, &in->ranks[node * in->layout->member_count]);
-    for (size_t i = 0; i < sim->tasks.count; i++)
+    sim->list.tasks.count = sim->ids.count = end;
+    for (size_t i = first; i < end; i++)
         if (sim->ids.items[i])
             list_task(sim, sim->ids.items[i], &sim->tasks.items[i]);
     gf_scheduler_extend(sim->sched);
+}
+
+void sim_add_late(struct sim *sim, uint32_t task, double seconds)
+{
+    sim->internals->late_tasks = sim->tasks.count - task;
+    schedule(sim, (struct happening){(int64_t)(seconds * GF_SECOND), .what = TASKS_JOIN});
+}
+
+void sim_move_deadline(struct sim *sim, double seconds, double deadline_seconds)
+{
+    schedule(sim, (struct happening){(int64_t)(seconds * GF_SECOND), .what = DEADLINE_MOVES,
+                                     .deadline_us = (int64_t)(deadline_seconds * GF_SECOND)});
+}
+
+static void happen(struct sim *sim, const struct happening *happening)
+{
+    struct agent *agent = &sim->internals->agents[happening->rank];
+
+    sim->now_us = happening->at_us;
+    if (happening->what == TO_AGENT && !agent->dead)
+        agent_hears(sim, agent, happening);
+    else if (happening->what == TASK_ENDS)
+        end_task(sim, agent, happening->end.lease);
+    else if (happening->what == TICK)
+        schedule(sim, (struct happening){sim->now_us + TICK_US, .what = TICK});
+    else if (happening->what == TO_MASTER)
+        master_hears(sim, happening);
+    else if (happening->what == TASKS_JOIN)
+        list_tasks(sim, sim->list.tasks.count, sim->tasks.count);
+    else if (happening->what == DEADLINE_MOVES)
+        gf_scheduler_set_deadline(sim->sched, sim->now_us, happening->deadline_us);
+    if (happening->what != TO_AGENT && happening->what != TASK_ENDS)
+        master_decides(sim);
+    if (sim->tasks.count <= MAX_WATCHED_TASKS)
+        check_idleness(sim);
+}
+
+void sim_run(struct sim *sim)
+{
+    struct sim_internals *in = sim->internals;
+    struct gf_cluster *cluster = gf_cluster_create();
+
+    for (int node = 0; node < in->shape.nodes; node++)
+        gf_cluster_add_node(cluster, in->layout, &in->ranks[node * in->layout->member_count]);
+    gf_run_apply(sim->run,
+                 &(struct gf_record){GF_RECORD_SESSION, .session = {1, 1, sim->policy.repeats}});
+    sim->sched = gf_scheduler_create(&sim->policy, &sim->list, &sim->ids, sim->run, cluster);
+    list_tasks(sim, 0, sim->tasks.count - in->late_tasks);
     schedule(sim, (struct happening){.what = TICK});
     do {
         struct happening *happening = next_happening(in);
@@ -530,4 +722,9 @@ void sim_run(struct sim *sim)
         if (sim->now_us > 100000 * GF_SECOND)
             ck_abort_msg("the farm never finished");
     } while (gf_scheduler_has_work(sim->sched));
+}
+
+const struct gf_layout *sim_layout(const struct sim *sim)
+{
+    return sim->internals->layout;
 }

@@ -1,5 +1,6 @@
-/* simulation.h - a farm in simulated time: the real scheduler, imitation agents, and messages that
- * take a random while. It checks on every start that nothing is overbooked or runs twice. */
+/* simulation.h - a farm in simulated time: the real scheduler and the real agents' lease logic,
+ * with imitation tasks and messages that take a random while. It checks that nothing is overbooked
+ * or runs twice, and that no card idles while a ready task fits it. */
 #ifndef GPUFARM_SIMULATION_H
 #define GPUFARM_SIMULATION_H
 
@@ -7,6 +8,7 @@
 #include "gpufarm/node/topology.h"
 #include "gpufarm/schedule/scheduler.h"
 #include "gpufarm/tasks/task.h"
+#include "gpufarm/transport/protocol.h"
 
 #define GIB (INT64_C(1) << 30)
 #define CARD_BYTES (40 * GIB)
@@ -20,16 +22,11 @@ struct sim_shape {
     int64_t max_delay_us;
 };
 
-struct sim_end {
-    uint64_t lease;
-    uint64_t successor;
-    struct gf_attempt attempt;
-};
-
 struct sim_task {
     double seconds;
     bool fails;
     bool fails_once;
+    bool traps_term;     /* so its end is held back for half a second */
     int64_t uses_bytes;  /* of its card's memory; it fails if that runs out */
     int busy_percent;    /* tasks on one card slow each other down past 100 */
     int hidden_percent;  /* more of that, which the card does not report */
@@ -42,8 +39,8 @@ struct sim_task {
     bool running;
     int64_t start_us; /* of its latest attempt, as is the rest */
     int64_t end_us;
-    struct gf_placement placement;
-    struct sim_end ending; /* which is due at 'end_us' while it runs */
+    struct gf_part placement;
+    struct gf_ended ending; /* which is due at 'end_us' while it runs */
     double slowdown;
 };
 
@@ -53,6 +50,8 @@ struct sim_card {
     enum sim_health health;
     bool retired;
     int failures;
+    int streak;              /* of failures */
+    int64_t wasted_since_us; /* a ready task has fitted it since then; or 0 */
     int most_tasks;
     int tasks, share, busy_percent;
     int64_t reserved_bytes, used_bytes;
@@ -102,8 +101,17 @@ void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any);
  * GF_EVENT_MARKED cancels its task. */
 void sim_plan(struct sim *sim, double seconds, struct gf_event event);
 
+/* Has a task join the list at some time; all later ones join with it. */
+void sim_add_late(struct sim *sim, uint32_t task, double seconds);
+
+/* Has the deadline move at some time. */
+void sim_move_deadline(struct sim *sim, double seconds, double deadline_seconds);
+
 void sim_run(struct sim *sim);
 
 const struct gf_run_task *sim_status(const struct sim *sim, uint32_t task);
+
+/* Of each node. */
+const struct gf_layout *sim_layout(const struct sim *sim);
 
 #endif

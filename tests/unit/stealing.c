@@ -289,7 +289,58 @@ START_TEST(a_cancelled_task_releases_nothing_before_its_own_parents_end)
 }
 END_TEST
 
-UNIT_MAIN("stealing", no_leased_task_overtakes_an_urgent_dependent,
+START_TEST(a_card_does_not_wait_for_the_end_of_a_task_that_traps_term)
+{
+    for (int cards = 1; cards <= 2; cards++) {
+        struct sim *sim = sim_create((struct sim_shape){1, cards, 2, 0, false, 0}, 1);
+
+        for (int i = 0; i < 6; i++)
+            add(sim, 1 + i / 10.0);
+        sim->tasks.items[0].traps_term = true;
+        sim_after(sim, 1, 0, false);
+        sim_run(sim);
+        ck_assert_int_eq(sim->tasks.items[1 + cards].start_us, GF_SECOND);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+START_TEST(a_long_task_that_is_added_goes_before_a_planned_sweep)
+{
+    static const double seconds[] = {3, 3, 2, 2, 2};
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
+
+    for (size_t i = 0; i < GF_COUNT(seconds); i++)
+        add_estimated(sim, seconds[i]);
+
+    uint32_t added = add_estimated(sim, 2.5);
+
+    sim_add_late(sim, added, 1);
+    sim_run(sim);
+    ck_assert_int_le(sim->tasks.items[added].start_us, 3 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+START_TEST(a_later_deadline_brings_a_long_task_forward_again)
+{
+    struct sim *sim = sim_create((struct sim_shape){1, 2, 2, 0, false, 0}, 1);
+    uint32_t longest = add_estimated(sim, 30);
+
+    for (int i = 0; i < 8; i++)
+        add_estimated(sim, 4);
+    sim->policy.deadline_us = 20 * GF_SECOND;
+    sim_move_deadline(sim, 1, 100);
+    sim_run(sim);
+    ck_assert_int_eq(sim->tasks.items[longest].start_us, 4 * GF_SECOND);
+    sim_destroy(sim);
+}
+END_TEST
+
+UNIT_MAIN("stealing", a_card_does_not_wait_for_the_end_of_a_task_that_traps_term,
+          a_long_task_that_is_added_goes_before_a_planned_sweep,
+          a_later_deadline_brings_a_long_task_forward_again,
+          no_leased_task_overtakes_an_urgent_dependent,
           a_cancelled_task_releases_nothing_before_its_own_parents_end,
           every_task_runs_once_and_no_card_waits_through_every_steal_race,
           cancels_pauses_and_lost_ranks_race_with_steals, a_long_task_holds_no_short_one_behind_it,

@@ -3,15 +3,9 @@
 #ifndef GPUFARM_SCHEDULER_H
 #define GPUFARM_SCHEDULER_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include "gpufarm/base/set.h"
 #include "gpufarm/run/run.h"
+#include "gpufarm/schedule/health.h"
 
-struct gf_error;
-struct gf_layout;
 struct gf_scheduler;
 struct gf_task_list;
 struct gf_task_options;
@@ -29,19 +23,15 @@ struct gf_policy {
     int64_t stagger_us;  /* between two starts anywhere in the farm */
 };
 
-/* Borrows the rest. 'list' and 'ids' may grow. The scheduler keeps no state of a task: it reads
+/* Takes over 'cluster', which has all of its nodes, and borrows the rest.
+ * 'list' and 'ids' may grow. The scheduler keeps no state of a task: it reads
  * that in 'run', and applies the attempts and marks that change it. */
 struct gf_scheduler *gf_scheduler_create(const struct gf_policy *policy,
                                          const struct gf_task_list *list, const gf_task_ids *ids,
-                                         struct gf_run *run);
+                                         struct gf_run *run, struct gf_cluster *cluster);
 
 /* Accepts NULL. */
 void gf_scheduler_destroy(struct gf_scheduler *sched);
-
-/* Nodes are numbered as they are added, and all come before the first task.
- * Borrows both arguments; 'ranks' has the rank of each of the layout's members. */
-void gf_scheduler_add_node(struct gf_scheduler *sched, const struct gf_layout *layout,
-                           const int *ranks);
 
 /* Returns 0 if such a task fits some node once that is idle; or -1 with the cause in 'err'. */
 int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_options *options,
@@ -50,12 +40,15 @@ int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_op
 /* Takes in the list's new entries, which the run must list. Those that are pending will run. */
 void gf_scheduler_extend(struct gf_scheduler *sched);
 
-struct gf_placement {
-    int node;
-    int rank;
-    struct gf_set cards;
-    struct gf_set cores;
-    int threads; /* its fair number of cores for each card */
+/* Replaces the policy's deadline, as after a suspension. */
+void gf_scheduler_set_deadline(struct gf_scheduler *sched, int64_t now_us, int64_t deadline_us);
+
+enum gf_lease_state {
+    GF_LEASE_WAITING, /* in its rank's backlog */
+    GF_LEASE_RECALLING,
+    GF_LEASE_RUNNING,
+    GF_LEASE_VACATED, /* its processes are gone, but its outcome is not yet certain */
+    GF_LEASE_STATES
 };
 
 /* The right to run a task once. */
@@ -66,16 +59,10 @@ struct gf_lease {
     uint32_t attempt;
     uint32_t repeat;
     uint32_t kind; /* tasks of one kind, other than 0, can take each other's place */
-    enum {
-        GF_LEASE_FREE,
-        GF_LEASE_WAITING, /* in its rank's backlog: of the placement, only the rank is known */
-        GF_LEASE_RECALLING,
-        GF_LEASE_RUNNING,
-        GF_LEASE_VACATED, /* its processes are gone, but its outcome is not yet certain */
-    } state;
-    int64_t since_us; /* when it was leased or, later, started */
-    unsigned flags;   /* once vacated: whether its card or cores were shared */
-    struct gf_placement placement;
+    int rank;
+    enum gf_lease_state state;
+    int64_t since_us;                 /* when it was leased or, later, started */
+    struct gf_allocation *allocation; /* NULL until it runs */
 };
 
 /* NULL for a lease that is over. Valid until the next event or proposal. */
@@ -84,14 +71,16 @@ const struct gf_lease *gf_scheduler_lease(const struct gf_scheduler *sched, uint
 /* Visits every lease; '*cursor' starts at 0. Events may be applied along the way. */
 const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched, size_t *cursor);
 
+bool gf_scheduler_is_leased(const struct gf_scheduler *sched, uint32_t task);
+
 enum gf_event_type {
     GF_EVENT_STARTED,    /* lease; very short tasks skip this */
-    GF_EVENT_VACATED,    /* lease, flags; 'successor', if not 0, has taken its place */
+    GF_EVENT_VACATED,    /* lease, flags, doubtful; 'successor', if not 0, has taken its place */
     GF_EVENT_ENDED,      /* a vacated lease, attempt: that is completed, and applied to the run */
     GF_EVENT_RECORDED,   /* task: the flush that was asked for it is complete */
     GF_EVENT_RETURNED,   /* lease: its rank never started it */
     GF_EVENT_CHECKED,    /* node, card, healthy */
-    GF_EVENT_OCCUPIED,   /* node, card: a stranger is using it */
+    GF_EVENT_OCCUPIED,   /* node, card: a foreign process is using it */
     GF_EVENT_UNOCCUPIED, /* node, card: none is */
     GF_EVENT_RANK_LOST,  /* rank; its leases are ended or returned separately */
     GF_EVENT_MARKED,     /* task: the run has it as cancelled or dropped */
@@ -108,6 +97,7 @@ struct gf_event {
     int card;
     int rank;
     bool healthy;
+    bool doubtful; /* GF_EVENT_ENDED will be held back for a while */
     unsigned flags;
     const struct gf_attempt *attempt;
 };
@@ -123,13 +113,6 @@ enum gf_decision_type {
     GF_DECISION_CHECK,  /* node, card, rank: run the health check */
     GF_DECISION_RETIRE, /* node, card, retirement: it gets no more work */
     GF_DECISION_FLUSH,  /* task: its dependents wait until its end is in the journal */
-};
-
-enum gf_retirement {
-    GF_RETIRED_FAILED_CHECK,
-    GF_RETIRED_FAILS_TASKS, /* which succeed on other cards */
-    GF_RETIRED_UNKILLABLE,
-    GF_RETIRED_RANK_LOST,
 };
 
 struct gf_decision {
@@ -156,7 +139,7 @@ struct gf_progress {
     int checks; /* health checks under way */
 };
 
-const struct gf_progress *gf_scheduler_progress(const struct gf_scheduler *sched);
+struct gf_progress gf_scheduler_progress(const struct gf_scheduler *sched);
 
 /* Whether anything is under way, or could start on the cards that are left. */
 bool gf_scheduler_has_work(const struct gf_scheduler *sched);

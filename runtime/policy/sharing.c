@@ -1,13 +1,30 @@
-#include "sharing.h"
+#include "gpufarm/schedule/sharing.h"
 
 #include <math.h>
 
 #include "gpufarm/base/alloc.h"
+#include "gpufarm/base/mean.h"
 
 #define MEMORY_MARGIN 1.2F
 #define FULL_CARD_PERCENT 90
 #define TARGET_LOAD_PERCENT 150 /* past 100, because sharing tasks do not take perfect turns */
 #define USEFUL_GAIN 0.05
+
+struct gf_sharing {
+    struct gf_profile peak;
+    struct gf_mean busy_percent;
+    struct gf_mean pace[GF_MAX_WAYS + 1]; /* a card's throughput with that many tasks on it */
+    double pace_squares[GF_MAX_WAYS + 1];
+    int max_ways;
+};
+
+struct gf_sharing *gf_sharing_create(void)
+{
+    struct gf_sharing *sharing = gf_alloc(1, sizeof *sharing);
+
+    sharing->max_ways = GF_MAX_WAYS;
+    return sharing;
+}
 
 /* Backs off once 'ways' tasks are measurably no quicker than fewer were. Uneven tasks widen the
  * error, so that one short run alone on a card is not mistaken for proof. */
@@ -35,7 +52,7 @@ static void judge(struct gf_sharing *sharing, int ways)
 }
 
 void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profile, float crowding,
-                      double relative_time)
+                      double log_time)
 {
     sharing->peak.gpu_memory_bytes =
         fmaxf(sharing->peak.gpu_memory_bytes, profile->gpu_memory_bytes);
@@ -44,7 +61,7 @@ void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profi
     gf_mean_add_known(&sharing->busy_percent, profile->gpu_busy_percent, 1);
     if (crowding > 0) {
         int ways = GF_MIN(GF_MAX((int)lroundf(crowding), 1), GF_MAX_WAYS);
-        double pace = logf(crowding) - relative_time;
+        double pace = logf(crowding) - log_time;
 
         gf_mean_add(&sharing->pace[ways], pace, 1);
         sharing->pace_squares[ways] += pace * pace;

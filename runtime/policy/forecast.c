@@ -2,7 +2,7 @@
  * family's, times the effect that each of its words has had so far: in a sweep, "--steps 900"
  * turns out to matter and "--seed 3" does not. A number that has not been seen before is judged by
  * the trend of those that have. Times and numbers are averaged as logarithms. */
-#include "forecast.h"
+#include "gpufarm/schedule/forecast.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -12,20 +12,28 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/mean.h"
+#include "gpufarm/schedule/sharing.h"
 #include "gpufarm/tasks/scripts.h"
-#include "trend.h"
 
 #define MAX_WORDS 64
 #define MAX_ENTRIES 200000
 #define NEGLIGIBLE_SECONDS 0.02F
 #define NOISE 0.15         /* smaller effects reorder nothing */
 #define MAX_TREND_EFFECT 5 /* about 150 times */
+#define MIN_TREND_POINTS 4
+#define MIN_T_SQUARED 16
+
+/* A straight line, fitted by least squares to points as they come. */
+struct trend {
+    double count, mean_x, mean_y;
+    double xx, xy, yy; /* sums of products of the deviations from the means */
+};
 
 struct family {
     struct gf_mean time;
     double shortest, longest;
     size_t first_trend; /* of one for each word */
-    struct gf_sharing sharing;
+    struct gf_sharing *sharing;
 };
 
 struct gf_forecast {
@@ -33,7 +41,7 @@ struct gf_forecast {
     struct gf_map family_numbers, word_numbers;
     GF_ARRAY(struct family) families;
     GF_ARRAY(struct gf_mean) words;
-    GF_ARRAY(struct gf_trend) trends;
+    GF_ARRAY(struct trend) trends;
     struct gf_buffer scripts;
 };
 
@@ -51,6 +59,8 @@ struct gf_forecast *gf_forecast_create(void)
 
 void gf_forecast_destroy(struct gf_forecast *forecast)
 {
+    for (size_t i = 0; i < forecast->families.count; i++)
+        free(forecast->families.items[i].sharing);
     gf_map_free(&forecast->family_numbers);
     gf_map_free(&forecast->word_numbers);
     free(forecast->families.items);
@@ -60,7 +70,30 @@ void gf_forecast_destroy(struct gf_forecast *forecast)
     free(forecast);
 }
 
-/* Of a word such as "900", "1e6" or "--steps=900". */
+static void add_point(struct trend *trend, double x, double y)
+{
+    double dx = x - trend->mean_x, dy = y - trend->mean_y;
+
+    trend->count++;
+    trend->mean_x += dx / trend->count;
+    trend->mean_y += dy / trend->count;
+    trend->xx += dx * (x - trend->mean_x);
+    trend->xy += dx * (y - trend->mean_y);
+    trend->yy += dy * (y - trend->mean_y);
+}
+
+/* The share of y's variance that x explains, or 0 if chance could well have done that. */
+static double strength_of(const struct trend *trend)
+{
+    if (trend->count < MIN_TREND_POINTS || trend->xy == 0)
+        return 0;
+
+    double explained = trend->xy * trend->xy / (trend->xx * trend->yy);
+
+    return explained * (trend->count - 2) > MIN_T_SQUARED * (1 - explained) ? explained : 0;
+}
+
+/* The logarithm of the number in a word such as "900", "1e6" or "--steps=900". */
 static double size_in(const char *word, size_t length)
 {
     const char *equals = memrchr(word, '=', length), *start = equals ? equals + 1 : word;
@@ -109,9 +142,9 @@ static struct family *add_family(struct gf_forecast *forecast, const struct feat
     GF_PUSH(forecast->families, (struct family){.shortest = time,
                                                 .longest = time,
                                                 .first_trend = forecast->trends.count,
-                                                .sharing.max_ways = GF_MAX_WAYS});
+                                                .sharing = gf_sharing_create()});
     for (int i = 0; i < features->count; i++)
-        GF_PUSH(forecast->trends, (struct gf_trend){0});
+        GF_PUSH(forecast->trends, (struct trend){0});
     gf_map_put(&forecast->family_numbers, features->family, forecast->families.count);
     return &forecast->families.items[forecast->families.count - 1];
 }
@@ -134,8 +167,7 @@ static void learn_time(struct gf_forecast *forecast, struct family *family,
         if (number)
             gf_mean_add(&forecast->words.items[number - 1], time, 1);
         if (!isnan(features->sizes[i]))
-            gf_trend_add(&forecast->trends.items[family->first_trend + i], features->sizes[i],
-                         time);
+            add_point(&forecast->trends.items[family->first_trend + i], features->sizes[i], time);
     }
 }
 
@@ -152,7 +184,7 @@ bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
     if (!family && !(family = add_family(forecast, &features, time)))
         return false;
     learn_time(forecast, family, &features, time);
-    gf_sharing_learn(&family->sharing, profile, crowding,
+    gf_sharing_learn(family->sharing, profile, crowding,
                      usual_seconds > 0 ? time - logf(usual_seconds) + gf_mean_of(family->time)
                                        : time);
     return true;
@@ -164,7 +196,7 @@ void gf_forecast_ran_out(struct gf_forecast *forecast, const char *command)
     struct family *family = find_family(forecast, command, &features);
 
     if (family)
-        gf_sharing_ran_out(&family->sharing);
+        gf_sharing_ran_out(family->sharing);
 }
 
 static double above_noise(double effect)
@@ -181,16 +213,16 @@ static struct gf_mean word_at(const struct gf_forecast *forecast, const struct f
     return number ? forecast->words.items[number - 1] : (struct gf_mean){0};
 }
 
-/* The place of the unfamiliar number that tells the most, or -1. Numbers often grow together, so
- * following more than one would count the same effect twice. */
-static int telling_place(const struct gf_forecast *forecast, const struct family *family,
-                         const struct features *features)
+/* The position of the unfamiliar number with the strongest trend, or -1. Numbers often grow
+ * together, so following more than one would count the same effect twice. */
+static int most_predictive_word(const struct gf_forecast *forecast, const struct family *family,
+                                const struct features *features)
 {
     double best_strength = 0;
     int best = -1;
 
     for (int i = 0; i < features->count; i++) {
-        double strength = gf_trend_strength(&forecast->trends.items[family->first_trend + i]);
+        double strength = strength_of(&forecast->trends.items[family->first_trend + i]);
 
         if (strength > best_strength && !isnan(features->sizes[i]) &&
             word_at(forecast, features, i).weight < 2) {
@@ -204,8 +236,9 @@ static int telling_place(const struct gf_forecast *forecast, const struct family
 static double expected_time(const struct gf_forecast *forecast, const struct family *family,
                             const struct features *features)
 {
-    int place =
-        family->longest - family->shortest > NOISE ? telling_place(forecast, family, features) : -1;
+    int place = family->longest - family->shortest > NOISE
+                    ? most_predictive_word(forecast, family, features)
+                    : -1;
     double typical = gf_mean_of(family->time), time = typical;
 
     for (int i = 0; i < features->count; i++) {
@@ -218,9 +251,9 @@ static double expected_time(const struct gf_forecast *forecast, const struct fam
     if (place < 0)
         return time;
 
+    const struct trend *trend = &forecast->trends.items[family->first_trend + place];
     double effect =
-        gf_trend_at(&forecast->trends.items[family->first_trend + place], features->sizes[place]) -
-        typical;
+        trend->mean_y - typical + trend->xy / trend->xx * (features->sizes[place] - trend->mean_x);
 
     return time + fmin(fmax(effect, -MAX_TREND_EFFECT), MAX_TREND_EFFECT);
 }
@@ -245,6 +278,6 @@ struct gf_expected_usage gf_forecast_expected_usage(struct gf_forecast *forecast
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
 
-    return family ? gf_sharing_expected_usage(&family->sharing, past)
+    return family ? gf_sharing_expected_usage(family->sharing, past)
                   : (struct gf_expected_usage){.ways = 1};
 }

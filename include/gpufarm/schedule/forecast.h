@@ -1,11 +1,10 @@
-/* forecast.h - learns from finished tasks what similar commands will need. */
+/* forecast.h - learns from finished tasks what similar commands will need.
+ * It holds a bounded number of families and words, however many tasks it is told of. */
 #ifndef GPUFARM_FORECAST_H
 #define GPUFARM_FORECAST_H
 
-#include <stdbool.h>
-
 #include "gpufarm/run/attempt.h"
-#include "sharing.h"
+#include "gpufarm/schedule/cluster.h"
 
 struct gf_forecast;
 

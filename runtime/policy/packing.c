@@ -1,12 +1,10 @@
-/* With only a few tasks for each card, longest first can end a tenth later than it need. When all
- * durations are known, this plans a tighter packing, and orders the tasks by their planned starts:
- * giving the next of those to whichever card is free ends no later than the plan. */
+#include "gpufarm/schedule/packing.h"
+
+#include <stdint.h>
 #include <stdlib.h>
 
-#include "state.h"
+#include "gpufarm/base/alloc.h"
 
-#define MAX_TASKS 2048
-#define MAX_TASKS_PER_CARD 16
 #define MAX_ROUNDS 16
 
 /* Of tasks that are planned to start together, the longest can least afford to be late. */
@@ -32,6 +30,7 @@ static int longer_first(const void *a, const void *b)
     return x->seconds != y->seconds ? (x->seconds < y->seconds ? 1 : -1) : (int)(x->task - y->task);
 }
 
+/* The fullest card for a sign of 1, and the emptiest for -1. */
 static size_t extreme_card(const struct packing *packing, int sign)
 {
     size_t best = 0;
@@ -94,51 +93,26 @@ static bool improve(struct packing *packing)
     return packing->loads[extreme_card(packing, 1)] < longest_first_seconds;
 }
 
-static bool is_plain_sweep(const struct gf_scheduler *sched)
+bool gf_pack(float *seconds, size_t count, size_t cards)
 {
-    if (!sched->policy.longest_first || sched->list->edges.count ||
-        sched->active_kinds.count != 1 || sched->policy.repeats != 1 ||
-        sched->queued > GF_MIN(MAX_TASKS, MAX_TASKS_PER_CARD * sched->cards.count))
-        return false;
+    struct packing packing = {gf_alloc(count, sizeof(struct item)), count,
+                              gf_alloc(cards, sizeof(double)), cards};
 
-    const struct kind *kind = sched->active_kinds.items[0];
+    for (uint32_t task = 0; task < count; task++)
+        packing.items[task] = (struct item){task, seconds[task], 0};
 
-    for (size_t i = 0; i < kind->heap.count; i++)
-        if (gf_known_seconds(sched, kind->heap.items[i].task) == 0)
-            return false;
-    return kind->need.gpus == 1 && kind->need.share == GF_WHOLE_CARD && !kind->need.automatic &&
-           !kind->need.model;
-}
+    bool improved = improve(&packing);
+    double end_seconds = packing.loads[extreme_card(&packing, 1)];
 
-void gf_pack(struct gf_scheduler *sched)
-{
-    if (!is_plain_sweep(sched))
-        return;
-
-    const struct kind *kind = sched->active_kinds.items[0];
-    struct packing packing = {gf_alloc(kind->heap.count, sizeof(struct item)), kind->heap.count,
-                              gf_alloc(sched->cards.count, sizeof(double)), sched->cards.count};
-
-    for (size_t i = 0; i < packing.count; i++) {
-        uint32_t task = kind->heap.items[i].task;
-
-        packing.items[i] = (struct item){task, sched->tasks.items[task].seconds, 0};
-    }
-    sched->packed = improve(&packing);
-    if (sched->packed) {
-        double end_seconds = packing.loads[extreme_card(&packing, 1)];
-
-        /* From here on, a card's load is the time left at its next start. */
-        for (size_t card = 0; card < packing.cards; card++)
-            packing.loads[card] = end_seconds;
-        for (const struct item *item = packing.items; item < packing.items + packing.count;
-             item++) {
-            sched->tasks.items[item->task].path_seconds =
-                (float)(packing.loads[item->card] + TIE_BREAK_WEIGHT * item->seconds);
-            packing.loads[item->card] -= item->seconds;
-        }
-        gf_queue_rekey(sched);
+    /* From here on, a card's load is the time left at its next start. */
+    for (size_t card = 0; card < cards; card++)
+        packing.loads[card] = end_seconds;
+    for (const struct item *item = packing.items; improved && item < packing.items + count;
+         item++) {
+        seconds[item->task] = (float)(packing.loads[item->card] + TIE_BREAK_WEIGHT * item->seconds);
+        packing.loads[item->card] -= item->seconds;
     }
     free(packing.items);
     free(packing.loads);
+    return improved;
 }
