@@ -92,46 +92,37 @@ static int by_path(const void *left, const void *right)
     return a->path == b->path ? strcmp(a->hash, b->hash) : strcmp(a->path, b->path);
 }
 
-static void merge_versions(struct gf_analysis *analysis)
-{
-    struct gf_version *versions = analysis->versions.items;
-    size_t count = 0;
-
-    if (!versions)
-        return;
-    qsort(versions, analysis->versions.count, sizeof *versions, by_path);
-    for (size_t i = 0; i < analysis->versions.count; i++) {
-        if (count && by_path(&versions[count - 1], &versions[i]) == 0) {
-            versions[count - 1].timings += versions[i].timings;
-            continue;
-        }
-        if (count && versions[count - 1].path == versions[i].path) {
-            bool is_second = count < 2 || versions[count - 2].path != versions[i].path;
-
-            gf_tally_add(&analysis->mixed_scripts, versions[i].path, is_second ? 2 : 1);
-        }
-        versions[count++] = versions[i];
-    }
-    analysis->versions.count = count;
-}
-
-/* 'uses' counts the timings of each of the run's strings that is a list of versions. */
-static void list_versions(struct gf_analysis *analysis, const size_t *uses)
+/* 'is_used' marks those of the run's strings that list the scripts of some timing. */
+static void list_versions(struct gf_analysis *analysis, const bool *is_used)
 {
     struct gf_buffer storage = {0};
     struct gf_pair pair;
+    size_t count = 0;
 
     for (uint32_t number = 1; number <= analysis->run->strings.texts.count; number++) {
-        const char *lines = uses[number] ? gf_strings_get(&analysis->run->strings, number) : NULL;
+        const char *lines =
+            is_used[number] ? gf_strings_get(&analysis->run->strings, number) : NULL;
 
         while (gf_next_pair(&lines, ' ', &storage, &pair))
             GF_PUSH(analysis->versions,
                     (struct gf_version){gf_strings_keep(&analysis->strings, pair.value),
-                                        gf_strings_keep(&analysis->strings, pair.key),
-                                        uses[number]});
+                                        gf_strings_keep(&analysis->strings, pair.key)});
     }
     gf_buffer_free(&storage);
-    merge_versions(analysis);
+
+    struct gf_version *versions = analysis->versions.items;
+
+    if (versions)
+        qsort(versions, analysis->versions.count, sizeof *versions, by_path);
+    for (size_t i = 0; versions && i < analysis->versions.count; i++) {
+        if (count && by_path(&versions[count - 1], &versions[i]) == 0)
+            continue;
+        if (count && versions[count - 1].path == versions[i].path) /* the second counts the first */
+            gf_tally_add(&analysis->mixed_scripts, versions[i].path,
+                         count < 2 || versions[count - 2].path != versions[i].path ? 2 : 1);
+        versions[count++] = versions[i];
+    }
+    analysis->versions.count = count;
 }
 
 static double median_of(double *values, size_t count)
@@ -141,14 +132,14 @@ static double median_of(double *values, size_t count)
 }
 
 static void count_groups(struct gf_analysis *analysis, const struct gf_timings *timings,
-                         size_t *version_uses)
+                         bool *is_used)
 {
     bool mixed = false;
 
     for (size_t i = 0; i < timings->groups.count; i++) {
         const struct gf_timing_group *group = &timings->groups.items[i];
 
-        version_uses[group->scripts] += group->statistics.count;
+        is_used[group->scripts] = true;
         analysis->outliers += group->statistics.outliers;
         mixed |= group->model != timings->groups.items[0].model;
     }
@@ -158,7 +149,7 @@ static void count_groups(struct gf_analysis *analysis, const struct gf_timings *
 static void count_timings(struct gf_analysis *analysis)
 {
     const struct gf_snapshot *run = analysis->run;
-    size_t *version_uses = gf_alloc(run->strings.texts.count + 1, sizeof *version_uses);
+    bool *is_used = gf_alloc(run->strings.texts.count + 1, sizeof *is_used);
     struct gf_timings timings = {0};
     GF_ARRAY(double) medians = {0}, spreads = {0};
 
@@ -174,14 +165,14 @@ static void count_timings(struct gf_analysis *analysis)
             GF_PUSH(spreads, group->statistics.spread / group->statistics.median);
         rank_by_time(analysis->slowest, (struct gf_slow_task){id, group->statistics.median});
         analysis->python_tasks += gf_starts_with(task->command, "python");
-        count_groups(analysis, &timings, version_uses);
+        count_groups(analysis, &timings, is_used);
     }
     analysis->timed_tasks = medians.count;
     analysis->median_seconds = median_of(medians.items, medians.count);
     analysis->repeat_spread = median_of(spreads.items, spreads.count);
-    list_versions(analysis, version_uses);
+    list_versions(analysis, is_used);
     gf_timings_free(&timings);
-    free(version_uses);
+    free(is_used);
     free(medians.items);
     free(spreads.items);
 }

@@ -13,11 +13,10 @@ struct gf_slow_task {
     double seconds;
 };
 
-/* One version of one script, and how many timings it produced. */
+/* One version of one script that produced a timing. */
 struct gf_version {
     const char *path;
     const char *hash;
-    size_t timings;
 };
 
 /* How often each of some strings occurs, in order of first appearance. Zero is empty. */

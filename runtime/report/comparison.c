@@ -6,7 +6,7 @@
 #include "timings.h"
 
 /* Tried in this order on the tasks that are still unmatched. */
-enum identity { BY_NAME, BY_COMMAND_AND_DIR, BY_COMMAND, IDENTITIES };
+enum identity { BY_NAME, BY_VARIANT, BY_COMMAND_AND_DIR, BY_COMMAND, IDENTITIES };
 
 struct round {
     const struct gf_snapshot *const *runs;
@@ -22,8 +22,13 @@ static uint64_t identify(const void *context, int side, size_t position)
 
     if (round->identity == BY_NAME)
         return task->name ? gf_hash_text(task->name, 0) : 0;
+    if (round->identity == BY_VARIANT && !task->variant)
+        return 0;
+
+    uint64_t seed = round->identity == BY_VARIANT ? task->variant : 0;
+
     return gf_hash_text(task->command,
-                        round->identity == BY_COMMAND_AND_DIR && dir ? gf_hash_text(dir, 0) : 0);
+                        round->identity != BY_COMMAND && dir ? gf_hash_text(dir, seed) : seed);
 }
 
 static struct gf_match match_of(const struct gf_timing_group *a, const struct gf_timing_group *b)

@@ -29,7 +29,7 @@ static struct gf_snapshot_session *open_session(struct gf_snapshot *run)
     return &run->sessions.items[run->sessions.count - 1];
 }
 
-/* Widens the session to include a moment, and returns that moment made plausible. */
+/* Extends the session to include a time, and returns that; or its end, for an absurd time. */
 static int64_t note_time(struct gf_snapshot *run, int64_t unix_us)
 {
     struct gf_snapshot_session *session = open_session(run);
@@ -57,7 +57,7 @@ static void take_session(struct gf_snapshot *run, struct gf_record record)
     note_time(run, start_unix_us);
 }
 
-/* The open session's slot, created if this is the first word of it. */
+/* A slot of the latest session, created when a record first mentions it. */
 static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *host, int number)
 {
     uint32_t session = run->sessions.count - 1;
@@ -114,7 +114,7 @@ static uint32_t place_for(struct gf_snapshot *run, const struct gf_attempt *atte
     return position - 1;
 }
 
-/* The history has vetted the id. After damage, it may have passed to another task. */
+/* The id is known to be valid. If records were lost, it may have passed to another task. */
 static struct gf_snapshot_task *task_at(struct gf_snapshot *run, uint32_t id)
 {
     uint32_t key = gf_run_task(run->state, id)->key;
@@ -129,6 +129,7 @@ static struct gf_snapshot_task *task_at(struct gf_snapshot *run, uint32_t id)
 static void take_task(struct gf_snapshot *run, const struct gf_task_record *record)
 {
     struct gf_snapshot_task *task = task_at(run, record->id);
+    const struct gf_task_traits *traits = &record->traits;
 
     /* A line inserted at the top lists every later task again. */
     if (!task->command || strcmp(task->command, record->command) != 0)
@@ -139,9 +140,16 @@ static void take_task(struct gf_snapshot *run, const struct gf_task_record *reco
     task->source = record->source;
     task->line = record->line;
     task->dependent = record->dependent;
+    task->variant = 0;
+    if (traits->resources || traits->options || traits->variables)
+        task->variant = gf_hash_text(or_empty(record->tags),
+                                     (uint64_t)traits->resources << 32 | traits->variables) %
+                            UINT16_MAX +
+                        1;
 }
 
-/* The entry that its start made, or a new one. A task's attempts never overlap. */
+/* The entry that the attempt's 'running' record made, or a new one. A task's attempts never
+ * overlap. */
 static struct gf_snapshot_attempt *
 attempt_for(struct gf_snapshot *run, struct gf_snapshot_task *task, const struct gf_attempt *record)
 {
@@ -287,7 +295,7 @@ static void list_tasks(struct gf_snapshot *run)
                 run->tasks.items);
 }
 
-/* Decides what the journal alone cannot: whether that which has no end is still going on. */
+/* A session or attempt with no end in the journal is running if the run is locked, else killed. */
 static void settle(struct gf_snapshot *run, bool is_locked)
 {
     struct gf_snapshot_session *latest = open_session(run);

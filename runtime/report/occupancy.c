@@ -5,8 +5,8 @@
 
 #include "gpufarm/base/clock.h"
 
-/* A shorter pause between two tasks is the hand-over, whatever else is waiting. */
-#define HAND_OVER_US (10 * GF_MILLISECOND)
+/* A shorter pause between two tasks is the normal gap between them, whatever is waiting. */
+#define NORMAL_GAP_US (10 * GF_MILLISECOND)
 
 /* Times in this file are on the pass's clock. */
 struct span {
@@ -28,7 +28,7 @@ struct phases {
 struct booking {
     struct span span;
     bool dependent;
-    bool prompt; /* nothing but the farm's own start could have held it back */
+    bool is_free; /* it waited for nothing but the farm's start */
 };
 
 struct schedule {
@@ -107,7 +107,7 @@ static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_snapsh
     free(sorted);
 }
 
-/* A task's attempts follow each other, so within a session their times add up to a bound. */
+/* A task's attempts never overlap, so the sum of their times is a lower bound on a session's. */
 static void survey_task(struct survey *survey, const struct gf_snapshot_task *task)
 {
     const struct gf_snapshot *run = survey->run;
@@ -131,7 +131,7 @@ static void survey_task(struct survey *survey, const struct gf_snapshot_task *ta
                            phases->whole.to_us - phases->whole.from_us);
         phases->longest_task_us = GF_MAX(phases->longest_task_us, serial_us);
         phases->first_start_us = GF_MIN(phases->first_start_us, span.from_us);
-        if (!follows || attempt->start_unix_us - gf_held_until_us(run, before) > HAND_OVER_US) {
+        if (!follows || attempt->start_unix_us - gf_held_until_us(run, before) > NORMAL_GAP_US) {
             phases->last_start_us = GF_MAX(phases->last_start_us, span.from_us);
             if (!task->dependent)
                 phases->last_free_start_us = GF_MAX(phases->last_free_start_us, span.from_us);
@@ -159,7 +159,7 @@ static void add_to_bins(double *bins, struct span span, int64_t wall_us)
                      fmax((double)span.from_us, bin * width_us);
 }
 
-/* Each cause holds until its limit, and then gives way to the next. */
+/* Splits idle time among the causes: each takes the part before its limit, in turn. */
 static void add_idle(struct gf_load *load, struct span idle, const int64_t *limits_us,
                      bool before_dependent)
 {
@@ -178,13 +178,13 @@ static void find_idle_limits(const struct survey *survey, size_t index, int64_t 
     const struct gf_snapshot_slot *slot = &survey->run->slots.items[index];
     const struct schedule *schedule = &survey->schedules[index];
     const struct phases *phases = &survey->phases[slot->session];
-    bool is_prompt = schedule->bookings.count && schedule->bookings.items[0].prompt;
+    bool starts_free = schedule->bookings.count && schedule->bookings.items[0].is_free;
     int64_t usable_us = slot->retired_reason ? gf_pass_time_us(survey->occupancy, survey->run,
                                                                slot->session, slot->retired_unix_us)
                                              : GF_NEVER;
 
     limits_us[GF_IDLE_STARTUP] =
-        is_prompt ? schedule->bookings.items[0].span.from_us : phases->first_start_us;
+        starts_free ? schedule->bookings.items[0].span.from_us : phases->first_start_us;
     limits_us[GF_IDLE_GAPS] = phases->last_free_start_us;
     limits_us[GF_IDLE_DEPENDENCIES] = phases->last_start_us;
     limits_us[GF_IDLE_TAIL] = limits_us[GF_IDLE_RETIRED] = GF_NEVER;
@@ -214,7 +214,7 @@ static void add_schedule(struct survey *survey, size_t index, struct gf_load *lo
 
         busy.from_us = GF_MAX(busy.from_us, now_us); /* attempts overlap on a shared card */
         busy.to_us = GF_MAX(busy.to_us, now_us);
-        if (i && busy.from_us - now_us < HAND_OVER_US)
+        if (i && busy.from_us - now_us < NORMAL_GAP_US)
             load->idle_us[GF_IDLE_GAPS] += (double)(busy.from_us - now_us);
         else
             add_idle(load, (struct span){now_us, busy.from_us}, limits_us,

@@ -72,8 +72,9 @@ struct gf_snapshot_task {
     uint32_t first_attempt;
     uint32_t last_attempt;
     uint32_t superseded; /* its attempts up to this one were followed by an order to redo it */
-    uint8_t state;       /* enum gf_task_state */
-    bool dependent;
+    uint16_t variant;    /* a hash of what tells it from its twins; 0 without traits */
+    uint8_t state : 7;   /* enum gf_task_state */
+    bool dependent : 1;
 };
 
 /* Equal strings are one pointer, apart from commands, names, tags and logs. */

@@ -17,7 +17,7 @@ struct gf_timing_group {
 
 /* Zero is empty. Reusing one for many tasks spares its allocations. */
 struct gf_timings {
-    /* The first speaks for the task: the largest group of the latest version. */
+    /* The first gives the task's time: it is the largest group of the latest version. */
     GF_ARRAY(struct gf_timing_group) groups;
     GF_ARRAY(const struct gf_snapshot_attempt *) attempts;
     GF_ARRAY(double) seconds;

@@ -190,7 +190,7 @@ static void show_row(struct gf_buffer *out, const struct row *row, int label_wid
     add_timeline(out, &row->load);
 }
 
-/* Rows of several slots would hide a single lame one. */
+/* A row that averages several slots would hide one that is mostly idle. */
 static void show_least_busy(struct gf_report *report)
 {
     const struct gf_occupancy *occupancy = &report->analysis.occupancy;

@@ -121,8 +121,8 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
 }
 
 /* Causes, flags and outliers go before the command, where a narrow terminal cannot hide them. */
-static void show_doubts(struct table *table, const struct gf_snapshot_attempt *attempt,
-                        const struct gf_timing_group *group)
+static void show_notes(struct table *table, const struct gf_snapshot_attempt *attempt,
+                       const struct gf_timing_group *group)
 {
     struct gf_buffer *note = &table->out->scratch;
     unsigned flags = group ? group->flags : attempt->flags;
@@ -163,7 +163,7 @@ static void show_line(struct table *table, uint32_t id, const struct gf_timing_g
         show_statistics(out, group);
     show_attempt(table, attempt);
     if (latest)
-        show_doubts(table, latest, group);
+        show_notes(table, latest, group);
     gf_end_line(table->out, gf_show_task(&table->out->scratch, task), false);
 }
 

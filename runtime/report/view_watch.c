@@ -261,8 +261,8 @@ static void switch_screen(struct gf_output *out, bool on_screen, const char *seq
     gf_output_flush(out);
 }
 
-/* Lets a signal that was caught do what it would have done, with the terminal put right. */
-static void obey(struct gf_output *out, bool on_screen, int signal, const sigset_t *caught)
+/* Restores the terminal, and lets a blocked signal take its default action. */
+static void raise_again(struct gf_output *out, bool on_screen, int signal, const sigset_t *caught)
 {
     switch_screen(out, on_screen, LEAVE_SCREEN);
     raise(signal);
@@ -291,7 +291,7 @@ static int follow(struct gf_output *out, struct gf_snapshot *run, struct gf_erro
         int signal = sigtimedwait(&caught, NULL, &(struct timespec){.tv_sec = 1});
 
         if (signal > 0 && signal != SIGWINCH)
-            obey(out, on_screen, signal, &caught);
+            raise_again(out, on_screen, signal, &caught);
         result = gf_snapshot_load(run, err);
     }
     switch_screen(out, on_screen, LEAVE_SCREEN);

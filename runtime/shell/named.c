@@ -212,9 +212,7 @@ static void search_command(struct search *search)
 static bool leaves_scope(const struct gf_words *words, const struct gf_command *command)
 {
     for (const struct gf_token *token = command->end;
-         token < words->tokens.items + words->tokens.count &&
-         (token->kind == GF_TOKEN_OPERATOR || token->kind == GF_TOKEN_KEYWORD);
-         token++) {
+         token < words->tokens.items + words->tokens.count && gf_is_grammar(token, NULL); token++) {
         if (gf_listed(") & fi else elif done esac ;;", token->text))
             return true;
     }

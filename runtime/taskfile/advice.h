@@ -65,7 +65,11 @@ void gf_advise_set_up(const struct gf_rewrite *rewrite, struct gf_choices *defau
 /* Commands in the background that were meant as tasks. 'ampersand' says that one ended the line. */
 void gf_advise_background(struct gf_rewrite *rewrite, bool ampersand, struct gf_advice *advice);
 
-/* The same for the script of a bash -c, which the other passes have corrected. */
+/* Sets the remedy to a command that prints a task for each of them. Returns false instead if the
+ * line does other work too, which printing its tasks must not start. */
+bool gf_advise_generator(const struct gf_rewrite *line, struct gf_advice *advice);
+
+/* The same as gf_advise_background, for the corrected script of a bash -c. */
 void gf_advise_inner_background(const struct gf_rewrite *script, struct gf_advice *advice);
 
 #endif

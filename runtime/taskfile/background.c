@@ -3,8 +3,6 @@
 #include <string.h>
 
 #include "advice.h"
-#include "generator.h"
-#include "lines.h"
 #include "rewrite.h"
 
 static const char cause[] = "the commands in the background would be one task, on one card";
@@ -25,7 +23,7 @@ static struct jobs find_jobs(const struct gf_words *words)
     for (size_t i = 0; i < words->tokens.count; i++) {
         const struct gf_token *token = &words->tokens.items[i];
 
-        if (token->kind != GF_TOKEN_OPERATOR && token->kind != GF_TOKEN_KEYWORD) {
+        if (!gf_is_grammar(token, NULL)) {
             jobs.awaited = jobs.awaited || strcmp(token->text, "wait") == 0;
             continue;
         }
@@ -44,33 +42,14 @@ static struct jobs find_jobs(const struct gf_words *words)
 static void correct_kept_pid(struct gf_rewrite *rewrite, struct gf_advice *advice)
 {
     const struct gf_words *words = rewrite->words;
-    const struct gf_token *last = &words->tokens.items[words->tokens.count - 1];
+    const struct gf_token *last = gf_last_token(words);
 
     if (words->tokens.count < 3 || last->kind != GF_TOKEN_ASSIGNMENT || !strstr(last->text, "$!") ||
-        last[-1].kind != GF_TOKEN_OPERATOR || strcmp(last[-1].text, "&") != 0)
+        !gf_is_grammar(last - 1, "&"))
         return;
     gf_advice_blame(advice, "gpufarm runs each line in the background and waits for it");
     gf_rewrite_cut(rewrite, last - 1, last + 1);
     gf_rewrite_commit(rewrite);
-}
-
-static bool advise_generator(const struct gf_rewrite *rewrite, struct gf_advice *advice)
-{
-    struct gf_buffer options = {0}, generator = {0};
-
-    gf_advice_add_options(advice, &options);
-
-    bool made = gf_make_generator(rewrite, gf_buffer_text(&options), &generator);
-
-    if (made && advice->last_line)
-        gf_buffer_printf(&advice->remedy, "replace lines %u to %u with what this prints: %s",
-                         advice->line->number, advice->last_line, generator.data);
-    else if (made)
-        gf_buffer_printf(&advice->remedy, "replace the line with what this prints: %s",
-                         generator.data);
-    gf_buffer_free(&options);
-    gf_buffer_free(&generator);
-    return made;
 }
 
 void gf_advise_background(struct gf_rewrite *rewrite, bool ampersand, struct gf_advice *advice)
@@ -80,8 +59,7 @@ void gf_advise_background(struct gf_rewrite *rewrite, bool ampersand, struct gf_
     correct_kept_pid(rewrite, advice);
 
     struct jobs jobs = find_jobs(rewrite->words);
-    const struct gf_token *last = &rewrite->words->tokens.items[rewrite->words->tokens.count - 1];
-    bool ends_loop = last->kind == GF_TOKEN_KEYWORD && strcmp(last->text, "done") == 0;
+    bool ends_loop = gf_is_grammar(gf_last_token(rewrite->words), "done");
     bool several = jobs.in_loop || jobs.count + ampersand > 1;
 
     /* A line that waits for its own commands may mean them to share a card. That is not so if it
@@ -93,7 +71,7 @@ void gf_advise_background(struct gf_rewrite *rewrite, bool ampersand, struct gf_
         gf_rewrite_replace(rewrite, rewrite->length, rewrite->length, " &");
         gf_rewrite_commit(rewrite);
     }
-    if (!advise_generator(rewrite, advice))
+    if (!gf_advise_generator(rewrite, advice))
         gf_buffer_add_text(&advice->remedy, remedy);
 }
 

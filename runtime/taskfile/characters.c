@@ -13,14 +13,14 @@
 /* Where a character is surely a mistake. A file's name may well hold a dash or an apostrophe. */
 enum position { ANYWHERE, WORD_START, VALUE_START };
 
-struct impostor {
+struct lookalike {
     const char *first, *last; /* a range, in UTF-8 */
     enum position position;
     const char *meant;
     const char *name;
 };
 
-static const struct impostor impostors[] = {
+static const struct lookalike lookalikes[] = {
     {"\u00a0", "\u00a0", ANYWHERE, " ", "a no-break space"},
     {"\u202f", "\u202f", ANYWHERE, " ", "a no-break space"},
     {"\u2000", "\u200a", ANYWHERE, " ", "a typographic space"},
@@ -43,7 +43,7 @@ static const struct impostor impostors[] = {
     {"\x7f", "\x7f", ANYWHERE, "", "a control character"},
 };
 
-static const struct impostor colour_code = {.meant = "", .name = "a terminal's colour code"};
+static const struct lookalike colour_code = {.meant = "", .name = "a terminal's colour code"};
 
 static bool is_ordinary(char byte)
 {
@@ -58,9 +58,9 @@ static size_t colour_code_length(const char *at)
     return length + (at[length] != '\0');
 }
 
-/* Also measures the character, whether or not it is an impostor. */
-static const struct impostor *identify(const struct gf_rewrite *rewrite, size_t offset,
-                                       size_t *length)
+/* Also measures the character, whether or not it is a lookalike. */
+static const struct lookalike *identify(const struct gf_rewrite *rewrite, size_t offset,
+                                        size_t *length)
 {
     const char *at = rewrite->text + offset;
 
@@ -71,9 +71,9 @@ static const struct impostor *identify(const struct gf_rewrite *rewrite, size_t 
     *length = gf_utf8_length(at, rewrite->length - offset);
     if (!*length) {
         *length = 1;
-        return *at == LATIN1_NO_BREAK_SPACE && (!offset || is_ordinary(at[-1])) ? impostors : NULL;
+        return *at == LATIN1_NO_BREAK_SPACE && (!offset || is_ordinary(at[-1])) ? lookalikes : NULL;
     }
-    for (const struct impostor *row = impostors; row < impostors + GF_COUNT(impostors); row++) {
+    for (const struct lookalike *row = lookalikes; row < lookalikes + GF_COUNT(lookalikes); row++) {
         if (strncmp(at, row->first, *length) >= 0 && strncmp(at, row->last, *length) <= 0)
             return row;
     }
@@ -81,12 +81,12 @@ static const struct impostor *identify(const struct gf_rewrite *rewrite, size_t 
 }
 
 /* Word processors turn the two hyphens of a long option into one dash. */
-static const char *meant_by(const struct impostor *impostor, const char *next)
+static const char *meant_by(const struct lookalike *lookalike, const char *next)
 {
-    bool long_option = impostor->position == WORD_START && isalpha((unsigned char)next[0]) &&
+    bool long_option = lookalike->position == WORD_START && isalpha((unsigned char)next[0]) &&
                        isalpha((unsigned char)next[1]);
 
-    return long_option ? "--" : impostor->meant;
+    return long_option ? "--" : lookalike->meant;
 }
 
 struct scan {
@@ -110,19 +110,19 @@ static size_t follow_quoting(struct scan *scan, const char *at)
     return 1;
 }
 
-static bool is_mistake(struct scan *scan, const struct impostor *impostor)
+static bool is_mistake(struct scan *scan, const struct lookalike *lookalike)
 {
-    if (gf_same_text(scan->closing, impostor->meant)) {
+    if (gf_same_text(scan->closing, lookalike->meant)) {
         scan->closing = NULL;
         return true;
     }
     if (scan->quote || scan->closing)
         return false;
-    if (impostor->position != ANYWHERE && !isblank((unsigned char)scan->before) &&
-        !(impostor->position == VALUE_START && scan->before == '='))
+    if (lookalike->position != ANYWHERE && !isblank((unsigned char)scan->before) &&
+        !(lookalike->position == VALUE_START && scan->before == '='))
         return false;
-    if (gf_listed("' \"", impostor->meant))
-        scan->closing = impostor->meant;
+    if (gf_listed("' \"", lookalike->meant))
+        scan->closing = lookalike->meant;
     return true;
 }
 
@@ -143,20 +143,20 @@ bool gf_correct_characters(struct gf_rewrite *rewrite, struct gf_advice *advice)
         return false;
     for (size_t offset = 0, length; offset < rewrite->length; offset += length) {
         const char *at = rewrite->text + offset;
-        const struct impostor *impostor = NULL;
+        const struct lookalike *lookalike = NULL;
 
         if (*at == '#' && offset && at[-1] == ' ' && !scan.quote && !rewrite->editing)
             break;
         if (is_ordinary(*at))
             length = follow_quoting(&scan, at);
         else
-            impostor = identify(rewrite, offset, &length);
+            lookalike = identify(rewrite, offset, &length);
         /* A line that was copied with its colours has them in its quotes too. */
-        if (impostor &&
-            (is_mistake(&scan, impostor) || (impostor == &colour_code && rewrite->editing))) {
-            gf_advice_blame(advice, "%s outside quotes would be read as a letter", impostor->name);
-            gf_rewrite_replace(rewrite, offset, offset + length, meant_by(impostor, at + length));
-            scan.before = *impostor->meant ? *impostor->meant : scan.before;
+        if (lookalike &&
+            (is_mistake(&scan, lookalike) || (lookalike == &colour_code && rewrite->editing))) {
+            gf_advice_blame(advice, "%s outside quotes would be read as a letter", lookalike->name);
+            gf_rewrite_replace(rewrite, offset, offset + length, meant_by(lookalike, at + length));
+            scan.before = *lookalike->meant ? *lookalike->meant : scan.before;
         } else {
             scan.before = *at;
         }

@@ -12,8 +12,8 @@
 #include "gpufarm/tasks/taskfile.h"
 #include "rewrite.h"
 
-#define OWN_NUMBER                                                                                 \
-    (GF_SET_SIZE - 1) /* stands for the number of a task or slot, which is no card's */
+/* Stands for the number of a task or slot, which is no card's. */
+#define OWN_NUMBER (GF_SET_SIZE - 1)
 #define MAX_NAME_BYTES 48
 #define MAX_SHOWN_WIDTH 400
 #define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+"

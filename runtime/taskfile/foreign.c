@@ -1,5 +1,4 @@
-#include "foreign.h"
-
+/* Finds what other task farms put in their files, which would be misread here. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include "advice.h"
 #include "gpufarm/base/text.h"
 #include "lines.h"
+#include "lint.h"
 #include "problems.h"
 #include "rewrite.h"
 

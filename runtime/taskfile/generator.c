@@ -1,10 +1,11 @@
-#include "generator.h"
-
+/* Turns a line that starts commands in the background into one that prints them as tasks. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "advice.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
+#include "lines.h"
 #include "rewrite.h"
 
 /* Each job is searched for each of the loop's variables. */
@@ -13,17 +14,11 @@
 struct generator {
     struct gf_rewrite rewrite;
     const struct gf_token *end;
-    const char *options;
+    struct gf_buffer options;    /* for the directive above each task */
     struct gf_strings variables; /* that the loop has set so far */
     int jobs;
     bool prepared; /* a job has commands before it, which later jobs may count on too */
 };
-
-static bool is_grammar(const struct gf_token *token, const char *list)
-{
-    return (token->kind == GF_TOKEN_KEYWORD || token->kind == GF_TOKEN_OPERATOR) &&
-           gf_listed(list, token->text);
-}
 
 /* Of the first name in a text such as "i", "i=1" or "((i = 0; ...))". */
 static void note_variable(struct generator *generator, const char *text)
@@ -95,8 +90,8 @@ static void print_job(struct generator *generator, const struct gf_token *first,
                           generator->rewrite.text + first->start);
     struct gf_buffer command = {0};
 
-    if (*generator->options)
-        gf_buffer_printf(&command, "echo '#GPUFARM task%s' && ", generator->options);
+    if (generator->options.length)
+        gf_buffer_printf(&command, "echo '#GPUFARM task%s' && ", generator->options.data);
     if (can_echo(generator, job))
         gf_buffer_printf(&command, "echo \"%s\"", job);
     else
@@ -114,23 +109,24 @@ static const struct gf_token *take_job(struct generator *generator, const struct
     int depth = 0;
 
     for (const struct gf_token *token = first; token < generator->end; token++) {
-        if (!depth && is_grammar(token, "do then else elif done fi esac ) }"))
+        if (!depth && gf_is_grammar(token, "do then else elif done fi esac ) }"))
             break;
-        if (!depth && token > first && is_grammar(token, "&")) {
+        if (!depth && token > first && gf_is_grammar(token, "&")) {
             print_job(generator, first, token);
             return token + 1;
         }
-        generator->prepared |= !depth && is_grammar(token, ";");
-        depth += is_grammar(token, "( { if for while until") - is_grammar(token, ") } fi done");
+        generator->prepared |= !depth && gf_is_grammar(token, ";");
+        depth +=
+            gf_is_grammar(token, "( { if for while until") - gf_is_grammar(token, ") } fi done");
     }
     return NULL;
 }
 
-/* Whether it only steers the loop, or makes a folder, and so can run while tasks are printed. */
-static bool steers(const struct generator *generator, const struct gf_command *command)
+/* Whether it only controls the loop, or makes a folder, and so can run while tasks are printed. */
+static bool controls_loop(const struct generator *generator, const struct gf_command *command)
 {
     if (strcmp(command->then, "|") == 0)
-        return command->end + 1 < generator->end && is_grammar(command->end + 1, "while");
+        return command->end + 1 < generator->end && gf_is_grammar(command->end + 1, "while");
     if (strcmp(command->then, "&") == 0)
         return false;
     if (command->program)
@@ -142,9 +138,8 @@ static bool steers(const struct generator *generator, const struct gf_command *c
     return true;
 }
 
-/* What a script does between its jobs: pace them, await them, tell of them and leave their folders.
- */
-static bool only_attends(const struct generator *generator, const struct gf_command *command)
+/* What a script does between its jobs, and a farm needs none of: sleep, wait, echo or cd back. */
+static bool is_housekeeping(const struct generator *generator, const struct gf_command *command)
 {
     const char *name = gf_program_name(command);
     const struct gf_token *last = command->end - 1;
@@ -168,9 +163,9 @@ static const struct gf_token *take_command(struct generator *generator,
     struct gf_command command = {.end = first};
 
     gf_next_command(generator->rewrite.words, &command);
-    if (only_attends(generator, &command)) {
+    if (is_housekeeping(generator, &command)) {
         gf_rewrite_cut_command(&generator->rewrite, &command);
-    } else if (!steers(generator, &command)) {
+    } else if (!controls_loop(generator, &command)) {
         return take_job(generator, first);
     } else if (!command.program || strcmp(gf_program_name(&command), "read") == 0) {
         for (const struct gf_token *token = first; token < command.end; token++) {
@@ -181,22 +176,22 @@ static const struct gf_token *take_command(struct generator *generator,
     return command.end;
 }
 
-bool gf_make_generator(const struct gf_rewrite *line, const char *options, struct gf_buffer *out)
+bool gf_advise_generator(const struct gf_rewrite *line, struct gf_advice *advice)
 {
     const struct gf_token *token =
         line->length <= MAX_LINE_BYTES ? line->words->tokens.items : NULL;
     struct generator generator = {
         .rewrite = {.text = line->text, .length = line->length, .words = line->words},
         .end = line->words->tokens.items + line->words->tokens.count,
-        .options = options,
     };
 
+    gf_advice_add_options(advice, &generator.options);
     while (token && token < generator.end) {
-        if (is_grammar(token, "for") && token + 1 < generator.end)
+        if (gf_is_grammar(token, "for") && token + 1 < generator.end)
             note_variable(&generator, token[1].text);
-        if (is_grammar(token, "( { time &"))
+        if (gf_is_grammar(token, "( { time &"))
             token = take_job(&generator, token);
-        else if (token->kind == GF_TOKEN_KEYWORD || token->kind == GF_TOKEN_OPERATOR)
+        else if (gf_is_grammar(token, NULL))
             token++;
         else
             token = take_command(&generator, token);
@@ -204,8 +199,14 @@ bool gf_make_generator(const struct gf_rewrite *line, const char *options, struc
 
     bool made = token && generator.jobs && (generator.jobs == 1 || !generator.prepared);
 
-    if (made && gf_rewrite_commit(&generator.rewrite))
-        gf_buffer_add_text(out, generator.rewrite.text);
+    gf_rewrite_commit(&generator.rewrite);
+    if (made && advice->last_line)
+        gf_buffer_printf(&advice->remedy, "replace lines %u to %u with what this prints: %s",
+                         advice->line->number, advice->last_line, generator.rewrite.text);
+    else if (made)
+        gf_buffer_printf(&advice->remedy, "replace the line with what this prints: %s",
+                         generator.rewrite.text);
+    gf_buffer_free(&generator.options);
     gf_rewrite_free(&generator.rewrite);
     gf_strings_free(&generator.variables);
     return made;

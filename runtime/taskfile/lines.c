@@ -119,14 +119,14 @@ static bool next_part(struct gf_lines *lines, struct gf_line *part)
     return true;
 }
 
-/* Keeps only what the lexer needs to follow the next part, so that joining takes linear time. */
+/* Keeps only the last token for the lexer to read again, so that joining takes linear time. */
 static void settle(struct gf_lines *lines)
 {
     const struct gf_words *words = &lines->words;
     struct gf_buffer *unsettled = &lines->unsettled;
 
     unsettled->length--;
-    gf_buffer_drop(unsettled, words->tokens.items[words->tokens.count - 1].start);
+    gf_buffer_drop(unsettled, gf_last_token(words)->start);
     if (unsettled->length > MAX_UNSETTLED_BYTES) {
         gf_buffer_clear(unsettled);
         gf_buffer_add_char(unsettled, strchr("'\"", words->open) ? words->open : 'x');

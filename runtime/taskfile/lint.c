@@ -5,35 +5,24 @@
 
 #include "advice.h"
 #include "directive.h"
-#include "foreign.h"
 #include "gpufarm/base/text.h"
 #include "lines.h"
 #include "problems.h"
 #include "rewrite.h"
 
-static bool is_operator(const struct gf_token *token, const char *text)
-{
-    return token->kind == GF_TOKEN_OPERATOR && strcmp(token->text, text) == 0;
-}
-
-static struct gf_token *last_token(const struct gf_words *words)
-{
-    return &words->tokens.items[words->tokens.count - 1];
-}
-
 static void drop_last_token(struct gf_line *line, struct gf_words *words)
 {
     words->tokens.count--;
-    line->length = last_token(words)->end;
+    line->length = gf_last_token(words)->end;
 }
 
 /* Leaves a & that bash would refuse, as in "a && &", for bash to report. */
 static bool drop_ampersand(struct gf_line *line, struct gf_words *words)
 {
-    const struct gf_token *last = last_token(words);
+    const struct gf_token *last = gf_last_token(words);
 
-    if (words->tokens.count < 2 || !is_operator(last, "&") ||
-        (last[-1].kind == GF_TOKEN_OPERATOR && !is_operator(last - 1, ")")))
+    if (words->tokens.count < 2 || !gf_is_grammar(last, "&") ||
+        (last[-1].kind == GF_TOKEN_OPERATOR && !gf_is_grammar(last - 1, ")")))
         return false;
     drop_last_token(line, words);
     return true;
@@ -41,7 +30,7 @@ static bool drop_ampersand(struct gf_line *line, struct gf_words *words)
 
 static void drop_comment(struct gf_line *line, struct gf_words *words, struct gf_problems *problems)
 {
-    const struct gf_token *last = last_token(words);
+    const struct gf_token *last = gf_last_token(words);
 
     line->length = last->end;
     if (last->kind != GF_TOKEN_COMMENT)
@@ -52,20 +41,19 @@ static void drop_comment(struct gf_line *line, struct gf_words *words, struct gf
     drop_last_token(line, words);
 }
 
-/* Signs that a line is a fragment. */
+/* Returns whether the line is a piece of a longer command. */
 static bool refuse_fragment(const struct gf_line *line, const struct gf_words *words,
                             struct gf_problems *problems)
 {
-    const struct gf_token *last = last_token(words);
-    const char *text = line->text;
-    size_t number = line->number;
+    const struct gf_token *last = gf_last_token(words);
 
-    if (text[last->start] == '\\' && last->end == last->start + 2 && strchr(" \t", *last->text))
-        gf_problem(problems, number,
+    if (line->text[last->start] == '\\' && last->end == last->start + 2 &&
+        strchr(" \t", *last->text))
+        gf_problem(problems, line->number,
                    "blanks follow the backslash: remove them to continue the line, or write ' ' "
                    "for an argument that is a blank");
-    else if (text[0] == '-')
-        gf_problem(problems, number,
+    else if (line->text[0] == '-')
+        gf_problem(problems, line->number,
                    "the line starts with an option: end the line above with \\, and leave no "
                    "comment or empty line between them");
     else
@@ -81,7 +69,7 @@ static bool is_wait(const struct gf_line *line, const struct gf_words *words,
     if (strcmp(words->tokens.items->text, "wait") != 0 || !gf_next_command(words, &command))
         return false;
 
-    bool alone = command.end + (strcmp(command.then, ";") == 0) > last_token(words);
+    bool alone = command.end + (strcmp(command.then, ";") == 0) > gf_last_token(words);
 
     if (!alone || gf_next_word(&command, command.program))
         gf_problem(problems, line->number,

@@ -25,6 +25,9 @@ enum gf_verdict gf_lint(struct gf_line *line, struct gf_words *words, struct gf_
 /* Refuses a command that was spread over several lines, in place of those lines' own problems. */
 void gf_lint_joined(struct gf_line *whole, uint32_t last_line, struct gf_problems *problems);
 
+/* Refuses a line or comment that starts in another farm's syntax. Returns whether it did. */
+bool gf_refuse_foreign_line(const struct gf_line *line, struct gf_problems *problems);
+
 /* Refuses a directive that holds a no-break space or the like. Returns whether it did. */
 bool gf_lint_comment(const struct gf_line *line, struct gf_problems *problems);
 

@@ -15,7 +15,6 @@
 
 struct gf_problem {
     uint32_t line;
-    uint32_t order;
     char *text;
 };
 
@@ -36,21 +35,26 @@ static struct gf_problem_kind *find_kind(struct gf_problems *problems, const cha
     return &problems->kinds.items[i];
 }
 
+/* Keeps 'shown' in file order, and those of one line in the order in which they were found. */
 static void show(struct gf_problems *problems, uint32_t line, char *text)
 {
-    uint32_t order = problems->shown.count;
+    size_t at = problems->shown.count;
 
-    GF_PUSH(problems->shown, (struct gf_problem){line, order, text});
+    GF_PUSH(problems->shown, (struct gf_problem){0});
+    for (; at && problems->shown.items[at - 1].line > line; at--)
+        problems->shown.items[at] = problems->shown.items[at - 1];
+    problems->shown.items[at] = (struct gf_problem){line, text};
 }
 
-/* Counts a problem, and says whether it is to be shown. */
-static bool tally(struct gf_problems *problems, const char *format, uint32_t line)
+void gf_problem_of_kind(struct gf_problems *problems, const char *format, uint32_t line,
+                        const char *text)
 {
     struct gf_problem_kind *kind = find_kind(problems, format);
 
     if (kind->count == GF_PROBLEMS_SHOWN)
         kind->first_hidden_line = line;
-    return kind->count++ < GF_PROBLEMS_SHOWN;
+    if (kind->count++ < GF_PROBLEMS_SHOWN)
+        show(problems, line, gf_format("%.*s", MAX_BYTES, text));
 }
 
 void gf_problem(struct gf_problems *problems, uint32_t line, const char *format, ...)
@@ -58,19 +62,10 @@ void gf_problem(struct gf_problems *problems, uint32_t line, const char *format,
     char text[MAX_BYTES];
     va_list arguments;
 
-    if (!tally(problems, format, line))
-        return;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    show(problems, line, gf_strdup(text));
-}
-
-void gf_problem_of_kind(struct gf_problems *problems, const char *kind, uint32_t line,
-                        const char *text)
-{
-    if (tally(problems, kind, line))
-        show(problems, line, gf_format("%.*s", MAX_BYTES, text));
+    gf_problem_of_kind(problems, format, line, text);
 }
 
 void gf_problems_withdraw(struct gf_problems *problems, uint32_t first_line, uint32_t last_line)
@@ -80,23 +75,12 @@ void gf_problems_withdraw(struct gf_problems *problems, uint32_t first_line, uin
     for (size_t i = 0; i < problems->shown.count; i++) {
         struct gf_problem problem = problems->shown.items[i];
 
-        if (problem.line >= first_line && problem.line <= last_line) {
+        if (problem.line >= first_line && problem.line <= last_line)
             free(problem.text);
-        } else {
-            problem.order = kept;
+        else
             problems->shown.items[kept++] = problem;
-        }
     }
     problems->shown.count = kept;
-}
-
-static int in_file_order(const void *left, const void *right)
-{
-    const struct gf_problem *a = left, *b = right;
-
-    if (a->line != b->line)
-        return a->line < b->line ? -1 : 1;
-    return a->order < b->order ? -1 : 1;
 }
 
 void gf_problems_flush(struct gf_problems *problems, const char *name, struct gf_buffer *out)
@@ -109,9 +93,6 @@ void gf_problems_flush(struct gf_problems *problems, const char *name, struct gf
                  gf_format("%zu more like the above, from this line on",
                            kind->count - GF_PROBLEMS_SHOWN));
     }
-    if (problems->shown.count)
-        qsort(problems->shown.items, problems->shown.count, sizeof *problems->shown.items,
-              in_file_order);
     for (size_t i = 0; i < problems->shown.count; i++) {
         struct gf_problem *problem = &problems->shown.items[i];
 

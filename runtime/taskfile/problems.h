@@ -22,8 +22,8 @@ struct gf_problems {
 void gf_problem(struct gf_problems *problems, uint32_t line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* For a text that was put together. Kinds are told apart by their addresses. */
-void gf_problem_of_kind(struct gf_problems *problems, const char *kind, uint32_t line,
+/* The same for a finished 'text'. Only the address of 'format' is used. */
+void gf_problem_of_kind(struct gf_problems *problems, const char *format, uint32_t line,
                         const char *text);
 
 /* Drops the problems of these lines, for one that covers them all. */

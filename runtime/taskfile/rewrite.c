@@ -54,7 +54,7 @@ bool gf_rewrite_commit(struct gf_rewrite *rewrite)
     gf_words_split(&rewrite->result_words, text, strlen(text));
     rewrite->words = words;
     rewrite->text = text;
-    rewrite->length = words->tokens.count ? words->tokens.items[words->tokens.count - 1].end : 0;
+    rewrite->length = words->tokens.count ? gf_last_token(words)->end : 0;
     text[rewrite->length] = '\0';
     return true;
 }

@@ -100,10 +100,8 @@ static bool only_defines_function(const struct gf_words *words)
            tokens[1].kind == GF_TOKEN_OPERATOR)))
         return false;
     for (const struct gf_token *token = tokens; token < end; token++) {
-        if (token->kind != GF_TOKEN_KEYWORD)
-            continue;
-        depth += strcmp(token->text, "{") == 0;
-        if (strcmp(token->text, "}") == 0 && !--depth)
+        depth += gf_is_grammar(token, "{");
+        if (gf_is_grammar(token, "}") && !--depth)
             return token + 1 == end;
     }
     return false;
@@ -173,8 +171,8 @@ static const char *joint_before_command(const struct gf_words *words)
 
 static void advise_moving(const struct gf_rewrite *line, struct gf_buffer *remedy)
 {
-    const struct gf_token *last = &line->words->tokens.items[line->words->tokens.count - 1];
-    int length = (int)last[last->kind == GF_TOKEN_OPERATOR && *last->text == ';' ? -1 : 0].end;
+    const struct gf_token *last = gf_last_token(line->words);
+    int length = (int)last[-gf_is_grammar(last, ";")].end;
     struct gf_buffer moved = {0};
 
     if (gf_listed("source .", line->words->tokens.items->text))

@@ -17,10 +17,10 @@
 #include "problems.h"
 
 #define BATCH_SHAPES 2048
-#define BASH_PATIENCE_US (120 * GF_SECOND)
+#define BASH_TIMEOUT_US (120 * GF_SECOND)
 #define MAX_LINES_TO_REJOIN 30
 
-struct gf_doubt {
+struct gf_suspect {
     uint32_t task;
     uint32_t shape;
 };
@@ -47,7 +47,7 @@ static bool is_inert(char byte)
            byte == '-' || byte & 0x80;
 }
 
-/* All that the grammar can tell about a run of inert bytes. */
+/* Reduces a run of bytes that are not special to bash to what matters for its grammar. */
 static void add_run_shape(struct gf_buffer *shape, const char *run, size_t length)
 {
     static const char meaningful[] =
@@ -124,7 +124,7 @@ void gf_syntax_note(struct gf_syntax *syntax, uint32_t task, const struct gf_wor
                                 });
         gf_map_put(&syntax->places, hash, place = syntax->shapes.count);
     }
-    GF_PUSH(syntax->doubts, (struct gf_doubt){task, place - 1});
+    GF_PUSH(syntax->suspects, (struct gf_suspect){task, place - 1});
 }
 
 void gf_syntax_note_ampersand(struct gf_syntax *syntax, uint32_t task)
@@ -134,7 +134,7 @@ void gf_syntax_note_ampersand(struct gf_syntax *syntax, uint32_t task)
     syntax->ampersands.items[task] = true;
 }
 
-/* Bash exits with 0 after some complaints, so silence is asked for too. */
+/* Bash exits with 0 after some warnings, so it must also have printed nothing. */
 static bool bash_accepts(struct checker *checker, const char *script)
 {
     int fd = memfd_create("gpufarm-syntax", MFD_CLOEXEC);
@@ -148,15 +148,15 @@ static bool bash_accepts(struct checker *checker, const char *script)
     else
         status =
             gf_run_program((const char *[]){"bash", "--norc", "-n", path, NULL}, (char *[]){NULL},
-                           BASH_PATIENCE_US, &checker->complaint, &checker->err);
+                           BASH_TIMEOUT_US, &checker->complaint, &checker->err);
     if (fd >= 0)
         close(fd);
     checker->failed |= status < 0;
     return status == 0 && !checker->complaint.length;
 }
 
-/* No line can mend another: a construct that one leaves open, or closes without having opened it,
- * cannot match both a brace and a parenthesis. */
+/* Checks many lines with one bash. Each is wrapped in braces and again in parentheses, so that what
+ * one line leaves open cannot be closed by a mistake in the next. */
 static bool accepts_together(struct checker *checker, const struct gf_shape *shapes, size_t count)
 {
     struct gf_buffer script = {0};
@@ -177,7 +177,7 @@ static bool accepts_together(struct checker *checker, const struct gf_shape *sha
     return accepted;
 }
 
-static bool has_had_enough(const struct checker *checker)
+static bool should_stop(const struct checker *checker)
 {
     return checker->failed || checker->broken_shapes > GF_PROBLEMS_SHOWN;
 }
@@ -185,7 +185,7 @@ static bool has_had_enough(const struct checker *checker)
 /* Halves a refused batch until the lines at fault stand alone. */
 static void check_shapes(struct checker *checker, struct gf_shape *shapes, size_t count)
 {
-    if (has_had_enough(checker))
+    if (should_stop(checker))
         return;
     if (count == 1) {
         shapes->broken = !bash_accepts(checker, checker->tasks[shapes->example].command);
@@ -280,17 +280,17 @@ static void report(struct checker *checker, struct gf_problems *problems)
     const struct gf_syntax *syntax = checker->syntax;
     size_t explained = 0, unexplained_task = 0;
 
-    for (size_t i = 0; i < syntax->doubts.count && !checker->failed; i++) {
-        const struct gf_doubt *doubt = &syntax->doubts.items[i];
+    for (size_t i = 0; i < syntax->suspects.count && !checker->failed; i++) {
+        const struct gf_suspect *suspect = &syntax->suspects.items[i];
 
-        if (!syntax->shapes.items[doubt->shape].broken || doubt->task < unexplained_task)
+        if (!syntax->shapes.items[suspect->shape].broken || suspect->task < unexplained_task)
             continue;
         if (++explained > GF_PROBLEMS_SHOWN) {
-            gf_problem(problems, checker->tasks[doubt->task].line,
+            gf_problem(problems, checker->tasks[suspect->task].line,
                        "not a whole command either; later ones are not shown");
             return;
         }
-        unexplained_task = explain(checker, doubt->task, problems) + 1;
+        unexplained_task = explain(checker, suspect->task, problems) + 1;
     }
 }
 
@@ -311,7 +311,7 @@ void gf_syntax_check(struct gf_syntax *syntax, const struct gf_task_list *list,
 
 void gf_syntax_free(struct gf_syntax *syntax)
 {
-    free(syntax->doubts.items);
+    free(syntax->suspects.items);
     free(syntax->shapes.items);
     free(syntax->ampersands.items);
     gf_map_free(&syntax->places);

@@ -11,7 +11,7 @@ struct gf_words;
 
 /* Zero is empty. Lines that differ only in names and numbers have one shape, and one answer. */
 struct gf_syntax {
-    GF_ARRAY(struct gf_doubt) doubts;
+    GF_ARRAY(struct gf_suspect) suspects; /* the tasks to check */
     GF_ARRAY(struct gf_shape) shapes;
     struct gf_map places;      /* from a shape's hash to its place in 'shapes' plus one */
     GF_ARRAY(bool) ampersands; /* for each task, whether its line ended in one */

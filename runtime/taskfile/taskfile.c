@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "choices.h"
-#include "foreign.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/tasks/twins.h"
 #include "identity.h"

@@ -65,8 +65,8 @@ struct gf_usage {
 /* What a worker says of an attempt in words. Each may be NULL. */
 enum gf_attempt_text {
     GF_TEXT_SCRIPTS,     /* the versions that it ran, as scripts.h describes them */
-    GF_TEXT_COLD_REASON, /* why --preload did not warm it */
     GF_TEXT_CAUSE,       /* of a failure that the exit status does not explain */
+    GF_TEXT_COLD_REASON, /* why --preload did not warm it */
     GF_ATTEMPT_TEXTS
 };
 

@@ -86,6 +86,19 @@ const struct gf_token *gf_skip_options(const struct gf_command *command,
 /* How many times 'word' occurs in a list of words with single spaces between them. */
 int gf_listed(const char *list, const char *word);
 
+/* Whether it is an operator or a keyword, and one of those in 'list' unless that is NULL. */
+static inline bool gf_is_grammar(const struct gf_token *token, const char *list)
+{
+    return (token->kind == GF_TOKEN_KEYWORD || token->kind == GF_TOKEN_OPERATOR) &&
+           (!list || gf_listed(list, token->text));
+}
+
+/* There must be one. */
+static inline const struct gf_token *gf_last_token(const struct gf_words *words)
+{
+    return &words->tokens.items[words->tokens.count - 1];
+}
+
 /* The length of the variable name that starts 'text', or 0. */
 size_t gf_name_length(const char *text);
 
