@@ -7,7 +7,7 @@ import time
 
 import pytest
 import standins
-from harness import MPI_HELLO, SLOW_DISK, is_alive, rank_of, require, wait_for
+from harness import BUILD, MPI_HELLO, SLOW_DISK, is_alive, rank_of, require, wait_for
 from mpirun import await_ranks
 
 pytestmark = pytest.mark.mpi
@@ -104,6 +104,22 @@ def test_a_silent_rank_ends_its_task_before_that_runs_elsewhere(farm):
         "interrupted",
         "done",
     ]
+
+
+@pytest.mark.parametrize(
+    "env, words", [({}, "cannot send to rank 0"), ({"LOSSY_MPI_SILENT": "1"}, "missed a packet")]
+)
+def test_a_lost_packet_costs_its_rank_and_no_task(farm, env, words):
+    farm.launcher = mpirun(2, "-x", f"LD_PRELOAD={BUILD}/tests/tools/lossy-mpi.so")
+    farm.write(*["touch begun; echo $GPUFARM_TASK_ID >> ran"] * 20)
+    env = {"LOSSY_MPI_TRIGGER": str(farm / "begun"), **env}
+    process = farm.start("--heartbeat-timeout", "2s", env=env)
+    wait_for(lambda: "lost rank 1" in farm.output())
+    await_ranks(process)
+    assert words in farm.output()
+    farm.launcher = []
+    farm.run()
+    assert set(map(int, farm.lines("ran"))) == set(range(1, 21))
 
 
 def run_on_two_hosts(farm, prepare, file="tasks.txt", **keywords):
