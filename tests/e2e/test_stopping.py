@@ -204,6 +204,8 @@ def test_no_process_outlives_a_killed_farm(farm):
 
 def supervisors(task):
     worker = parent_of(task)
+    while Path(f"/proc/{worker}/comm").read_text() != "gf-worker\n":
+        worker = parent_of(worker)
     return {"worker": [worker], "guard": [parent_of(worker)], "both": [parent_of(worker), worker]}
 
 
@@ -218,22 +220,33 @@ EXCLUSIVE = (
     "exec 9> lock; flock -n 9 || exit 1; test -e pids || { sleep 100 & echo $$ > pids; wait; }"
 )
 
+# The same, in processes that have nothing of the farm in their environment.
+ANONYMOUS = f"env -i setsid --wait bash -c '{EXCLUSIVE}'"
+PRELOADED = f"{sys.executable} job.py"
 
+
+def start_exclusive(farm, line):
+    (farm / "job.py").write_text(f"import os; os.execv('/bin/sh', ['sh', '-c', {ANONYMOUS!r}])")
+    farm.write(line)
+    process = farm.start(*["--preload", "json"] * (line == PRELOADED))
+    pids(farm)
+    wait_for(lambda: farm.states() == ["running"])
+    return process, supervisors(pids(farm)[0])
+
+
+@pytest.mark.parametrize("line", [EXCLUSIVE, ANONYMOUS, PRELOADED])
 @pytest.mark.parametrize("victims", ["worker", "guard", "both"])
-def test_a_killed_worker_costs_only_an_attempt(farm, victims):
-    farm.write(EXCLUSIVE)
-    process = farm.start()
-    kill_together(supervisors(pids(farm)[0])[victims])
+def test_a_killed_worker_costs_only_an_attempt(farm, victims, line):
+    process, above = start_exclusive(farm, line)
+    kill_together(above[victims])
     assert process.wait() == 0
     assert outcomes(farm) == [["interrupted", "done"]]
 
 
-def test_a_resume_first_ends_what_a_wholly_killed_farm_left(farm):
-    farm.write(EXCLUSIVE)
-    process = farm.start()
-    (task,) = pids(farm)
-    wait_for(lambda: farm.states() == ["running"])
-    kill_together([process.pid, *supervisors(task)["both"]])
+@pytest.mark.parametrize("line", [EXCLUSIVE, ANONYMOUS, PRELOADED])
+def test_a_resume_first_ends_what_a_wholly_killed_farm_left(farm, line):
+    process, above = start_exclusive(farm, line)
+    kill_together([process.pid, *above["both"]])
     process.wait()
     farm.run()
     assert outcomes(farm) == [["interrupted", "done"]]
@@ -281,3 +294,23 @@ def test_an_unkillable_process_takes_its_card_out_of_use(farm, cgroup):
     finally:
         (group / "freezer.state").write_text("THAWED")
     assert farm.states() == ["done", "done"]
+
+
+def test_other_tasks_go_on_while_a_killed_workers_process_will_not_die(farm, cgroup):
+    group = cgroup("freezer")
+    (group / "freezer.state").write_text("FROZEN")
+    farm.write(
+        f"test -e pids || {{ sleep 100 & echo $! > {group}/tasks; echo $$ > pids; wait; }}",
+        "until test -e go; do sleep 0.01; done",
+    )
+    process = farm.start()
+    try:
+        victims = supervisors(pids(farm)[0])["both"]
+        kill_together(victims)
+        wait_for(lambda: not any(map(is_alive, victims)))
+        (farm / "go").touch()
+        wait_for(lambda: farm.states()[1] == "done")
+        assert farm.states() == ["running", "done"]
+    finally:
+        (group / "freezer.state").write_text("THAWED")
+    assert process.wait() == 0

@@ -1,11 +1,11 @@
 #include "rounds.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "descendants.h"
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/base/cpus.h"
 #include "gpufarm/base/map.h"
 
 #define MAX_INTERVAL_US GF_SECOND
@@ -94,8 +94,8 @@ static void update_memory(struct gf_memory *memory, const struct gf_descendants 
 
 static bool has_strayed(pid_t thread, const struct gf_set *cpus, struct gf_set *mask)
 {
-    return sched_getaffinity(thread, sizeof *mask, (cpu_set_t *)mask) == 0 &&
-           !gf_set_includes(cpus, mask);
+    *mask = gf_cpus_of_thread(thread);
+    return !gf_set_includes(cpus, mask);
 }
 
 /* A thread keeps what it chose of the task's own CPUs. */
@@ -107,8 +107,7 @@ static void move_back(const struct gf_descendants *all, const struct gf_set *cpu
         if (!has_strayed(all->threads.items[i], cpus, &mask))
             continue;
         gf_set_intersect(&mask, cpus);
-        sched_setaffinity(all->threads.items[i], sizeof mask,
-                          (const cpu_set_t *)(gf_set_is_empty(&mask) ? cpus : &mask));
+        gf_bind_thread(all->threads.items[i], gf_set_is_empty(&mask) ? cpus : &mask);
     }
 }
 
