@@ -14,7 +14,10 @@
 #include "gpufarm/run/control.h"
 #include "gpufarm/run/lock.h"
 
+/* The mailbox is looked at more rarely once it has been quiet for a few looks. */
 #define MAILBOX_INTERVAL_US (100 * GF_MILLISECOND)
+#define QUIET_INTERVAL_US (250 * GF_MILLISECOND)
+#define EAGER_LOOKS 20
 #define LOCK_INTERVAL_US GF_SECOND
 
 /* Says which side may touch the request and the answer: the master only while ASKED. */
@@ -51,9 +54,12 @@ static void *keep_house(void *argument)
     int64_t refresh_us = gf_monotonic_us() + LOCK_INTERVAL_US;
     eventfd_t nudges;
 
-    for (;;) {
-        if (gf_poll(&(struct pollfd){keeper->nudge_fd, POLLIN, 0}, 1, MAILBOX_INTERVAL_US) > 0)
+    for (int64_t quiet_looks = 0;; quiet_looks++) {
+        if (gf_poll(&(struct pollfd){keeper->nudge_fd, POLLIN, 0}, 1,
+                    quiet_looks < EAGER_LOOKS ? MAILBOX_INTERVAL_US : QUIET_INTERVAL_US) > 0) {
             eventfd_read(keeper->nudge_fd, &nudges);
+            quiet_looks = 0;
+        }
         if (keeper->stopping)
             return NULL;
         deliver_answer(keeper);

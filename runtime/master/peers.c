@@ -11,7 +11,7 @@
 
 /* Once tasks run, an offset moves only by less than the gap between two of them. */
 #define CLOCK_STEP_US 100
-#define CLOCK_DRIFT_US (20 * GF_MILLISECOND)
+#define CLOCK_DRIFT_US (GF_LONGEST_NAP_US + 10 * GF_MILLISECOND)
 
 /* The phase that has just begun ends when every rank has answered. */
 void gf_peers_expect(struct gf_master *master)

@@ -7,11 +7,14 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/transport/message.h"
 #include "gpufarm/transport/network.h"
+#include "gpufarm/transport/protocol.h"
 
-/* The longest nap keeps a waiting rank under half a percent of a core, and a steal, which is three
- * messages, under 30 ms. */
+/* A nap is a quarter of the silence so far, up to the length that keeps a steal, which is three
+ * messages, quick. In a long silence it grows again, by a share that no task would notice, so that
+ * a waiting rank takes almost nothing from the tasks on its cores. */
 #define SHORTEST_NAP_US 250
-#define LONGEST_NAP_US 7000
+#define QUICK_NAP_US 7000
+#define LONG_SILENCE_SHARE 128
 #define BATCH_US 4000
 
 /* Receiving stops here, so that a flood from other ranks cannot hold up the replies. */
@@ -20,6 +23,7 @@
 struct peer {
     struct gf_buffer in;
     struct gf_buffer out;
+    bool is_ready; /* GF_READY has passed between the two */
 };
 
 struct gf_transport {
@@ -28,6 +32,7 @@ struct gf_transport {
     int size;
     struct peer *peers;
     GF_ARRAY(int) unflushed;
+    bool is_active; /* since the latest look at the clock */
     int64_t active_us;
     int64_t flushed_us;
     bool flooded;
@@ -68,6 +73,18 @@ int gf_transport_size(const struct gf_transport *transport)
     return transport->size;
 }
 
+/* Routine messages do not shorten the naps, since nobody waits for their answers. Before GF_READY
+ * even heartbeats are urgent: they align the clocks. */
+static void note_traffic(struct gf_transport *transport, int rank, int type)
+{
+    struct peer *peer = &transport->peers[rank];
+    bool is_routine =
+        peer->is_ready && (type == GF_HEARTBEAT || type == GF_ECHO || type == GF_SAMPLED);
+
+    peer->is_ready |= type == GF_READY;
+    transport->is_active |= rank != transport->rank && !is_routine;
+}
+
 void gf_transport_send(struct gf_transport *transport, int rank, const struct gf_message *message)
 {
     struct gf_buffer *out = &transport->peers[rank].out;
@@ -75,6 +92,7 @@ void gf_transport_send(struct gf_transport *transport, int rank, const struct gf
     if (!out->length && rank != transport->rank)
         GF_PUSH(transport->unflushed, rank);
     gf_message_put(out, message);
+    note_traffic(transport, rank, message->type);
 }
 
 void gf_transport_flush(struct gf_transport *transport, bool lazily)
@@ -91,7 +109,7 @@ void gf_transport_flush(struct gf_transport *transport, bool lazily)
                             GF_MIN(out->length - at, GF_PACKET_BYTES));
         gf_buffer_clear(out);
     }
-    transport->active_us = transport->flushed_us = gf_monotonic_us();
+    transport->flushed_us = gf_monotonic_us();
     transport->unflushed.count = 0;
 }
 
@@ -102,8 +120,10 @@ static void deliver_from(struct gf_transport *transport, int from, gf_deliver *d
     struct gf_message message;
     size_t offset = 0;
 
-    while (gf_message_next(in, &offset, &message))
+    while (gf_message_next(in, &offset, &message)) {
+        note_traffic(transport, from, message.type);
         deliver(context, from, &message);
+    }
     gf_buffer_drop(in, offset);
 }
 
@@ -128,21 +148,26 @@ void gf_transport_receive(struct gf_transport *transport, gf_deliver *deliver, v
         deliver_from(transport, from, deliver, context);
         packets++;
     }
-    if (packets)
-        transport->active_us = gf_monotonic_us();
     transport->flooded = packets == PACKETS_PER_ROUND;
 }
 
-int64_t gf_transport_patience_us(const struct gf_transport *transport)
+int64_t gf_transport_patience_us(struct gf_transport *transport)
 {
     if (transport->flooded || transport->peers[transport->rank].out.length)
         return 0;
     if (!transport->network)
         return GF_NEVER;
+
+    int64_t now_us = gf_monotonic_us();
+
+    if (transport->is_active)
+        transport->active_us = now_us;
+    transport->is_active = false;
     if (transport->unflushed.count)
-        return transport->flushed_us + BATCH_US - gf_monotonic_us();
+        return transport->flushed_us + BATCH_US - now_us;
 
-    int64_t silence_us = gf_monotonic_us() - transport->active_us;
+    int64_t silence_us = now_us - transport->active_us;
+    int64_t nap_us = GF_MAX(GF_MIN(silence_us / 4, QUICK_NAP_US), silence_us / LONG_SILENCE_SHARE);
 
-    return GF_MIN(GF_MAX(silence_us / 4, SHORTEST_NAP_US), LONGEST_NAP_US);
+    return GF_MIN(GF_MAX(nap_us, SHORTEST_NAP_US), GF_LONGEST_NAP_US);
 }

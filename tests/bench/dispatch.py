@@ -4,6 +4,7 @@ import collections
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -204,13 +205,14 @@ def overheads():
         )
     waiting_cost("a waiting lone rank", "", "--cpu-slots 2", {})
     waiting_cost("the busier of two waiting ranks", f"{MPIRUN} 2", "--cpu-slots 2", {})
-    standins.make_cards(Path("gpus").resolve(), 8)
-    waiting_cost(
-        "a lone rank sampling eight stand-in cards",
-        "",
-        "",
-        standins.environment(Path("gpus").resolve(), ENV),
-    )
+    for label, launcher, cards in (
+        ("a lone rank sampling eight stand-in cards", "", 8),
+        ("the busier of two, with a stand-in card each", f"{MPIRUN} 2", 2),
+        ("the busier of two, with four stand-in cards each", f"{MPIRUN} 2", 8),
+    ):
+        folder = Path(tempfile.mkdtemp(dir=".")).resolve() / "gpus"
+        standins.make_cards(folder, cards)
+        waiting_cost(label, launcher, "", standins.environment(folder, ENV))
 
 
 def slow_disk():

@@ -16,7 +16,7 @@
 #include "xid.h"
 
 /* The share of one core that reading all of a host's cards may take. */
-#define CPU_BUDGET 0.0025
+#define CPU_BUDGET 0.001
 #define MIN_INTERVAL_US (100 * GF_MILLISECOND)
 #define MAX_INTERVAL_US (10 * GF_SECOND)
 #define MAX_NAP_US (250 * GF_MILLISECOND) /* attempts may start without waking the sampler */

@@ -30,8 +30,10 @@ typedef void gf_deliver(void *context, int from, const struct gf_message *messag
 void gf_transport_receive(struct gf_transport *transport, gf_deliver *deliver, void *context);
 void gf_transport_receive_own(struct gf_transport *transport, gf_deliver *deliver, void *context);
 
+#define GF_LONGEST_NAP_US 50000
+
 /* How long the caller may sleep before it receives again. MPI offers nothing to wait on except a
- * spinning core, so this grows with the silence, up to a few milliseconds. */
-int64_t gf_transport_patience_us(const struct gf_transport *transport);
+ * spinning core, so this grows with the silence, up to a limit. */
+int64_t gf_transport_patience_us(struct gf_transport *transport);
 
 #endif
