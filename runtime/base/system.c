@@ -185,6 +185,17 @@ pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fd
     return cause ? gf_fail_errno(err, "cannot start %s", argv[0]) : pid;
 }
 
+_Noreturn void gf_exec(const char *program, char *const *argv, const struct gf_env *env)
+{
+    environ = env->entries.items;
+    execvp(program, argv);
+
+    int cause = errno;
+
+    gf_say("cannot start %s: %s", program, strerror(cause));
+    _exit(cause == ENOENT ? 127 : 126);
+}
+
 /* Never blocks past the deadline: a process that is stuck in a driver cannot be waited for. */
 static int collect(pid_t pid, int fd, int64_t deadline_us, struct gf_buffer *out)
 {

@@ -78,7 +78,7 @@ static const char *const ports[][2] = {{"MASTER_PORT", ""},
 
 /* Slurm's own srun would wait for ever for the farm's CPUs, or run on other tasks' cards. It reads
  * this variable as a number, and so stops at once and prints the text. */
-static const char *const srun_stopper[] = {
+static const char *const srun_guard[] = {
     "SLURM_THREADS", "in a gpufarm task, call srun without a path and keep the start of PATH"};
 
 static bool matches(const char *text, const char *pattern)
@@ -132,7 +132,7 @@ static void enter_slurm_job(struct gf_env *env)
     char *longer = gf_format("%s:%s", folder, path ? path : "/usr/bin:/bin");
 
     gf_env_set(env, "PATH", longer);
-    gf_env_set(env, srun_stopper[0], srun_stopper[1]);
+    gf_env_set(env, srun_guard[0], srun_guard[1]);
     gf_env_set(env, "GPUFARM_JOB_ID", gf_env_get(env, "SLURM_JOB_ID"));
     gf_env_set(env, "GPUFARM_JOB_NAME", gf_env_get(env, "SLURM_JOB_NAME"));
 
@@ -259,7 +259,7 @@ static void take_back(struct gf_env *env, const char *const (*settings)[2], size
             gf_env_export(env, settings[i][0], NULL);
 }
 
-void gf_job_leave(struct gf_env *env)
+_Noreturn void gf_job_exec_real(const char *name, char *const *argv, struct gf_env *env)
 {
     remove_commands_from_path(env);
     take_back(env, local_launch, GF_COUNT(local_launch));
@@ -268,11 +268,10 @@ void gf_job_leave(struct gf_env *env)
         gf_env_export(env, default_slots[i], NULL);
     for (size_t i = 0; i < GF_COUNT(binders); i++)
         gf_env_export(env, binders[i], NULL);
-    for (size_t i = 0; i < GF_COUNT(ports); i++)
-        if (gf_starts_with(ports[i][0], "PET_"))
-            gf_env_export(env, ports[i][0], NULL);
+    gf_env_unset_matching(env, "?(*ENV_)PET_@(MASTER_PORT|RDZV_ENDPOINT)");
     if (gf_job_is_slurm_task(env))
         gf_env_set(env, "SLURM_JOB_NAME", gf_env_get(env, "GPUFARM_JOB_NAME"));
     gf_env_unset_matching(env, "GPUFARM_JOB_*");
-    gf_env_unset(env, srun_stopper[0]);
+    gf_env_unset(env, srun_guard[0]);
+    gf_exec(name, argv, env);
 }

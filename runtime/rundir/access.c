@@ -128,6 +128,6 @@ int gf_run_dir_restrict(const char *run_dir, const char *task_file, struct gf_er
         return gf_fail(err,
                        "%s is more open than %s, and only its owner can change that: give the "
                        "tasks' file the same permissions, or choose another --run-dir",
-                       run_dir, task_file);
+                       run_dir, source);
     return 0;
 }

@@ -56,6 +56,20 @@ def assert_swept(farm, cards):
     assert set(farm.lines("seen")) == {card.uuid for card in cards}
 
 
+def test_deleting_a_private_run_ends_its_tasks_on_every_node(farm, cards):
+    farm.write(*(f"echo hello; flock -n {i} sleep 600" for i in range(4)))
+    (farm / "tasks.txt").chmod(0o600)
+    job = Job(farm, "srun gpufarm tasks.txt")
+    logs = farm / "tasks.txt.run/logs"
+    wait_for(lambda: len(list(logs.glob("*/*/*.log"))) == 4)
+    assert not any(path.stat().st_mode & 0o077 for path in logs.rglob("*"))
+    farm.call("rm", "-r", "tasks.txt.run")
+    assert job.status() == 4
+    assert not (farm / "tasks.txt.run").exists()
+    for i in range(4):
+        farm.call("flock", "-n", i, "true")
+
+
 @pytest.mark.parametrize(
     "launcher",
     [

@@ -8,7 +8,6 @@
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/env.h"
-#include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/batch/allocation.h"
 #include "survey.h"

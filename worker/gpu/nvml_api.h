@@ -56,4 +56,11 @@ struct gf_nvml {
 /* Loads and initialises it at the first call. Returns whether that worked. */
 bool gf_nvml_open(struct gf_nvml *nvml);
 
+/* Asks for a card's errors (Xids) in '*events', which starts as NULL. False if the driver refuses.
+ */
+bool gf_xid_subscribe(const struct gf_nvml *nvml, void *card, void **events);
+
+/* Waits for a few seconds at most. Returns the handle of a card that is in trouble, or NULL. */
+void *gf_xid_wait(const struct gf_nvml *nvml, void *events);
+
 #endif

@@ -13,7 +13,6 @@
 #include "gpufarm/node/gpu.h"
 #include "nvml_api.h"
 #include "watch.h"
-#include "xid.h"
 
 /* The share of one core that reading all of a host's cards may take. */
 #define CPU_BUDGET 0.001

@@ -52,6 +52,9 @@ bool gf_find_program(const char *name, const struct gf_env *env, int dir_fd,
 pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fds, int count,
                        struct gf_error *err);
 
+/* Replaces this process with a program from the PATH of 'env', or exits as a shell would. */
+_Noreturn void gf_exec(const char *program, char *const *argv, const struct gf_env *env);
+
 /* Runs a program and appends what it prints, on stdout and stderr, to 'out'. Returns its exit
  * code, or -1 with 'err' filled when it could not start, was killed or ran out of time. */
 int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_us,

@@ -35,7 +35,8 @@ void gf_job_export_rank(struct gf_env *env, int rank, int ranks);
 /* False outside Slurm, and in a job that a task submitted, which inherits the task's variables. */
 bool gf_job_is_slurm_task(const struct gf_env *env);
 
-/* Takes away what would confine another job to one host, or keep it from Slurm's own commands. */
-void gf_job_leave(struct gf_env *env);
+/* Replaces this process with the batch system's own command, and takes from 'env' whatever would
+ * confine another job as the task is. */
+_Noreturn void gf_job_exec_real(const char *name, char *const *argv, struct gf_env *env);
 
 #endif

@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "gpufarm/base/env.h"
-#include "real.h"
+#include "gpufarm/batch/job.h"
 
 int main(int argc, char **argv)
 {
@@ -10,5 +10,5 @@ int main(int argc, char **argv)
 
     (void)argc;
     gf_env_init(&env, environ);
-    gf_become_slurms("sbatch", argv, &env);
+    gf_job_exec_real("sbatch", argv, &env);
 }

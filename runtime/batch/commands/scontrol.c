@@ -9,7 +9,6 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/batch/job.h"
-#include "real.h"
 
 /* 'id' is JOB or ARRAY_INDEX, and is cut at the underscore. */
 static bool is_this_job(char *id)
@@ -46,7 +45,7 @@ int main(int argc, char **argv)
 
     gf_env_init(&env, environ);
     if (argc < 2 || !gf_job_is_slurm_task(&env) || !requeues_this_job(argv + 1))
-        gf_become_slurms("scontrol", argv, &env);
+        gf_job_exec_real("scontrol", argv, &env);
     gf_say("a task cannot requeue the job that it shares with others; start gpufarm with "
            "--requeue N, and it does so once every task has stopped");
     gf_env_free(&env);

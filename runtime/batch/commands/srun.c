@@ -13,8 +13,8 @@
 #include "gpufarm/base/cpus.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/batch/job.h"
-#include "real.h"
 #include "step.h"
 
 /* Set only between the launcher and each rank. It holds PATH, to which mpirun may add. */
@@ -45,7 +45,7 @@ static _Noreturn void become(int64_t limit_us, const char *const *front, char *c
     do
         GF_PUSH(line, *rest);
     while (*rest++);
-    gf_become(line.items[0], (char *const *)line.items, env);
+    gf_exec(line.items[0], (char *const *)line.items, env);
 }
 
 /* Only assignments count. The other variables stay, since some of them confine the task. */
@@ -138,11 +138,11 @@ int main(int argc, char **argv)
 
     gf_env_init(&env, environ);
     if (!gf_job_is_slurm_task(&env))
-        gf_become_slurms("srun", argv, &env);
+        gf_job_exec_real("srun", argv, &env);
     if (gf_step_parse(argv + (argc > 0), &step, &err) < 0)
         fail(&err);
     if (step.is_for_slurm)
-        gf_become_slurms("srun", argv, &env);
+        gf_job_exec_real("srun", argv, &env);
     if (getenv(PATH_VARIABLE))
         become_rank(&step, (int)gf_getenv_int("OMPI_COMM_WORLD_RANK", gf_getenv_int("PMI_RANK", 0)),
                     0, &env);

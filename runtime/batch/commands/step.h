@@ -1,6 +1,6 @@
 /* step.h - what a task's srun is asked for, and the parts that grant it. */
-#ifndef GPUFARM_SLURM_STEP_H
-#define GPUFARM_SLURM_STEP_H
+#ifndef GPUFARM_BATCH_STEP_H
+#define GPUFARM_BATCH_STEP_H
 
 #include <stdbool.h>
 #include <stdint.h>
