@@ -24,6 +24,13 @@ struct gf_past_tasks {
     GF_ARRAY(struct twin) tasks;
 };
 
+/* A task that has yet to be numbered. The key is repeated here so that sorting stays in the cache.
+ */
+struct entry {
+    uint64_t key;
+    struct gf_task *task;
+};
+
 /* What twins must have in common in one round of pairing, and whom of the journal's it is for. */
 enum { NAME = 1, TAGS = 2, RESOURCES = 4, OPTIONS = 8, WITHOUT_TRAITS = 16, UNUSED = 32 };
 
@@ -193,7 +200,7 @@ static struct gf_pairing pair_with_past(struct family *family)
     return pairing;
 }
 
-static void number_family(struct family *family, struct gf_task **tasks, size_t count,
+static void number_family(struct family *family, const struct entry *entries, size_t count,
                           const struct gf_past_tasks *past)
 {
     struct gf_pairing pairing = {0};
@@ -201,29 +208,29 @@ static void number_family(struct family *family, struct gf_task **tasks, size_t 
     if (past) {
         family->lists[0].count = 0;
         for (size_t i = 0; i < count; i++)
-            GF_PUSH(family->lists[0], describe_task(tasks[i]));
-        gather(family, past, tasks[0]->key);
+            GF_PUSH(family->lists[0], describe_task(entries[i].task));
+        gather(family, past, entries->key);
         pairing = pair_with_past(family);
     }
     for (size_t i = 0; i < count; i++)
-        tasks[i]->key = gf_twin_key(tasks[i]->key, past ? pairing.partners[0][i] - 1 : i);
+        entries[i].task->key = gf_twin_key(entries->key, past ? pairing.partners[0][i] - 1 : i);
     gf_pairing_free(&pairing);
 }
 
-static void give_traits(struct gf_task **twins, size_t count, struct gf_arena *arena)
+static void give_traits(const struct entry *twins, size_t count, struct gf_arena *arena)
 {
     const struct gf_task_notes *original = NULL;
     struct gf_task_notes *copy = NULL;
 
     for (size_t i = 0; i < count; i++) {
-        if (has_traits(&twins[i]->notes->traits))
+        if (has_traits(&twins[i].task->notes->traits))
             continue;
-        if (twins[i]->notes != original) {
+        if (twins[i].task->notes != original) {
             copy = gf_arena_alloc(arena, sizeof *copy);
-            *copy = *(original = twins[i]->notes);
+            *copy = *(original = twins[i].task->notes);
             copy->traits.options = NO_OPTIONS;
         }
-        twins[i]->notes = copy;
+        twins[i].task->notes = copy;
     }
 }
 
@@ -237,9 +244,9 @@ static bool is_as_recorded(const struct gf_task *task, const struct gf_past_task
 
 static int by_key_and_position(const void *left, const void *right)
 {
-    const struct gf_task *a = *(struct gf_task *const *)left, *b = *(struct gf_task *const *)right;
+    const struct entry *a = left, *b = right;
 
-    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : (a > b) - (a < b);
+    return a->key != b->key ? (a->key > b->key) - (a->key < b->key) : (int)(a->task - b->task);
 }
 
 /* Most tasks have no twin and are as the journal has them, so they keep serial number 0. Two bits
@@ -251,7 +258,7 @@ void gf_number_twins(struct gf_task *tasks, size_t count, const struct gf_past_t
     struct {
         uint8_t once, twice;
     } *seen = gf_alloc(size, sizeof *seen);
-    GF_ARRAY(struct gf_task *) open = {0};
+    GF_ARRAY(struct entry) open = {0};
     struct family family = {0};
 
     past = past && past->has_any ? past : NULL;
@@ -265,16 +272,16 @@ void gf_number_twins(struct gf_task *tasks, size_t count, const struct gf_past_t
     for (struct gf_task *task = tasks; task < tasks + count; task++)
         if (seen[task->key / 8 % size].twice >> task->key % 8 & 1 ||
             (past && !is_as_recorded(task, past)))
-            GF_PUSH(open, task);
+            GF_PUSH(open, (struct entry){task->key, task});
     free(seen);
     if (open.count)
         qsort(open.items, open.count, sizeof *open.items, by_key_and_position);
     for (size_t first = 0, end = 0; first < open.count; first = end) {
-        while (end < open.count && open.items[end]->key == open.items[first]->key)
+        while (end < open.count && open.items[end].key == open.items[first].key)
             end++;
         if (end - first > 1)
             give_traits(open.items + first, end - first, arena);
-        if (end - first > 1 || (past && !is_as_recorded(open.items[first], past)))
+        if (end - first > 1 || (past && !is_as_recorded(open.items[first].task, past)))
             number_family(&family, open.items + first, end - first, past);
     }
     free(open.items);
