@@ -35,6 +35,7 @@ include runtime/run/module.am
 include runtime/journal/module.am
 include runtime/rundir/module.am
 include runtime/transport/module.am
+include runtime/resume/module.am
 include runtime/master/module.am
 include runtime/selftest/module.am
 include runtime/report/module.am

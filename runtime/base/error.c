@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "gpufarm/base/buffer.h"
@@ -37,6 +39,19 @@ int gf_fail_errno(struct gf_error *err, const char *format, ...)
     return -1;
 }
 
+/* There is one stderr, whoever writes to it. */
+static atomic_bool status_line_shown;
+
+void gf_show_status_line(const char *text)
+{
+    struct winsize window;
+    int width =
+        ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col ? window.ws_col : 80;
+
+    if (atomic_exchange(&status_line_shown, text != NULL) || text)
+        dprintf(STDERR_FILENO, "\r%.*s\033[K", width - 1, text ? text : "");
+}
+
 void gf_say(const char *format, ...)
 {
     struct gf_buffer line = {0};
@@ -51,6 +66,8 @@ void gf_say(const char *format, ...)
     gf_buffer_printf(&line, "%s: ", program_invocation_short_name);
     gf_add_printable(&line, message, length);
     gf_buffer_add_char(&line, '\n');
+    if (status_line_shown)
+        gf_show_status_line(NULL);
     gf_write_all(STDERR_FILENO, line.data, line.length);
     gf_buffer_free(&line);
     free(message);

@@ -12,6 +12,7 @@
 #include "gpufarm/base/units.h"
 #include "gpufarm/run/control.h"
 #include "gpufarm/run/rundir.h"
+#include "gpufarm/worker/worker.h"
 
 #define EXIT_UNHEARD 3
 
@@ -122,10 +123,14 @@ int main(int argc, char **argv)
         if (strcmp(argv[i], "--version") == 0)
             return puts("gpufarm-ctl " PACKAGE_VERSION) < 0;
     }
+    if (getenv(GF_SESSION_VARIABLE) && getenv("GPUFARM_TASK_ID"))
+        gf_buffer_printf(&request.sender, "%.80s %.10s", getenv(GF_SESSION_VARIABLE),
+                         getenv("GPUFARM_TASK_ID"));
     if (parse_request(argc - 2, argv + 2, &request, &err) < 0)
         gf_say("%s", err.text);
     else
         status = deliver(argv[1], &request);
+    gf_buffer_free(&request.sender);
     gf_buffer_free(&request.name);
     gf_buffer_free(&request.body);
     return status;

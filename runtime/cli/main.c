@@ -10,7 +10,7 @@
 #include "gpufarm/batch/binding.h"
 #include "gpufarm/batch/launch.h"
 #include "gpufarm/farm/config.h"
-#include "gpufarm/farm/master.h"
+#include "gpufarm/farm/plan.h"
 #include "gpufarm/farm/selftest.h"
 #include "gpufarm/node/topology.h"
 #include "gpufarm/run/rundir.h"

@@ -119,8 +119,7 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
     int status = rank.over ? GF_EXIT_DONE : GF_EXIT_BROKEN;
 
     if (rank.master)
-        status =
-            (config->self_test ? gf_master_judge_self_test : gf_master_exit_status)(rank.master);
+        status = gf_master_exit_status(rank.master);
     gf_agent_destroy(rank.agent);
     gf_master_destroy(rank.master);
     gf_transport_destroy(rank.transport);

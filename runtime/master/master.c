@@ -1,41 +1,72 @@
-/* The phases of a run. */
+/* The phases of a run, and who hears each message. */
+#include "gpufarm/farm/master.h"
+
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "gpufarm/run/journal.h"
-#include "gpufarm/run/lock.h"
-#include "housekeeper.h"
-#include "notes.h"
-#include "provenance.h"
-#include "state.h"
+#include "begin.h"
+#include "gpufarm/base/units.h"
+#include "gpufarm/farm/selftest.h"
+#include "gpufarm/node/telemetry.h"
+#include "gpufarm/transport/transport.h"
+#include "hosts.h"
+#include "orders.h"
+#include "peers.h"
+#include "requests.h"
+#include "results.h"
+#include "session.h"
+#include "slots.h"
+#include "stopping.h"
+#include "summary.h"
 
 #define CHORES_INTERVAL_US (200 * GF_MILLISECOND)
-#define RECORD_POLL_US (5 * GF_MILLISECOND)
+#define JOURNAL_POLL_US (5 * GF_MILLISECOND)
+
+enum phase { GATHERING, WELCOMING, RUNNING, FINISHING, OVER };
+
+struct gf_master {
+    struct gf_farm farm;
+    struct gf_results *results;
+    struct gf_orders *orders;
+    struct gf_requests *requests;
+    enum phase phase;
+    int exit_status;
+    int wake_fd;
+    int64_t stepped_us;
+    int64_t next_chores_us;
+    int rank_count;
+    struct gf_buffer *views; /* of each rank, while they are gathered */
+};
 
 static void enter(struct gf_master *master, enum phase phase)
 {
     master->phase = phase;
-    master->now_us = master->stepped_us = gf_monotonic_us();
+    master->stepped_us = gf_monotonic_us();
+    if (phase == WELCOMING)
+        gf_peers_excuse(master->farm.peers, master->stepped_us);
     if (phase != RUNNING)
-        gf_peers_expect(master);
+        gf_peers_expect(master->farm.peers);
 }
 
 struct gf_master *gf_master_create(const struct gf_config *config, struct gf_transport *transport)
 {
     struct gf_master *master = gf_alloc(1, sizeof *master);
+    struct gf_farm *farm = &master->farm;
 
-    *master = (struct gf_master){.config = config,
-                                 .transport = transport,
-                                 .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                                 .unix_offset_us = gf_unix_us() - gf_monotonic_us(),
-                                 .peer_count = gf_transport_size(transport),
-                                 .plan.config = config,
-                                 .stop_us = GF_NEVER,
-                                 .keep_alive = config->keep_alive,
-                                 .notes = gf_notes_create(),
-                                 .on_terminal = isatty(STDERR_FILENO)};
-    master->peers = gf_alloc(master->peer_count, sizeof *master->peers);
+    master->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    master->rank_count = gf_transport_size(transport);
+    master->views = gf_alloc(master->rank_count, sizeof *master->views);
+    farm->config = config;
+    farm->plan = gf_plan_create(config);
+    farm->work = gf_plan_work(farm->plan);
+    farm->peers = gf_peers_create(transport, config->terms.silence_us);
+    farm->session = gf_session_create(farm, master->wake_fd);
+    farm->stopping = gf_stopping_create(farm);
+    master->results = gf_results_create(farm);
+    master->orders = gf_orders_create(farm);
+    master->requests = gf_requests_create(farm);
     enter(master, GATHERING);
     return master;
 }
@@ -44,26 +75,18 @@ void gf_master_destroy(struct gf_master *master)
 {
     if (!master)
         return;
-    for (int rank = 0; rank < master->peer_count; rank++)
-        gf_buffer_free(&master->peers[rank].view);
-    for (size_t i = 0; i < master->failures.count; i++)
-        free(master->failures.items[i].description);
-    gf_notes_destroy(master->notes);
-    gf_scheduler_destroy(master->sched);
-    gf_map_free(&master->interruptions);
-    gf_hosts_free(master);
-    gf_plan_free(&master->plan);
-
-    void *blocks[] = {master->peers,           master->run_dir,
-                      master->doubts.items,    master->unrecorded.items,
-                      master->stop_reason,     master->failures.items,
-                      master->reply.text.data, master->slots.data,
-                      master->cpus.data,       master->numa_nodes.data,
-                      master->log.data};
-
-    for (size_t i = 0; i < GF_COUNT(blocks); i++)
-        free(blocks[i]);
+    gf_requests_destroy(master->requests);
+    gf_orders_destroy(master->orders);
+    gf_results_destroy(master->results);
+    gf_summary_destroy(master->farm.summary);
+    gf_stopping_destroy(master->farm.stopping);
+    gf_session_destroy(master->farm.session);
+    gf_scheduler_destroy(master->farm.sched);
+    gf_hosts_destroy(master->farm.hosts);
+    gf_peers_destroy(master->farm.peers);
+    gf_plan_destroy(master->farm.plan);
     close(master->wake_fd);
+    free(master->views);
     free(master);
 }
 
@@ -77,102 +100,239 @@ int gf_master_exit_status(const struct gf_master *master)
     return master->exit_status;
 }
 
-static void close_session(struct gf_master *master)
+static void hear_hello(struct gf_master *master, int rank, const struct gf_message *message)
 {
-    struct gf_error err;
+    const char *file = message->texts[GF_HELLO_TASK_FILE],
+               *own_file = master->farm.config->task_file;
 
-    master->exit_status = gf_stopping_exit_status(master);
-
-    struct gf_finish_record finish = {master->now_us + master->unix_offset_us, master->exit_status,
-                                      master->stop_reason};
-
-    gf_provenance_record(&master->provenance, master->journal, true);
-    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_FINISH, .finish = finish});
-    if (gf_journal_close(master->journal, &err) < 0) {
-        gf_stopping_trouble(master, err.text);
-        master->exit_status = GF_EXIT_BROKEN;
-    }
-    gf_console_summary(master);
+    gf_buffer_add(&master->views[rank], message->body, message->body_size);
+    if (master->exit_status)
+        return;
+    if (message->texts[GF_HELLO_FAILURE])
+        gf_say("%s", message->texts[GF_HELLO_FAILURE]);
+    else if (file && own_file && strcmp(file, own_file) != 0)
+        gf_say("the ranks form one farm, but rank 0 was given %s and rank %d %s", own_file, rank,
+               file);
+    else
+        return;
+    master->exit_status = GF_EXIT_USAGE;
 }
 
-static void end(struct gf_master *master)
+/* GF_READY, GF_CHECKED or GF_SAMPLED. */
+static void hear_of_cards(const struct gf_farm *farm, int64_t now_us, int rank,
+                          const struct gf_message *message)
 {
-    if (master->phase == FINISHING)
-        close_session(master);
-    gf_housekeeper_stop(master->housekeeper);
-    gf_lock_release(master->lock);
-    gf_stopping_requeue(master);
-    gf_master_broadcast(master, GF_MESSAGE(GF_EXIT, &(bool){!master->any_lost}, NULL));
+    int host = gf_host_of(farm->hosts, rank);
+
+    if (message->type == GF_READY) {
+        GF_EACH (slot, (const struct gf_set *)message->body) {
+            char *name = gf_slot_name(farm->hosts, host, slot);
+
+            gf_say("%s is in use by a process that is not this farm's, and gets work last", name);
+            GF_APPLY(farm, now_us, GF_EVENT_OCCUPIED, .node = host, .card = slot);
+            free(name);
+        }
+    } else if (message->type == GF_CHECKED) {
+        int slot = *(const int *)message->body;
+
+        gf_summary_add_fault(farm->summary, host, slot, message->texts[0]);
+        GF_APPLY(farm, now_us, GF_EVENT_CHECKED, .node = host, .card = slot,
+                 .healthy = !message->texts[0]);
+    } else {
+        const struct gf_sample *sample = message->body;
+        struct gf_sample_record record = {
+            gf_host_layout(farm->hosts, host)->host,
+            sample->device,
+            gf_session_unix_us(farm->session, gf_peers_time_us(farm->peers, rank, sample->time_us)),
+            sample->busy_percent,
+            sample->memory_bytes,
+            sample->power_mw};
+
+        gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SAMPLE, .sample = record});
+        GF_APPLY(farm, now_us, sample->occupied ? GF_EVENT_OCCUPIED : GF_EVENT_UNOCCUPIED,
+                 .node = host, .card = sample->device);
+    }
+}
+
+void gf_master_receive(struct gf_master *master, int from, const struct gf_message *message)
+{
+    const struct gf_farm *farm = &master->farm;
+    int64_t now_us = gf_monotonic_us();
+
+    if (master->phase == OVER ||
+        !gf_peers_hear(farm->peers, from, message, now_us, master->phase >= RUNNING))
+        return;
+    switch (message->type) {
+    case GF_HELLO:
+        hear_hello(master, from, message);
+        break;
+    case GF_READY:
+    case GF_CHECKED:
+    case GF_SAMPLED:
+        hear_of_cards(farm, now_us, from, message);
+        break;
+    case GF_RUNNING:
+    case GF_ENDED:
+    case GF_LOGGED:
+        gf_results_hear(master->results, now_us, from, message);
+        break;
+    case GF_RETURNED:
+        GF_APPLY(farm, now_us, GF_EVENT_RETURNED, .lease = *(const uint64_t *)message->body);
+        break;
+    case GF_SIGNALLED:
+        gf_stopping_signalled(farm->stopping, from, *(const int *)message->body);
+        break;
+    case GF_TROUBLE:
+        gf_stopping_trouble(farm->stopping, message->texts[0]);
+        break;
+    default:
+        break;
+    }
+}
+
+static void lose_silent_ranks(struct gf_master *master, int64_t now_us)
+{
+    const struct gf_farm *farm = &master->farm;
+
+    for (int rank = 0; (rank = gf_peers_lose_silent(farm->peers, rank, now_us)) >= 0;) {
+        if (master->phase == GATHERING) {
+            gf_say("rank %d never reported", rank);
+            master->exit_status = GF_EXIT_BROKEN;
+            continue;
+        }
+        gf_say("lost rank %d on %s: not heard from for %s. Its tasks run elsewhere", rank,
+               gf_host_layout(farm->hosts, gf_host_of(farm->hosts, rank))->host,
+               gf_show_duration(farm->config->terms.silence_us).text);
+        gf_results_abandon(master->results, now_us, rank);
+    }
+}
+
+/* --self-test prints its table in place of the summary, and has its own exit status. */
+static int judge_self_test(const struct gf_farm *farm, int farm_status)
+{
+    int count = gf_hosts_count(farm->hosts);
+
+    gf_show_status_line(NULL);
+    if (farm_status == GF_EXIT_UNFINISHED) {
+        gf_say("the self-test is unfinished (%s), and has no verdict",
+               gf_stopping_course(farm->stopping)->reason);
+        return farm_status;
+    }
+
+    const struct gf_layout **layouts = gf_alloc(count, sizeof *layouts);
+
+    for (int host = 0; host < count; host++)
+        layouts[host] = gf_host_layout(farm->hosts, host);
+
+    int status = gf_self_test_judge(farm->config->task_file, farm->config->run_dir, layouts, count);
+
+    free(layouts);
+    return status == GF_EXIT_DONE && farm_status == GF_EXIT_BROKEN ? farm_status : status;
+}
+
+/* Returns -1 once the ranks have been welcomed, and otherwise the exit status. */
+static int begin(struct gf_master *master)
+{
+    struct gf_farm *farm = &master->farm;
+    const struct gf_config *config = farm->config;
+    struct gf_error err;
+
+    if (!master->exit_status)
+        farm->hosts = gf_hosts_create(master->views, master->rank_count, config->cpu_slots);
+    for (int rank = 0; rank < master->rank_count; rank++)
+        gf_buffer_free(&master->views[rank]);
+    if (master->exit_status)
+        return master->exit_status;
+    if (config->show_slots)
+        return gf_show_slots(farm->hosts, config->json);
+    if (config->self_test && !gf_hosts_slot_count(farm->hosts))
+        return judge_self_test(farm, GF_EXIT_USAGE);
+    if (config->self_test &&
+        gf_self_test_write(config->task_file, gf_hosts_slot_count(farm->hosts), &err) < 0) {
+        gf_say("%s", err.text);
+        return GF_EXIT_USAGE;
+    }
+    return gf_farm_begin(farm);
+}
+
+static void end(struct gf_master *master, int exit_status)
+{
+    const struct gf_farm *farm = &master->farm;
+    bool ran = master->phase == FINISHING;
+    struct gf_error err;
+
+    if (ran && gf_session_close(farm->session, exit_status,
+                                gf_stopping_course(farm->stopping)->reason, &err) < 0) {
+        gf_stopping_trouble(farm->stopping, err.text);
+        exit_status = GF_EXIT_BROKEN;
+    }
+    gf_session_unlock(farm->session);
+    if (ran && farm->config->self_test)
+        exit_status = judge_self_test(farm, exit_status);
+    else if (ran)
+        gf_summary_close(farm->summary, gf_monotonic_us(), exit_status);
+    if (exit_status == GF_EXIT_UNFINISHED)
+        gf_stopping_requeue(farm->stopping);
+    gf_peers_broadcast(farm->peers,
+                       GF_MESSAGE(GF_EXIT, &(bool){!gf_peers_any_lost(farm->peers)}, NULL));
+    master->exit_status = exit_status;
     master->phase = OVER;
 }
 
-static bool is_finished(const struct gf_master *master)
+/* Returns when it is next due. */
+static int64_t run(struct gf_master *master, int64_t now_us)
 {
-    if (master->reply.text.length)
-        return false;
-    if (master->stop_reason)
-        return !gf_scheduler_progress(master->sched).leases;
-    return !master->keep_alive && !gf_scheduler_has_work(master->sched);
-}
+    const struct gf_farm *farm = &master->farm;
+    const struct gf_course *course = gf_stopping_course(farm->stopping);
 
-static void run(struct gf_master *master)
-{
-    gf_results_settle(master);
-    gf_requests_serve(master);
-    gf_stopping_review(master);
-    master->put_off = !gf_master_dispatch(master);
-    if (!master->put_off && is_finished(master)) {
+    gf_results_settle(master->results, now_us);
+
+    bool answered = gf_requests_serve(master->requests, now_us);
+
+    gf_stopping_review(farm->stopping, now_us);
+
+    bool dispatched = gf_orders_dispatch(master->orders, now_us);
+
+    if (answered && (course->reason ? !gf_scheduler_progress(farm->sched).leases
+                                    : dispatched && !course->keep_alive &&
+                                          !gf_scheduler_has_work(farm->sched))) {
         enter(master, FINISHING);
-        gf_master_broadcast(master, GF_SIGNAL(GF_FINISH));
+        gf_peers_broadcast(farm->peers, GF_SIGNAL(GF_FINISH));
     }
-}
-
-static void do_chores(struct gf_master *master)
-{
-    master->next_chores_us = master->now_us + CHORES_INTERVAL_US;
-    gf_peers_watch(master);
-    if (master->phase == RUNNING) {
-        gf_provenance_record(&master->provenance, master->journal, false);
-        gf_console_progress(master);
-    }
-}
-
-static int64_t wait_us(const struct gf_master *master)
-{
-    int64_t due_us = master->next_chores_us;
-
-    if (master->put_off || master->reply.text.length || master->unrecorded.count)
-        return RECORD_POLL_US;
-    if (master->phase == RUNNING)
-        due_us = GF_MIN(due_us, gf_scheduler_due_us(master->sched));
-    return due_us - master->now_us;
+    return answered && dispatched ? gf_scheduler_due_us(farm->sched) : now_us + JOURNAL_POLL_US;
 }
 
 int64_t gf_master_step(struct gf_master *master)
 {
-    master->now_us = gf_monotonic_us();
-    if (master->now_us - master->stepped_us > GF_FROZEN_US) {
-        master->thawed_us = master->now_us;
-        gf_stopping_suspended(master, master->now_us - master->stepped_us);
+    const struct gf_farm *farm = &master->farm;
+    int64_t now_us = gf_monotonic_us(), due_us = GF_NEVER;
+
+    if (now_us - master->stepped_us > GF_FROZEN_US) {
+        gf_peers_excuse(farm->peers, now_us);
+        gf_stopping_suspended(farm->stopping, now_us, now_us - master->stepped_us);
     }
-    master->stepped_us = master->now_us;
-    if (master->now_us >= master->next_chores_us && master->phase != OVER)
-        do_chores(master);
+    master->stepped_us = now_us;
+    if (now_us >= master->next_chores_us && master->phase != OVER) {
+        master->next_chores_us = now_us + CHORES_INTERVAL_US;
+        lose_silent_ranks(master, now_us);
+        if (master->phase == RUNNING) {
+            gf_session_tend(farm->session);
+            gf_summary_show_progress(farm->summary, now_us);
+        }
+    }
+    if (master->phase == GATHERING && gf_peers_have_answered(farm->peers)) {
+        int status = begin(master);
 
-    if (master->phase == GATHERING && !master->expected) {
-        int status = master->exit_status ? master->exit_status : gf_master_begin(master);
-
-        master->exit_status = GF_MAX(status, 0);
         if (status < 0)
             enter(master, WELCOMING);
         else
-            end(master);
+            end(master, status);
     }
-    if (master->phase == WELCOMING && !master->expected)
+    if (master->phase == WELCOMING && gf_peers_have_answered(farm->peers))
         enter(master, RUNNING);
     if (master->phase == RUNNING)
-        run(master);
-    if (master->phase == FINISHING && !master->expected)
-        end(master);
-    return wait_us(master);
+        due_us = run(master, now_us);
+    if (master->phase == FINISHING && gf_peers_have_answered(farm->peers))
+        end(master, gf_stopping_exit_status(farm->stopping));
+    return GF_MIN(due_us, master->next_chores_us) - now_us;
 }

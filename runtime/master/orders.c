@@ -1,122 +1,143 @@
-/* Turns the scheduler's decisions into messages and records. */
+#include "orders.h"
+
 #include <stdlib.h>
 
 #include "gpufarm/run/journal.h"
-#include "state.h"
+#include "hosts.h"
+#include "peers.h"
+#include "session.h"
+#include "stopping.h"
+#include "summary.h"
 
 /* With this much unwritten, the disk has stalled, and more work would only be more to lose. */
 #define MAX_UNWRITTEN_BYTES ((size_t)4 << 20)
 
-/* Fills the master's lists of slots, CPUs and NUMA nodes, and returns the slot number. */
-int gf_describe_placement(struct gf_master *master, const struct gf_part *placement)
-{
-    const struct gf_layout *layout = master->hosts.items[placement->node].layout;
-    int slot = gf_set_next(&placement->cards, 0);
+struct flush {
+    uint64_t ticket;
+    uint32_t task;
+};
 
-    gf_locate(layout, &placement->cores, &master->cpus, &master->numa_nodes);
-    gf_buffer_clear(&master->slots);
-    gf_set_print(&placement->cards, &master->slots);
-    return slot >= 0 ? slot : layout->card_count + gf_set_next(&placement->cores, 0);
+struct gf_orders {
+    const struct gf_farm *farm;
+    GF_ARRAY(struct flush) flushes; /* oldest first */
+    gf_task_indices withdrawn;
+};
+
+struct gf_orders *gf_orders_create(const struct gf_farm *farm)
+{
+    struct gf_orders *orders = gf_alloc(1, sizeof *orders);
+
+    orders->farm = farm;
+    return orders;
 }
 
-static void send_order(struct gf_master *master, const struct gf_lease *lease, bool placed)
+void gf_orders_destroy(struct gf_orders *orders)
 {
-    const struct gf_task *task = task_at(master, lease->task);
+    free(orders->flushes.items);
+    free(orders->withdrawn.items);
+    free(orders);
+}
+
+static void send_order(const struct gf_farm *farm, const struct gf_lease *lease, int type)
+{
+    const struct gf_task *task = gf_task_at(farm, lease->task);
     struct gf_order order = {.lease = lease->number,
                              .serial = lease->serial,
                              .timeout_us = task->options->timeout_us,
-                             .farm_stop_unix_us = master->stop_us == GF_NEVER
-                                                      ? GF_NEVER
-                                                      : master->stop_us + master->unix_offset_us,
+                             .farm_stop_unix_us = gf_session_unix_us(
+                                 farm->session, gf_stopping_course(farm->stopping)->stop_us),
                              .stop_signal = task->options->stop_signal,
                              .kind = lease->kind,
-                             .task_id = master->plan.ids.items[lease->task],
+                             .task_id = farm->work->ids.items[lease->task],
                              .attempt = lease->attempt,
                              .repeat = lease->repeat,
                              .cold = task->options->cold};
-    struct gf_message *message = GF_MESSAGE(placed ? GF_START : GF_LEASE, &order, task->command,
-                                            task->options->dir, task->notes->name);
+    struct gf_message *message =
+        GF_MESSAGE(type, &order, task->command, task->options->dir, task->notes->name);
 
-    if (placed) {
-        order.slot = gf_describe_placement(master, lease->allocation->parts);
-        order.cores = gf_set_count(&lease->allocation->parts->cores);
-        order.threads = lease->allocation->parts->threads;
-        message->texts[GF_ORDER_SLOTS] = gf_buffer_text(&master->slots);
-        message->texts[GF_ORDER_CPUS] = master->cpus.data;
-        message->texts[GF_ORDER_NUMA_NODES] = gf_buffer_text(&master->numa_nodes);
+    if (type == GF_START) {
+        const struct gf_part *part = lease->allocation->parts;
+        struct gf_place_names place =
+            gf_hosts_describe(farm->hosts, part->node, &part->cards, &part->cores);
+
+        order.slot = place.slot;
+        order.cores = gf_set_count(&part->cores);
+        order.threads = part->threads;
+        message->texts[GF_ORDER_SLOTS] = place.slots;
+        message->texts[GF_ORDER_CPUS] = place.cpus;
+        message->texts[GF_ORDER_NUMA_NODES] = place.numa_nodes;
     }
-    gf_transport_send(master->transport, lease->rank, message);
+    gf_peers_send(farm->peers, lease->rank, message);
 }
 
-static void retire(struct gf_master *master, const struct gf_decision *decision)
+/* A task that runs again will add its tasks again. */
+static void withdraw_additions(struct gf_orders *orders, int64_t now_us, uint32_t task)
 {
-    static const char *const reasons[] = {
-        [GF_RETIRED_FAILED_CHECK] = "quarantined: it failed the health check",
-        [GF_RETIRED_FAILS_TASKS] = "quarantined: tasks that fail on it succeed on other cards",
-        [GF_RETIRED_UNKILLABLE] = "out of use: a process on it cannot be killed",
-        [GF_RETIRED_RANK_LOST] = "lost with its rank"};
-    const struct host *host = &master->hosts.items[decision->node];
-    struct slot *slot = &host->slots[decision->card];
-    char *name = gf_slot_name(master, decision->node, decision->card);
+    const struct gf_farm *farm = orders->farm;
 
-    slot->retirement = gf_format("%s%s%s", reasons[decision->retirement], slot->fault ? ": " : "",
-                                 slot->fault ? slot->fault : "");
-
-    struct gf_retirement_record record = {host->layout->host, decision->card,
-                                          master->now_us + master->unix_offset_us,
-                                          slot->retirement};
-
-    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_RETIREMENT, .retirement = record});
-    gf_console_clear(master);
-    if (decision->retirement != GF_RETIRED_RANK_LOST)
-        gf_say("%s is %s", name, slot->retirement);
-    free(name);
+    orders->withdrawn.count = 0;
+    gf_plan_withdraw(farm->plan, farm->work->ids.items[task], &orders->withdrawn);
+    for (size_t i = 0; i < orders->withdrawn.count; i++)
+        GF_APPLY(farm, now_us, GF_EVENT_MARKED, .task = orders->withdrawn.items[i]);
 }
 
-static void carry_out(struct gf_master *master, const struct gf_decision *decision)
+static void retire(const struct gf_farm *farm, int64_t now_us, const struct gf_decision *decision)
 {
-    const struct gf_lease *lease = gf_scheduler_lease(master->sched, decision->lease);
+    struct gf_retirement_record record = {
+        gf_host_layout(farm->hosts, decision->node)->host, decision->card,
+        gf_session_unix_us(farm->session, now_us),
+        gf_summary_retire(farm->summary, decision->node, decision->card, decision->retirement)};
+
+    gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_RETIREMENT, .retirement = record});
+}
+
+static void carry_out(struct gf_orders *orders, int64_t now_us, const struct gf_decision *decision)
+{
+    const struct gf_farm *farm = orders->farm;
+    const struct gf_lease *lease = gf_scheduler_lease(farm->sched, decision->lease);
 
     switch (decision->type) {
     case GF_DECISION_START:
     case GF_DECISION_LEASE:
-        send_order(master, lease, decision->type == GF_DECISION_START);
+        send_order(farm, lease, decision->type == GF_DECISION_START ? GF_START : GF_LEASE);
+        if (lease->attempt > 1)
+            withdraw_additions(orders, now_us, lease->task);
         break;
     case GF_DECISION_RECALL:
     case GF_DECISION_CANCEL:
         if (lease)
-            gf_transport_send(
-                master->transport, lease->rank,
-                GF_MESSAGE(decision->type == GF_DECISION_RECALL ? GF_RECALL : GF_CANCEL,
-                           &decision->lease, NULL));
+            gf_peers_send(farm->peers, lease->rank,
+                          GF_MESSAGE(decision->type == GF_DECISION_RECALL ? GF_RECALL : GF_CANCEL,
+                                     &decision->lease, NULL));
         break;
     case GF_DECISION_CHECK:
-        gf_transport_send(master->transport, decision->rank,
-                          GF_MESSAGE(GF_CHECK, &decision->card, NULL));
+        gf_peers_send(farm->peers, decision->rank, GF_MESSAGE(GF_CHECK, &decision->card, NULL));
         break;
     case GF_DECISION_RETIRE:
-        retire(master, decision);
+        retire(farm, now_us, decision);
         break;
     case GF_DECISION_FLUSH:
-        GF_PUSH(master->unrecorded,
-                (struct unrecorded){gf_journal_flush(master->journal), decision->task});
+        GF_PUSH(orders->flushes, (struct flush){gf_journal_flush(gf_session_journal(farm->session)),
+                                                decision->task});
         break;
     }
 }
 
-/* Returns false if it has had to put the decisions off. */
-bool gf_master_dispatch(struct gf_master *master)
+bool gf_orders_dispatch(struct gf_orders *orders, int64_t now_us)
 {
-    /* With --fail-fast, nothing starts while the health check decides whose fault a failure is. */
-    bool failing = master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED];
+    const struct gf_farm *farm = orders->farm;
+    struct gf_journal *journal = gf_session_journal(farm->session);
     struct gf_decision decision;
+    size_t done = 0;
 
-    if (!master->stop_reason && gf_journal_queued_bytes(master->journal) > MAX_UNWRITTEN_BYTES)
+    while (done < orders->flushes.count &&
+           orders->flushes.items[done].ticket <= gf_journal_written(journal))
+        GF_APPLY(farm, now_us, GF_EVENT_RECORDED, .task = orders->flushes.items[done++].task);
+    GF_DROP_FIRST(orders->flushes, done);
+    if (gf_journal_queued_bytes(journal) > MAX_UNWRITTEN_BYTES &&
+        !gf_stopping_course(farm->stopping)->reason)
         return false;
-    apply(master, (struct gf_event){.type = master->stop_reason || master->paused || failing
-                                                ? GF_EVENT_PAUSED
-                                                : GF_EVENT_RESUMED});
-    while (gf_scheduler_propose(master->sched, master->now_us, &decision))
-        carry_out(master, &decision);
-    return true;
+    while (gf_scheduler_propose(farm->sched, now_us, &decision))
+        carry_out(orders, now_us, &decision);
+    return !orders->flushes.count;
 }

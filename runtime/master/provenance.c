@@ -9,8 +9,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/batch/batch.h"
-#include "gpufarm/run/journal.h"
-#include "gpufarm/run/record.h"
+#include "gpufarm/run/run.h"
 
 #define GIT_TIMEOUT_US (10 * GF_SECOND)
 
@@ -69,7 +68,7 @@ static void read_git_status(struct gf_buffer *status, struct gf_context_record *
     context->git_commit = strsep(&commit, "\n");
 }
 
-void gf_provenance_record(struct gf_provenance **provenance, struct gf_journal *journal, bool wait)
+void gf_provenance_record(struct gf_provenance **provenance, struct gf_run *run, bool wait)
 {
     if (!*provenance ||
         (wait ? pthread_join : pthread_tryjoin_np)((*provenance)->thread, NULL) != 0)
@@ -88,7 +87,7 @@ void gf_provenance_record(struct gf_provenance **provenance, struct gf_journal *
     }
     record.context.variables = variables.data;
     read_git_status(&(*provenance)->git_status, &record.context);
-    gf_journal_append(journal, &record);
+    gf_run_apply(run, &record);
     gf_buffer_free(&variables);
     gf_buffer_free(&(*provenance)->git_status);
     free(*provenance);

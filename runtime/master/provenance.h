@@ -4,12 +4,12 @@
 
 #include <stdbool.h>
 
-struct gf_journal;
 struct gf_provenance;
+struct gf_run;
 
 struct gf_provenance *gf_provenance_start(void);
 
 /* Once it is ready, or at once with 'wait', records it, frees it and sets '*provenance' to NULL. */
-void gf_provenance_record(struct gf_provenance **provenance, struct gf_journal *journal, bool wait);
+void gf_provenance_record(struct gf_provenance **provenance, struct gf_run *run, bool wait);
 
 #endif

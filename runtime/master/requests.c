@@ -1,78 +1,129 @@
-/* Carries out what gpufarm-ctl asks. It is answered once the journal has the change. */
+#include "requests.h"
+
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpufarm/base/units.h"
 #include "gpufarm/run/control.h"
 #include "gpufarm/run/journal.h"
 #include "housekeeper.h"
-#include "state.h"
+#include "session.h"
+#include "stopping.h"
 
-static int add(struct gf_master *master, const struct gf_request *request, struct gf_buffer *answer)
+enum { NOT_YET = -1 };
+
+struct gf_requests {
+    const struct gf_farm *farm;
+    int status;
+    struct gf_buffer answer; /* empty until the request has been carried out */
+    uint64_t ticket;
+};
+
+struct gf_requests *gf_requests_create(const struct gf_farm *farm)
 {
-    struct plan *plan = &master->plan;
-    struct gf_addition_record addition = {.source = plan->sources.count,
-                                          .name = gf_buffer_text(&request->name),
-                                          .text = gf_buffer_text(&request->body)};
-    size_t first_task = plan->list->tasks.count, first_edge = plan->list->edges.count;
-    uint32_t first_id = plan->last_id + 1;
+    struct gf_requests *requests = gf_alloc(1, sizeof *requests);
 
-    if (gf_taskfile_add(plan->file, addition.source, addition.name, addition.text,
-                        request->body.length, answer) < 0)
-        return GF_EXIT_USAGE;
-    GF_PUSH(plan->sources, gf_strdup(addition.name));
-    for (size_t index = first_task; index < plan->list->tasks.count; index++) {
-        GF_PUSH(plan->ids, task_at(master, index)->command ? ++plan->last_id : 0);
+    requests->farm = farm;
+    return requests;
+}
+
+void gf_requests_destroy(struct gf_requests *requests)
+{
+    gf_buffer_free(&requests->answer);
+    free(requests);
+}
+
+/* The id of the task that sent a request, or 0 if it came from outside this farm. */
+static uint32_t sender_of(const struct gf_farm *farm, const struct gf_request *request)
+{
+    const char *token = gf_session_token(farm->session), *sender = gf_buffer_text(&request->sender);
+    int id = 0;
+
+    if (gf_starts_with(sender, token) && sender[strlen(token)] == ' ')
+        gf_parse_int(sender + strlen(token) + 1, 1, (int)gf_run_last_id(farm->work->run), &id,
+                     &(struct gf_error){0});
+    return id;
+}
+
+/* Fills in the sender's attempt. Returns false while a withdrawn task is still being stopped: the
+ * addition may list it again, and it must not then run twice at once. */
+static bool may_add(const struct gf_farm *farm, struct gf_addition_record *addition)
+{
+    size_t cursor = 0;
+
+    addition->attempt = gf_run_task(farm->work->run, addition->parent)->attempts;
+    for (const struct gf_lease *lease;
+         addition->parent && (lease = gf_scheduler_next_lease(farm->sched, &cursor));) {
+        uint32_t id = farm->work->ids.items[lease->task];
+
+        if (!gf_run_task(farm->work->run, id)->listing)
+            return false;
+        if (id == addition->parent)
+            addition->attempt = lease->attempt;
     }
-    gf_run_apply(master->plan.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
-    master->reply.ticket = gf_listing_record_additions(master, first_task, first_edge);
-    gf_scheduler_extend(master->sched);
+    return true;
+}
 
-    uint32_t count = plan->last_id + 1 - first_id;
+static int add(const struct gf_farm *farm, const struct gf_request *request,
+               struct gf_buffer *answer)
+{
+    const struct gf_work *work = farm->work;
+    struct gf_addition_record addition = {.name = gf_buffer_text(&request->name),
+                                          .text = gf_buffer_text(&request->body),
+                                          .parent = sender_of(farm, request)};
+    size_t tasks = work->task_count, runs = work->runs;
+    uint32_t last_id = gf_run_last_id(work->run);
 
-    gf_buffer_printf(answer, "added %u task%s", count, gf_plural(count));
-    if (count)
-        gf_buffer_printf(answer, count == 1 ? ": id %u" : ": ids %u-%u", first_id, plan->last_id);
-    gf_buffer_add_text(answer, master->stop_reason ? ", to run when the farm is resumed\n" : "\n");
+    if (addition.parent && !gf_run_task(work->run, addition.parent)->listing) {
+        gf_buffer_add_text(answer, "the task that asks is no longer part of the run\n");
+        return GF_EXIT_USAGE;
+    }
+    if (!may_add(farm, &addition))
+        return NOT_YET;
+    if (gf_plan_add(farm->plan, addition, request->body.length, answer) < 0)
+        return GF_EXIT_USAGE;
+    gf_scheduler_extend(farm->sched);
+    tasks = work->task_count - tasks;
+    runs = work->runs - runs;
+    gf_buffer_printf(answer, "added %zu task%s", tasks, gf_plural(tasks));
+    if (tasks && gf_run_last_id(work->run) - last_id == tasks)
+        gf_buffer_printf(answer, tasks == 1 ? ": id %u" : ": ids %u-%u", last_id + 1,
+                         gf_run_last_id(work->run));
+    else if (runs < tasks)
+        gf_buffer_printf(answer, ", %zu already finished", tasks - runs);
+    gf_buffer_add_text(answer, gf_stopping_course(farm->stopping)->reason
+                                   ? ", to run when the farm is resumed\n"
+                                   : "\n");
     return GF_EXIT_DONE;
 }
 
-/* The task's index, or -1. 'indices' has each id's index, plus 1. */
-static int64_t find_task(const struct plan *plan, const uint32_t *indices, const char *word)
+static void cancel_one(const struct gf_farm *farm, int64_t now_us, uint32_t index,
+                       struct gf_buffer *answer)
 {
-    struct gf_error err;
-    int id;
+    uint32_t id = farm->work->ids.items[index];
 
-    if (gf_parse_int(word, 1, (int)plan->last_id, &id, &err) == 0)
-        return (int64_t)indices[id] - 1;
-    return gf_taskfile_find(plan->file, word);
-}
-
-static void cancel_one(struct gf_master *master, uint32_t index, struct gf_buffer *answer)
-{
-    uint32_t id = master->plan.ids.items[index];
-
-    if (gf_run_task(master->plan.run, master->plan.ids.items[index])->state == GF_TASK_DONE) {
+    if (gf_run_task(farm->work->run, id)->state == GF_TASK_DONE) {
         gf_buffer_printf(answer, "task %u is already done\n", id);
         return;
     }
-    master->reply.ticket = gf_master_mark(master, index, GF_MARK_CANCELLED);
-    apply(master, (struct gf_event){GF_EVENT_MARKED, .task = index});
+    gf_run_mark(farm->work->run, id, GF_MARK_CANCELLED);
+    GF_APPLY(farm, now_us, GF_EVENT_MARKED, .task = index);
     gf_buffer_printf(answer, "cancelled task %u\n", id);
 }
 
 /* One unknown task refuses the whole request. */
-static int cancel(struct gf_master *master, const struct gf_request *request,
+static int cancel(const struct gf_farm *farm, int64_t now_us, const struct gf_request *request,
                   struct gf_buffer *answer)
 {
-    const struct plan *plan = &master->plan;
-    uint32_t *indices = gf_alloc(plan->last_id + 1, sizeof *indices);
+    uint32_t *indices = gf_plan_index_ids(farm->plan);
     char *words = gf_strdup(gf_buffer_text(&request->body)), *rest;
-    GF_ARRAY(uint32_t) chosen = {0};
+    gf_task_indices chosen = {0};
 
-    for (uint32_t index = 0; index < plan->ids.count; index++)
-        indices[plan->ids.items[index]] = index + 1;
     for (char *word = strtok_r(words, "\n", &rest); word; word = strtok_r(NULL, "\n", &rest)) {
-        int64_t index = find_task(plan, indices, word);
+        int id, last_id = (int)gf_run_last_id(farm->work->run);
+        int64_t index = gf_parse_int(word, 1, last_id, &id, &(struct gf_error){0}) == 0
+                            ? (int64_t)indices[id] - 1
+                            : gf_plan_find(farm->plan, word);
 
         if (index < 0)
             gf_buffer_printf(answer, "no task has the id or name '%s'\n", word);
@@ -83,54 +134,57 @@ static int cancel(struct gf_master *master, const struct gf_request *request,
     int status = answer->length ? GF_EXIT_USAGE : GF_EXIT_DONE;
 
     for (size_t i = 0; i < chosen.count && status == GF_EXIT_DONE; i++)
-        cancel_one(master, chosen.items[i], answer);
+        cancel_one(farm, now_us, chosen.items[i], answer);
     free(chosen.items);
     free(words);
     free(indices);
     return status;
 }
 
-static int steer(struct gf_master *master, enum gf_verb verb, struct gf_buffer *answer)
+static int steer(const struct gf_farm *farm, enum gf_verb verb, struct gf_buffer *answer)
 {
+    const char *reason = gf_stopping_course(farm->stopping)->reason;
     const char *text = verb == GF_VERB_PAUSE    ? "paused: running tasks go on, and no more start"
                        : verb == GF_VERB_RESUME ? "resumed"
                                                 : "draining: the farm ends when its queue is done";
 
-    if (master->stop_reason) {
-        gf_buffer_printf(answer, "the farm is already stopping: %s\n", master->stop_reason);
+    if (reason) {
+        gf_buffer_printf(answer, "the farm is already stopping: %s\n", reason);
         return GF_EXIT_UNFINISHED;
     }
-    master->paused = verb == GF_VERB_PAUSE;
-    master->keep_alive &= verb != GF_VERB_DRAIN;
+    gf_stopping_steer(farm->stopping, verb == GF_VERB_PAUSE, verb == GF_VERB_DRAIN);
     gf_buffer_printf(answer, "%s\n", text);
-    gf_console_clear(master);
-    if (!master->config->quiet)
+    if (!farm->config->quiet)
         gf_say("%s", text);
     return GF_EXIT_DONE;
 }
 
-void gf_requests_serve(struct gf_master *master)
+bool gf_requests_serve(struct gf_requests *requests, int64_t now_us)
 {
-    const struct gf_request *request = gf_housekeeper_request(master->housekeeper);
-    struct reply *reply = &master->reply;
+    const struct gf_farm *farm = requests->farm;
+    struct gf_housekeeper *keeper = gf_session_housekeeper(farm->session);
+    struct gf_journal *journal = gf_session_journal(farm->session);
+    const struct gf_request *request = gf_housekeeper_request(keeper);
+    struct gf_buffer *answer = &requests->answer;
 
     if (!request)
-        return;
-    if (!reply->text.length) {
-        if (request->verb == GF_VERB_ADD)
-            reply->status = add(master, request, &reply->text);
-        else if (request->verb == GF_VERB_CANCEL)
-            reply->status = cancel(master, request, &reply->text);
-        else
-            reply->status = steer(master, request->verb, &reply->text);
+        return true;
+    if (!answer->length) {
+        requests->status = request->verb == GF_VERB_ADD      ? add(farm, request, answer)
+                           : request->verb == GF_VERB_CANCEL ? cancel(farm, now_us, request, answer)
+                                                             : steer(farm, request->verb, answer);
+        if (requests->status == NOT_YET)
+            return false;
+        if (requests->status == GF_EXIT_DONE && request->verb <= GF_VERB_CANCEL)
+            requests->ticket = gf_journal_flush(journal);
     }
-    if (gf_journal_written(master->journal) < reply->ticket) {
-        if (!master->broken)
-            return;
-        reply->status = GF_EXIT_BROKEN;
-        gf_buffer_add_text(&reply->text,
-                           "but the journal cannot be written, so this may be lost\n");
+    if (gf_journal_written(journal) < requests->ticket) {
+        if (!gf_stopping_course(farm->stopping)->broken)
+            return false;
+        requests->status = GF_EXIT_BROKEN;
+        gf_buffer_add_text(answer, "but the journal cannot be written, so this may be lost\n");
     }
-    gf_housekeeper_answer(master->housekeeper, reply->status, gf_buffer_text(&reply->text));
-    gf_buffer_clear(&reply->text);
+    gf_housekeeper_answer(keeper, requests->status, gf_buffer_text(answer));
+    gf_buffer_clear(answer);
+    return true;
 }

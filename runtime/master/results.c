@@ -1,9 +1,15 @@
-/* Turns what agents report into the journal's attempts and the scheduler's events. */
+#include "results.h"
+
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/run/journal.h"
-#include "state.h"
+#include "gpufarm/base/map.h"
+#include "hosts.h"
+#include "peers.h"
+#include "session.h"
+#include "stopping.h"
+#include "summary.h"
 
 /* How much later than a task the farm may get a signal that was meant for both. */
 #define DOUBT_US (500 * GF_MILLISECOND)
@@ -11,140 +17,197 @@
 /* A task whose worker is killed this often is probably the one killing it. */
 #define MAX_INTERRUPTIONS 20
 
-/* Its strings last until the next placement is described. */
-static struct gf_attempt describe(struct gf_master *master, const struct gf_lease *lease,
-                                  int64_t start_us, bool has_output)
-{
-    struct gf_attempt attempt = {
-        .task_id = master->plan.ids.items[lease->task],
-        .task_key = task_at(master, lease->task)->key,
-        .number = lease->attempt,
-        .pass = master->plan.pass,
-        .repeat = lease->repeat,
-        .host = master->hosts.items[lease->allocation->parts->node].layout->host,
-        .slot = gf_describe_placement(master, lease->allocation->parts),
-        .start_unix_us = start_us + master->unix_offset_us,
-        .wall_us = GF_UNKNOWN,
-        .exit_code = GF_UNKNOWN,
-        .signal = GF_UNKNOWN,
-        .usage = GF_USAGE_UNKNOWN};
+/* An end whose log is still being written, or that a stop signal may yet explain. */
+struct held_end {
+    struct gf_ended ended;
+    char *texts[GF_ENDED_TEXTS];
+    int64_t due_us;
+};
 
-    attempt.slots = gf_buffer_text(&master->slots);
-    attempt.cpus = master->cpus.data;
-    gf_buffer_clear(&master->log);
-    if (has_output)
-        gf_log_path(&master->log, master->config->terms.logs, master->session, lease->serial,
-                    attempt.host, attempt.task_id, attempt.number);
-    attempt.log = master->log.length ? master->log.data : NULL;
+struct gf_results {
+    const struct gf_farm *farm;
+    GF_ARRAY(struct held_end) held;
+    struct gf_map interruptions; /* by id, of those that were not for a stop */
+    struct gf_buffer log;
+};
+
+struct gf_results *gf_results_create(const struct gf_farm *farm)
+{
+    struct gf_results *results = gf_alloc(1, sizeof *results);
+
+    results->farm = farm;
+    return results;
+}
+
+void gf_results_destroy(struct gf_results *results)
+{
+    free(results->held.items);
+    gf_map_free(&results->interruptions);
+    gf_buffer_free(&results->log);
+    free(results);
+}
+
+/* Its strings last until the next place is described. */
+static struct gf_attempt describe(struct gf_results *results, const struct gf_lease *lease,
+                                  const struct gf_ended *ended)
+{
+    assert(lease && lease->allocation);
+
+    const struct gf_farm *farm = results->farm;
+    const struct gf_part *part = lease->allocation->parts;
+    struct gf_place_names place =
+        gf_hosts_describe(farm->hosts, part->node, &part->cards, &part->cores);
+    struct gf_attempt attempt = {.task_id = farm->work->ids.items[lease->task],
+                                 .task_key = gf_task_at(farm, lease->task)->key,
+                                 .number = lease->attempt,
+                                 .pass = farm->work->pass,
+                                 .repeat = lease->repeat,
+                                 .outcome = ended->outcome,
+                                 .host = place.host,
+                                 .slot = place.slot,
+                                 .slots = place.slots,
+                                 .cpus = place.cpus,
+                                 .start_unix_us =
+                                     gf_session_unix_us(farm->session, ended->start_us),
+                                 .wall_us = ended->wall_us,
+                                 .exit_code = ended->exit_code,
+                                 .signal = ended->signal,
+                                 .usage = ended->usage,
+                                 .flags = ended->flags | lease->allocation->flags};
+
+    gf_buffer_clear(&results->log);
+    if (ended->has_output)
+        gf_log_path(&results->log, farm->config->terms.logs, gf_run_session(farm->work->run),
+                    lease->serial, attempt.host, attempt.task_id, attempt.number);
+    attempt.log = results->log.length ? results->log.data : NULL;
     return attempt;
 }
 
-void gf_results_running(struct gf_master *master, int rank, const struct gf_started *started)
+static void hear_running(struct gf_results *results, int64_t now_us, int rank,
+                         const struct gf_started *started)
 {
-    const struct gf_lease *lease = gf_scheduler_lease(master->sched, started->lease);
-    int64_t start_us = started->start_us + master->peers[rank].clock_offset_us;
+    const struct gf_farm *farm = results->farm;
+    struct gf_ended so_far =
+        GF_ENDED_UNSEEN(started->lease, gf_peers_time_us(farm->peers, rank, started->start_us));
 
-    apply(master, (struct gf_event){GF_EVENT_STARTED, .lease = started->lease});
-    gf_run_apply(
-        master->plan.run,
-        &(struct gf_record){GF_RECORD_ATTEMPT, .attempt = describe(master, lease, start_us, true)});
-}
-
-static void conclude(struct gf_master *master, const struct gf_ended *ended,
-                     const char *const *texts)
-{
-    const struct gf_lease *lease = gf_scheduler_lease(master->sched, ended->lease);
-    struct gf_record record = {
-        GF_RECORD_ATTEMPT, .attempt = describe(master, lease, ended->start_us, ended->has_output)};
-    struct gf_attempt *attempt = &record.attempt;
-
-    attempt->outcome =
-        ended->doubtful && master->signalled ? GF_OUTCOME_INTERRUPTED : ended->outcome;
-    attempt->wall_us = ended->wall_us;
-    attempt->exit_code = ended->exit_code;
-    attempt->signal = ended->signal;
-    attempt->usage = ended->usage;
-    attempt->flags = ended->flags | lease->allocation->flags;
-    memcpy(attempt->texts, texts, sizeof attempt->texts);
-    if (attempt->outcome != GF_OUTCOME_FAILED)
-        attempt->texts[GF_TEXT_CAUSE] = NULL;
-    gf_console_note_attempt(master, lease, attempt, texts[GF_ENDED_LEFTOVERS]);
-    apply(master, (struct gf_event){GF_EVENT_ENDED, .lease = ended->lease, .attempt = attempt});
+    so_far.outcome = GF_OUTCOME_RUNNING;
+    GF_APPLY(farm, now_us, GF_EVENT_STARTED, .lease = started->lease);
+    gf_run_apply(farm->work->run,
+                 &(struct gf_record){
+                     GF_RECORD_ATTEMPT,
+                     .attempt = describe(results, gf_scheduler_lease(farm->sched, started->lease),
+                                         &so_far)});
 }
 
 /* An interrupted task runs again, unless that could only go wrong again. */
-static bool must_not_rerun(struct gf_master *master, const struct gf_ended *ended)
+static bool must_not_rerun(struct gf_results *results, const struct gf_attempt *attempt)
 {
-    uint32_t task = gf_scheduler_lease(master->sched, ended->lease)->task;
-    uint32_t count = gf_map_get(&master->interruptions, task) + 1;
+    uint32_t count = gf_map_get(&results->interruptions, attempt->task_id) + 1;
 
-    if (master->stop_reason)
-        return false;
-    gf_map_put(&master->interruptions, task, count);
-    return ended->flags & GF_FLAG_UNKILLABLE || count >= MAX_INTERRUPTIONS;
+    gf_map_put(&results->interruptions, attempt->task_id, count);
+    return attempt->flags & GF_FLAG_UNKILLABLE || count >= MAX_INTERRUPTIONS;
 }
 
-static void hold_back(struct gf_master *master, const struct gf_ended *ended,
-                      const char *const *texts)
+static void conclude(struct gf_results *results, int64_t now_us, const struct gf_ended *ended,
+                     const char *const *texts)
 {
-    struct doubt doubt = {.ended = *ended, .due_us = master->now_us + DOUBT_US};
+    const struct gf_farm *farm = results->farm;
+    const struct gf_course *course = gf_stopping_course(farm->stopping);
+    const struct gf_lease *lease = gf_scheduler_lease(farm->sched, ended->lease);
+    struct gf_attempt attempt = describe(results, lease, ended);
+
+    if (ended->doubtful && course->signalled)
+        attempt.outcome = GF_OUTCOME_INTERRUPTED;
+    if (attempt.outcome == GF_OUTCOME_INTERRUPTED && !course->reason &&
+        must_not_rerun(results, &attempt))
+        attempt.outcome = GF_OUTCOME_FAILED;
+    memcpy(attempt.texts, texts, sizeof attempt.texts);
+    if (attempt.outcome != GF_OUTCOME_FAILED)
+        attempt.texts[GF_TEXT_CAUSE] = NULL;
+    gf_summary_add_attempt(farm->summary, lease, &attempt, texts[GF_ENDED_LEFTOVERS]);
+    GF_APPLY(farm, now_us, GF_EVENT_ENDED, .lease = ended->lease, .attempt = &attempt);
+}
+
+static void end(struct gf_results *results, int64_t now_us, struct gf_ended ended,
+                const char *const *texts)
+{
+    GF_APPLY(results->farm, now_us, GF_EVENT_VACATED, .lease = ended.lease,
+             .successor = ended.successor, .doubtful = ended.doubtful, .flags = ended.flags);
+    if (!ended.doubtful && !ended.log_pending) {
+        conclude(results, now_us, &ended, texts);
+        return;
+    }
+
+    struct held_end held = {ended, .due_us = now_us + (ended.doubtful ? DOUBT_US : 0)};
 
     for (int i = 0; i < GF_ENDED_TEXTS; i++)
-        doubt.texts[i] = gf_strdup_or_null(texts[i]);
-    GF_PUSH(master->doubts, doubt);
+        held.texts[i] = gf_strdup_or_null(texts[i]);
+    GF_PUSH(results->held, held);
 }
 
-void gf_results_ended(struct gf_master *master, int rank, const struct gf_message *message)
+/* A task whose output was lost is not done. */
+static void hear_logged(struct gf_results *results, const struct gf_logged *logged)
 {
-    struct gf_ended ended = *(const struct gf_ended *)message->body;
+    for (size_t i = results->held.count; i-- > 0;) {
+        struct gf_ended *ended = &results->held.items[i].ended;
 
-    ended.start_us += master->peers[rank].clock_offset_us;
-    if (ended.outcome == GF_OUTCOME_INTERRUPTED && must_not_rerun(master, &ended))
-        ended.outcome = GF_OUTCOME_FAILED;
-    apply(master,
-          (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease, .successor = ended.successor,
-                            .doubtful = ended.doubtful, .flags = ended.flags});
-    if (ended.doubtful && !master->signalled)
-        hold_back(master, &ended, message->texts);
-    else
-        conclude(master, &ended, message->texts);
+        if (ended->lease == logged->lease && ended->log_pending) {
+            ended->log_pending = false;
+            ended->outcome = logged->complete ? ended->outcome : GF_OUTCOME_INTERRUPTED;
+            return;
+        }
+    }
 }
 
-/* Its rank has been lost. */
-void gf_results_abandon(struct gf_master *master, const struct gf_lease *lease)
+void gf_results_hear(struct gf_results *results, int64_t now_us, int rank,
+                     const struct gf_message *message)
 {
-    struct gf_ended ended = GF_ENDED_UNSEEN(lease->number, lease->since_us);
-
-    if (lease->state == GF_LEASE_RUNNING) {
-        apply(master, (struct gf_event){GF_EVENT_VACATED, .lease = ended.lease});
-        conclude(master, &ended, (const char *[GF_ENDED_TEXTS]){NULL});
+    if (message->type == GF_RUNNING) {
+        hear_running(results, now_us, rank, message->body);
+    } else if (message->type == GF_LOGGED) {
+        hear_logged(results, message->body);
     } else {
-        apply(master, (struct gf_event){GF_EVENT_RETURNED, .lease = ended.lease});
+        struct gf_ended ended = *(const struct gf_ended *)message->body;
+
+        ended.start_us = gf_peers_time_us(results->farm->peers, rank, ended.start_us);
+        end(results, now_us, ended, message->texts);
     }
 }
 
-/* Concludes the doubts that are due, and releases the dependents of what has been written. */
-void gf_results_settle(struct gf_master *master)
+void gf_results_abandon(struct gf_results *results, int64_t now_us, int rank)
 {
-    size_t settled = 0;
+    const struct gf_farm *farm = results->farm;
+    size_t cursor = 0;
 
-    for (; settled < master->doubts.count; settled++) {
-        struct doubt *doubt = &master->doubts.items[settled];
-
-        if (doubt->due_us > master->now_us && !master->signalled)
-            break;
-        conclude(master, &doubt->ended, (const char *const *)doubt->texts);
-        for (int i = 0; i < GF_ENDED_TEXTS; i++)
-            free(doubt->texts[i]);
+    GF_APPLY(farm, now_us, GF_EVENT_RANK_LOST, .rank = rank);
+    for (const struct gf_lease *lease; (lease = gf_scheduler_next_lease(farm->sched, &cursor));) {
+        if (lease->rank != rank)
+            continue;
+        if (lease->state == GF_LEASE_RUNNING)
+            end(results, now_us, GF_ENDED_UNSEEN(lease->number, lease->since_us),
+                (const char *[GF_ENDED_TEXTS]){NULL});
+        else if (lease->state == GF_LEASE_VACATED)
+            hear_logged(results, &(struct gf_logged){lease->number, false});
+        else
+            GF_APPLY(farm, now_us, GF_EVENT_RETURNED, .lease = lease->number);
     }
-    GF_DROP_FIRST(master->doubts, settled);
+}
 
-    uint64_t written = master->unrecorded.count ? gf_journal_written(master->journal) : 0;
+void gf_results_settle(struct gf_results *results, int64_t now_us)
+{
+    bool signalled = gf_stopping_course(results->farm->stopping)->signalled;
+    size_t kept = 0;
 
-    for (settled = 0;
-         settled < master->unrecorded.count && master->unrecorded.items[settled].ticket <= written;
-         settled++)
-        apply(master,
-              (struct gf_event){GF_EVENT_RECORDED, .task = master->unrecorded.items[settled].task});
-    GF_DROP_FIRST(master->unrecorded, settled);
+    for (size_t i = 0; i < results->held.count; i++) {
+        struct held_end *held = &results->held.items[i];
+
+        if (held->ended.log_pending || (held->due_us > now_us && !signalled)) {
+            results->held.items[kept++] = *held;
+            continue;
+        }
+        conclude(results, now_us, &held->ended, (const char *const *)held->texts);
+        for (int text = 0; text < GF_ENDED_TEXTS; text++)
+            free(held->texts[text]);
+    }
+    results->held.count = kept;
 }

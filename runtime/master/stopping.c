@@ -1,19 +1,52 @@
-/* Every reason to end a run early, and the exit status that follows. */
+#include "stopping.h"
+
 #include <signal.h>
 #include <stdlib.h>
 
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/units.h"
 #include "gpufarm/batch/batch.h"
-#include "gpufarm/run/journal.h"
-#include "housekeeper.h"
-#include "state.h"
+#include "peers.h"
+#include "session.h"
 
 /* For the journal, the summary and a requeue, after the last task has gone. */
 #define MAX_MARGIN_US (10 * GF_SECOND)
 
-/* Leaves room for the grace, but never spends more than half of a short limit on stopping. */
-void gf_stopping_set_deadline(struct gf_master *master)
+struct gf_stopping {
+    const struct gf_farm *farm;
+    struct gf_course course;
+    int64_t last_grace_us; /* what remains of the grace at the time limit */
+    bool told_tasks;       /* to end */
+    bool lost_run_dir;
+    bool may_requeue;
+    struct gf_map interrupted; /* the ranks that have had a first Ctrl-C */
+};
+
+struct gf_stopping *gf_stopping_create(const struct gf_farm *farm)
 {
-    const struct gf_config *config = master->config;
+    struct gf_stopping *stopping = gf_alloc(1, sizeof *stopping);
+
+    stopping->farm = farm;
+    stopping->course = (struct gf_course){GF_NEVER, .keep_alive = farm->config->keep_alive};
+    return stopping;
+}
+
+void gf_stopping_destroy(struct gf_stopping *stopping)
+{
+    gf_map_free(&stopping->interrupted);
+    free(stopping->course.reason);
+    free(stopping);
+}
+
+const struct gf_course *gf_stopping_course(const struct gf_stopping *stopping)
+{
+    return &stopping->course;
+}
+
+/* Leaves room for the grace, but never spends more than half of a short limit on stopping. */
+void gf_stopping_set_deadline(struct gf_stopping *stopping)
+{
+    const struct gf_config *config = stopping->farm->config;
     int64_t left_us = gf_batch_time_left_us(), now_us = gf_monotonic_us();
 
     if (config->time_limit_us)
@@ -24,105 +57,111 @@ void gf_stopping_set_deadline(struct gf_master *master)
     int64_t margin_us = GF_MIN(MAX_MARGIN_US, left_us / 10);
     int64_t lead_us = GF_MIN(config->terms.grace_us + margin_us, left_us / 2);
 
-    master->stop_us = now_us + left_us - lead_us;
-    master->last_grace_us = GF_MAX(lead_us - margin_us, 0);
+    stopping->course.stop_us = now_us + left_us - lead_us;
+    stopping->last_grace_us = GF_MAX(lead_us - margin_us, 0);
+    gf_scheduler_set_deadline(stopping->farm->sched, now_us, stopping->course.stop_us);
 }
 
-/* Slurm does not count a suspension against the job's limit. */
-void gf_stopping_suspended(struct gf_master *master, int64_t pause_us)
+/* The batch system does not count a suspension against the job's limit. */
+void gf_stopping_suspended(struct gf_stopping *stopping, int64_t now_us, int64_t pause_us)
 {
-    if (master->stop_us != GF_NEVER && gf_batch_is_managed())
-        master->stop_us += pause_us;
-    if (master->sched)
-        gf_scheduler_set_deadline(master->sched, master->now_us, master->stop_us);
-}
-
-/* Starts nothing more. Running tasks go on. */
-static void halt(struct gf_master *master, const char *reason)
-{
-    if (master->stop_reason)
+    if (stopping->course.stop_us == GF_NEVER || !gf_batch_is_managed())
         return;
-    master->stop_reason = gf_strdup(reason);
+    stopping->course.stop_us += pause_us;
+    gf_scheduler_set_deadline(stopping->farm->sched, now_us, stopping->course.stop_us);
 }
 
-static void stop(struct gf_master *master, const char *reason, int64_t grace_us)
+static void stop(struct gf_stopping *stopping, const char *reason, int64_t grace_us)
 {
-    size_t running = gf_scheduler_progress(master->sched).running;
+    const struct gf_farm *farm = stopping->farm;
+    size_t running = gf_scheduler_progress(farm->sched).running;
 
-    halt(master, reason);
-    gf_console_clear(master);
-    if (!master->stopping && running && !master->config->quiet)
+    if (!stopping->course.reason)
+        stopping->course.reason = gf_strdup(reason);
+    if (!stopping->told_tasks && running && !farm->config->quiet)
         gf_say("stopping: %s. %zu running task%s %s to end", reason, running,
                running == 1 ? " has" : "s have", gf_show_duration(grace_us).text);
-    master->stopping = true;
-    gf_master_broadcast(master, GF_MESSAGE(GF_STOP, &grace_us, NULL));
+    stopping->told_tasks = true;
+    gf_peers_broadcast(farm->peers, GF_MESSAGE(GF_STOP, &grace_us, NULL));
 }
 
-void gf_stopping_signalled(struct gf_master *master, int rank, int signal_number)
+void gf_stopping_signalled(struct gf_stopping *stopping, int rank, int signal_number)
 {
     static const char *const names[] = {[SIGTERM] = "received SIGTERM",
                                         [SIGINT] = "received SIGINT",
                                         [SIGHUP] = "received SIGHUP",
                                         [SIGUSR1] = "received SIGUSR1",
                                         [SIGUSR2] = "received SIGUSR2"};
-    bool impatient = signal_number == SIGINT && master->peers[rank].interrupted;
+    bool second_ctrl_c = signal_number == SIGINT && gf_map_get(&stopping->interrupted, rank);
 
-    master->peers[rank].interrupted |= signal_number == SIGINT;
+    if (signal_number == SIGINT)
+        gf_map_put(&stopping->interrupted, rank, true);
 
     /* These two warn of the time limit. The others mean that someone wants the job gone. */
-    master->may_requeue = (signal_number == SIGUSR1 || signal_number == SIGUSR2) &&
-                          (master->may_requeue || !master->stopping);
-    if (!master->signalled || impatient)
-        stop(master, names[signal_number], impatient ? 0 : master->config->terms.grace_us);
-    master->signalled = true;
+    stopping->may_requeue = (signal_number == SIGUSR1 || signal_number == SIGUSR2) &&
+                            (stopping->may_requeue || !stopping->told_tasks);
+    if (!stopping->course.signalled || second_ctrl_c)
+        stop(stopping, names[signal_number],
+             second_ctrl_c ? 0 : stopping->farm->config->terms.grace_us);
+    stopping->course.signalled = true;
 }
 
-void gf_stopping_trouble(struct gf_master *master, const char *text)
+void gf_stopping_steer(struct gf_stopping *stopping, bool paused, bool drain)
 {
-    if (master->broken)
-        return;
-    master->broken = true;
-    gf_console_clear(master);
-    gf_say("%s; no more tasks will start", text);
-    halt(master, text);
+    stopping->course.paused = paused;
+    stopping->course.keep_alive &= !drain;
 }
 
-void gf_stopping_review(struct gf_master *master)
+void gf_stopping_trouble(struct gf_stopping *stopping, const char *text)
 {
-    struct gf_progress progress = gf_scheduler_progress(master->sched);
+    if (!stopping->course.broken)
+        gf_say("%s; no more tasks will start", text);
+    stopping->course.broken = true;
+    if (!stopping->course.reason)
+        stopping->course.reason = gf_strdup(text);
+}
+
+void gf_stopping_review(struct gf_stopping *stopping, int64_t now_us)
+{
+    const struct gf_farm *farm = stopping->farm;
+    bool failing = farm->config->fail_fast && gf_run_counts(farm->work->run)[GF_TASK_FAILED];
     struct gf_error err;
-    const char *lost_lock = gf_housekeeper_lost_lock(master->housekeeper);
-    bool is_lost = lost_lock || gf_journal_is_gone(master->journal);
+    bool is_lost;
 
-    if (lost_lock || (!master->broken && gf_journal_check(master->journal, &err) < 0))
-        gf_stopping_trouble(master, lost_lock ? lost_lock : err.text);
+    if (gf_session_check(farm->session, &is_lost, &err) < 0)
+        gf_stopping_trouble(stopping, err.text);
 
     /* No result can be kept, and another farm may start the same tasks: there is no grace. */
-    if (is_lost && !master->lost_run_dir)
-        stop(master, master->stop_reason, 0);
-    master->lost_run_dir = is_lost;
-    if (master->stopping)
-        return;
-    if (master->config->fail_fast && gf_run_counts(master->plan.run)[GF_TASK_FAILED] &&
-        !progress.checks) {
-        stop(master, "a task failed, with --fail-fast", master->config->terms.grace_us);
-    } else if (master->now_us >= master->stop_us) {
-        master->may_requeue = true;
-        stop(master, "the time limit is near", master->last_grace_us);
+    if (is_lost && !stopping->lost_run_dir && stopping->course.reason) {
+        stopping->lost_run_dir = true;
+        stop(stopping, stopping->course.reason, 0);
     }
+
+    /* With --fail-fast, nothing starts while the health check decides whose fault a failure is. */
+    if (!stopping->told_tasks && failing && !gf_scheduler_progress(farm->sched).checks)
+        stop(stopping, "a task failed, with --fail-fast", farm->config->terms.grace_us);
+    if (!stopping->told_tasks && now_us >= stopping->course.stop_us) {
+        stopping->may_requeue = true;
+        stop(stopping, "the time limit is near", stopping->last_grace_us);
+    }
+    GF_APPLY(farm, now_us,
+             stopping->course.reason || stopping->course.paused || failing ? GF_EVENT_PAUSED
+                                                                           : GF_EVENT_RESUMED);
 }
 
-int gf_stopping_exit_status(struct gf_master *master)
+int gf_stopping_exit_status(struct gf_stopping *stopping)
 {
-    const size_t *tasks = gf_run_counts(master->plan.run);
+    const struct gf_work *work = stopping->farm->work;
+    const size_t *tasks = gf_run_counts(work->run);
+    size_t unfinished = tasks[GF_TASK_PENDING] + tasks[GF_TASK_RUNNING];
 
-    if (tasks[GF_TASK_PENDING] && !master->stop_reason)
-        gf_stopping_trouble(master, "no card is left that the remaining tasks can use");
-    if (master->broken)
+    if (unfinished && !stopping->course.reason)
+        gf_stopping_trouble(stopping, "no card is left that the remaining tasks can use");
+    if (stopping->course.broken)
         return GF_EXIT_BROKEN;
-    if (tasks[GF_TASK_PENDING] || master->keep_alive)
+    if (unfinished || stopping->course.keep_alive)
         return GF_EXIT_UNFINISHED;
-    if (tasks[GF_TASK_STALE] && !master->plan.runs)
+    if (tasks[GF_TASK_STALE] && !work->runs)
         return GF_EXIT_USAGE;
     return tasks[GF_TASK_FAILED] || tasks[GF_TASK_BLOCKED] || tasks[GF_TASK_CANCELLED] ||
                    tasks[GF_TASK_STALE]
@@ -130,12 +169,12 @@ int gf_stopping_exit_status(struct gf_master *master)
                : GF_EXIT_DONE;
 }
 
-void gf_stopping_requeue(struct gf_master *master)
+void gf_stopping_requeue(const struct gf_stopping *stopping)
 {
-    int used = gf_batch_restarts(), allowed = master->config->requeues;
+    int used = gf_batch_restarts(), allowed = stopping->farm->config->requeues;
     struct gf_error err;
 
-    if (!allowed || !master->may_requeue || master->exit_status != GF_EXIT_UNFINISHED)
+    if (!allowed || !stopping->may_requeue)
         return;
     if (!gf_batch_is_managed()) {
         gf_say("cannot requeue: this is not a Slurm job");

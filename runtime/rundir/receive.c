@@ -73,9 +73,12 @@ static bool parse_request(const struct gf_buffer *file, struct gf_request *reque
     const char *verb = gf_buffer_text(file), *end = verb + file->length;
     const char *name = verb + strlen(verb) + 1;
     const char *body = name < end ? name + strlen(name) + 1 : NULL;
+    const char *sender = strchrnul(verb, ' ');
 
-    if (!body || body > end || !gf_verb_parse(verb, &request->verb))
+    if (!body || body > end ||
+        !gf_verb_parse(strndupa(verb, GF_MIN(sender - verb, 16)), &request->verb))
         return false;
+    gf_buffer_add_text(&request->sender, sender + (*sender == ' '));
     gf_buffer_add_text(&request->name, name);
     gf_buffer_add(&request->body, body, end - body);
     return true;
@@ -137,6 +140,7 @@ void gf_control_reply(struct gf_control *control, struct gf_request *request, in
         close(mailbox);
     }
     gf_buffer_free(&answer);
+    gf_buffer_free(&request->sender);
     gf_buffer_free(&request->name);
     gf_buffer_free(&request->body);
 }

@@ -103,8 +103,8 @@ static int post(const struct delivery *delivery, const struct gf_request *reques
     struct gf_buffer file = {0};
     int mailbox = delivery->mailbox, result = 0;
 
-    gf_buffer_printf(&file, "%s%c%s%c", gf_verb_name(request->verb), '\0',
-                     gf_buffer_text(&request->name), '\0');
+    gf_buffer_printf(&file, "%s %s%c%s%c", gf_verb_name(request->verb),
+                     gf_buffer_text(&request->sender), '\0', gf_buffer_text(&request->name), '\0');
     gf_buffer_add(&file, request->body.data, request->body.length);
     if (gf_mailbox_write(mailbox, gf_mail_name(ticket, GF_ANSWER), O_CREAT | O_EXCL,
                          &(struct gf_buffer){0}) < 0 ||

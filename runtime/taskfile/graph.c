@@ -228,14 +228,18 @@ void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_probl
         find_cycles(graph, problems);
 }
 
+void gf_graph_forget_name(struct gf_graph *graph, size_t task)
+{
+    const char *name = graph->list.tasks.items[task].notes->name;
+
+    if (name)
+        graph->names.items[gf_graph_number(graph, name)].owner = -1;
+}
+
 void gf_graph_undo(struct gf_graph *graph)
 {
-    for (size_t i = graph->first_task; i < graph->list.tasks.count; i++) {
-        const char *name = graph->list.tasks.items[i].notes->name;
-
-        if (name)
-            graph->names.items[gf_graph_number(graph, name)].owner = -1;
-    }
+    for (size_t i = graph->first_task; i < graph->list.tasks.count; i++)
+        gf_graph_forget_name(graph, i);
     graph->list.tasks.count = graph->first_task;
     graph->list.edges.count = graph->first_edge;
 }

@@ -46,6 +46,8 @@ void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait);
 /* Turns the source's waits into edges, and reports unknown names and cycles. */
 void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems);
 
+void gf_graph_forget_name(struct gf_graph *graph, size_t task);
+
 /* Takes back everything since gf_graph_begin. */
 void gf_graph_undo(struct gf_graph *graph);
 

@@ -368,3 +368,8 @@ int64_t gf_taskfile_find(const struct gf_taskfile *file, const char *name)
 {
     return gf_graph_find(&file->graph, name);
 }
+
+void gf_taskfile_forget_name(struct gf_taskfile *file, uint32_t task)
+{
+    gf_graph_forget_name(&file->graph, task);
+}

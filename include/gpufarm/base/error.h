@@ -14,4 +14,7 @@ int gf_fail_errno(struct gf_error *err, const char *format, ...)
 /* Prints "PROGRAM: message" on stderr in one write, with control characters made visible. */
 void gf_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* Shows a line on the terminal until the next, or until gf_say. NULL clears it. */
+void gf_show_status_line(const char *text);
+
 #endif

@@ -27,10 +27,4 @@ int gf_master_wake_fd(const struct gf_master *master);
 /* Final once the master has sent GF_EXIT. */
 int gf_master_exit_status(const struct gf_master *master);
 
-/* In its place under --self-test: prints the table, and returns the exit status. */
-int gf_master_judge_self_test(const struct gf_master *master);
-
-/* Needs no other rank. Returns the exit status. */
-int gf_dry_run(const struct gf_config *config);
-
 #endif

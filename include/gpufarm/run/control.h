@@ -19,10 +19,11 @@ bool gf_verb_parse(const char *name, enum gf_verb *verb);
 
 struct gf_request {
     enum gf_verb verb;
-    struct gf_buffer name; /* add: the file's name, for messages */
-    struct gf_buffer body; /* add: the file's bytes; cancel: ids or names, one to a line */
-    const char *file;      /* add, on the sender's side: where those came from, or "-" */
-    char ticket[64];       /* tells gf_control_reply whom to answer */
+    struct gf_buffer sender; /* from inside a task: its GPUFARM_SESSION, a space and its id */
+    struct gf_buffer name;   /* add: the file's name, for messages */
+    struct gf_buffer body;   /* add: the file's bytes; cancel: ids or names, one to a line */
+    const char *file;        /* add, on the sender's side: where those came from, or "-" */
+    char ticket[64];         /* tells gf_control_reply whom to answer */
 };
 
 /* The farm's side. Every call may block on the file system. Only the farm's own user is heard,

@@ -56,6 +56,9 @@ const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
 /* The index of the task with this name, or -1. */
 int64_t gf_taskfile_find(const struct gf_taskfile *file, const char *name);
 
+/* Lets another task have the name of this one, which has left the run. */
+void gf_taskfile_forget_name(struct gf_taskfile *file, uint32_t task);
+
 /* Appends a sentence if the task seems to ask for a card or port that is not its own, as with
  * --device cuda:1, and returns whether it did. Only the program knows, so this is no refusal. */
 bool gf_task_doubt(const struct gf_task *task, struct gf_buffer *out);

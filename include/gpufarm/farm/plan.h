@@ -1,0 +1,74 @@
+/* plan.h - the task file and its additions, set against the journal: what is left to run, and why.
+ *
+ * It owns the task list and the run, and keeps the run's tasks equal to the list's. Whatever it
+ * concludes about a task becomes a record. It writes no file itself. */
+#ifndef GPUFARM_PLAN_H
+#define GPUFARM_PLAN_H
+
+#include "gpufarm/run/run.h"
+#include "gpufarm/tasks/taskfile.h"
+
+struct gf_config;
+struct gf_plan;
+
+/* What a plan has to run. The pointers last as long as the plan. */
+struct gf_work {
+    struct gf_run *run;
+    const struct gf_task_list *list;
+    gf_task_ids ids;
+    uint32_t pass;
+    char *directory; /* where the farm was started */
+    char *origin;    /* what stands for that in the tasks' keys */
+    size_t task_count;
+    size_t runs; /* how many of those will run; both count the additions too */
+};
+
+/* Borrows 'config'. */
+struct gf_plan *gf_plan_create(const struct gf_config *config);
+void gf_plan_destroy(struct gf_plan *plan);
+
+const struct gf_work *gf_plan_work(const struct gf_plan *plan);
+
+/* Both return 0, or -1 after telling the user why not. Loading reads what the journal has gained.
+ * Making reads the task file and judges its tasks. 'check' is asked about later additions only:
+ * tasks that are done need not fit this job. */
+int gf_plan_load(struct gf_plan *plan);
+int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context);
+
+/* These four may be called between gf_plan_make and gf_plan_record. A plan is 'current' if the run
+ * already says all that it would record. gf_plan_explain tells the user what is skipped or redone.
+ */
+bool gf_plan_runs(const struct gf_plan *plan, uint32_t index);
+bool gf_plan_is_current(const struct gf_plan *plan);
+void gf_plan_explain(const struct gf_plan *plan);
+void gf_plan_print(const struct gf_plan *plan);
+
+/* Applies the conclusions to the run, after the session's record. */
+void gf_plan_record(struct gf_plan *plan);
+
+/* Appends tasks to the list and the run, choosing the addition's source. What a task adds takes the
+ * place of what its earlier attempts added, and equal lines keep their results.
+ * Returns 0, or -1 with nothing changed and the mistakes in 'problems'. */
+int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t size,
+                struct gf_buffer *problems);
+
+/* Drops what a task has added, at any depth, and appends those entries' indices to 'dropped'. */
+typedef GF_ARRAY(uint32_t) gf_task_indices;
+void gf_plan_withdraw(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped);
+
+/* For each id, its index in the list plus 1, or 0. The caller frees it. */
+uint32_t *gf_plan_index_ids(const struct gf_plan *plan);
+
+/* The index of the task with this name, or -1. */
+int64_t gf_plan_find(const struct gf_plan *plan, const char *name);
+
+/* The name of the task file, for source 0, or of an addition. */
+const char *gf_plan_source(const struct gf_plan *plan, uint32_t source);
+
+/* The starting directory, relative to the run directory, which exists. The caller frees it. */
+char *gf_directory_from_run(const char *run_dir, const char *directory);
+
+/* --dry-run. Returns the exit status. */
+int gf_dry_run(const struct gf_config *config);
+
+#endif

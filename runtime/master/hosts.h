@@ -1,0 +1,49 @@
+/* hosts.h - the job's hosts: which ranks share one, and what each rank drives there.
+ * Hosts are numbered as the cluster's nodes are. */
+#ifndef GPUFARM_MASTER_HOSTS_H
+#define GPUFARM_MASTER_HOSTS_H
+
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/node/topology.h"
+
+struct gf_farm;
+struct gf_hosts;
+struct gf_message;
+struct gf_run;
+
+/* 'views' has each rank's view of its host. Tells the user of the hosts' warnings. */
+struct gf_hosts *gf_hosts_create(const struct gf_buffer *views, int rank_count, int cpu_slots);
+
+/* Accepts NULL. */
+void gf_hosts_destroy(struct gf_hosts *hosts);
+
+int gf_hosts_count(const struct gf_hosts *hosts);
+int gf_hosts_slot_count(const struct gf_hosts *hosts);
+int gf_host_of(const struct gf_hosts *hosts, int rank);
+const struct gf_layout *gf_host_layout(const struct gf_hosts *hosts, int host);
+
+/* The caller owns it. */
+struct gf_cluster *gf_hosts_cluster(const struct gf_hosts *hosts);
+
+/* Sends each rank its slots, with the texts in 'message'. */
+void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
+                      const struct gf_message *message);
+
+/* Applies a record for each slot. */
+void gf_hosts_record(struct gf_hosts *hosts, struct gf_run *run);
+
+/* Some cards and cores of a host, as lists such as "0-3". They last until the next call. */
+struct gf_place_names {
+    int slot; /* its first card; past the host's slots when it has no card */
+    const char *host, *slots, *cpus, *numa_nodes;
+};
+
+struct gf_place_names gf_hosts_describe(struct gf_hosts *hosts, int host,
+                                        const struct gf_set *cards, const struct gf_set *cores);
+
+/* For messages. The caller frees it. */
+char *gf_slot_name(const struct gf_hosts *hosts, int host, int slot);
+
+void gf_hosts_explain_no_cards(const struct gf_hosts *hosts);
+
+#endif

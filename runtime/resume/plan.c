@@ -1,0 +1,355 @@
+#include "gpufarm/farm/plan.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "explain.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/batch/batch.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/run/history.h"
+#include "origin.h"
+#include "verdicts.h"
+
+/* The task file, or an addition. */
+struct source {
+    enum { ABSENT, WANTED, LISTED } state;
+    uint32_t first, end; /* its entries, while it is listed */
+    uint32_t earlier;    /* the previous source of the same parent, or 0 */
+};
+
+struct gf_plan {
+    const struct gf_config *config;
+    struct gf_work work;
+    struct gf_history *history;
+    struct gf_taskfile *file;
+    gf_task_check *check;
+    void *check_context;
+    bool requeued; /* an earlier session was this job's */
+    bool recorded;
+    uint32_t last_id;
+    GF_ARRAY(struct source) sources;
+    struct gf_map last_source;    /* of each task that has added some, by id */
+    struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
+};
+
+struct gf_plan *gf_plan_create(const struct gf_config *config)
+{
+    struct gf_plan *plan = gf_alloc(1, sizeof *plan);
+
+    plan->config = config;
+    plan->work.run = gf_run_create(config->policy.per_gpu == GF_PER_GPU_AUTO);
+    plan->history = gf_history_create(plan->work.run);
+    return plan;
+}
+
+void gf_plan_destroy(struct gf_plan *plan)
+{
+    gf_verdicts_destroy(plan->verdicts);
+    gf_taskfile_destroy(plan->file);
+    gf_history_destroy(plan->history);
+    gf_run_destroy(plan->work.run);
+    gf_map_free(&plan->last_source);
+    free(plan->sources.items);
+    free(plan->work.ids.items);
+    free(plan->work.directory);
+    free(plan->work.origin);
+    free(plan);
+}
+
+const struct gf_work *gf_plan_work(const struct gf_plan *plan)
+{
+    return &plan->work;
+}
+
+int gf_plan_load(struct gf_plan *plan)
+{
+    struct gf_error err;
+
+    if (gf_history_load(plan->history, plan->config->run_dir, &err) == 0)
+        return 0;
+    gf_say("%s", err.text);
+    return -1;
+}
+
+static const struct gf_addition_record *addition_of(const struct gf_plan *plan, uint32_t source)
+{
+    size_t count;
+    const struct gf_addition_record *additions = gf_run_additions(plan->work.run, &count);
+
+    assert(source >= 1 && source <= count);
+    return &additions[source - 1];
+}
+
+const char *gf_plan_source(const struct gf_plan *plan, uint32_t source)
+{
+    if (source)
+        return addition_of(plan, source)->name;
+    return strcmp(plan->config->task_file, "-") == 0 ? "stdin" : plan->config->task_file;
+}
+
+#define EACH_SOURCE_OF(source, plan, id)                                                           \
+    for (uint32_t source = gf_map_get(&(plan)->last_source, id); source;                           \
+         (source) = (plan)->sources.items[source].earlier)
+
+/* Takes note of the run's next addition. One from outside any task is always wanted. */
+static void add_source(struct gf_plan *plan)
+{
+    uint32_t source = plan->sources.count;
+    const struct gf_addition_record *addition = addition_of(plan, source);
+
+    GF_PUSH(plan->sources,
+            (struct source){addition->text && !addition->parent ? WANTED : ABSENT,
+                            .earlier = gf_map_get(&plan->last_source, addition->parent)});
+    if (addition->parent)
+        gf_map_put(&plan->last_source, addition->parent, source);
+}
+
+/* Gives ids and verdicts to the entries just read. Only if 'may_be_known' are their keys looked up.
+ * A task that will not run again keeps what its last attempt added. */
+static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edge,
+                         bool may_be_known)
+{
+    struct gf_work *work = &plan->work;
+    uint32_t first = work->ids.count, end = work->list->tasks.count;
+
+    GF_RESERVE(work->ids, end);
+    for (const struct gf_task *task = work->list->tasks.items + first; work->ids.count < end;
+         task++) {
+        uint32_t id = task->command && may_be_known ? gf_run_find(work->run, task->key) : 0;
+
+        GF_PUSH(work->ids, id || !task->command ? id : ++plan->last_id);
+    }
+    plan->sources.items[source] =
+        (struct source){LISTED, first, end, plan->sources.items[source].earlier};
+    gf_verdicts_extend(plan->verdicts, first_edge);
+    for (uint32_t index = first; index < end; index++) {
+        uint32_t id = work->ids.items[index];
+        enum gf_verdict verdict = gf_verdict_of(plan->verdicts, index);
+
+        work->task_count += id != 0;
+        work->runs += id && gf_verdict_runs(verdict);
+        if (id && !gf_verdict_runs(verdict) && verdict < GF_VERDICT_BLOCKED)
+            EACH_SOURCE_OF (added, plan, id)
+                if (addition_of(plan, added)->attempt == gf_run_task(work->run, id)->attempts)
+                    plan->sources.items[added].state = WANTED;
+    }
+}
+
+/* A task's own source precedes those that it adds, so one pass finds them all. */
+static int restore_additions(struct gf_plan *plan, uint32_t after, struct gf_buffer *problems)
+{
+    for (uint32_t source = after + 1; source < plan->sources.count; source++) {
+        const struct gf_addition_record *addition = addition_of(plan, source);
+        size_t first_edge = plan->work.list->edges.count;
+
+        if (plan->sources.items[source].state != WANTED)
+            continue;
+        plan->sources.items[source].state = ABSENT;
+        if (gf_taskfile_restore(plan->file, source, addition->name, addition->text, problems) < 0)
+            return -1;
+        judge_source(plan, source, first_edge, true);
+    }
+    return 0;
+}
+
+static int check_addition(void *context, const struct gf_task_options *options,
+                          struct gf_error *err)
+{
+    const struct gf_plan *plan = context;
+
+    return plan->recorded ? plan->check(plan->check_context, options, err) : 0;
+}
+
+static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
+{
+    struct gf_taskfile_settings settings = {plan->config->defaults, plan->work.origin,
+                                            check_addition, plan};
+    size_t additions;
+
+    plan->file = gf_taskfile_create(&settings);
+    plan->work.list = gf_taskfile_list(plan->file);
+    GF_PUSH(plan->sources, (struct source){0});
+    for (gf_run_additions(plan->work.run, &additions); additions > 0; additions--)
+        add_source(plan);
+    if (gf_taskfile_read(plan->file, plan->config->task_file, problems) < 0)
+        return -1;
+    judge_source(plan, 0, 0, true);
+    return restore_additions(plan, 0, problems);
+}
+
+static bool was_requeued(const struct gf_run *run)
+{
+    size_t count;
+    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
+
+    while (count-- > 0 && gf_batch_job_id() && gf_batch_restarts() > 0)
+        if (gf_same_text(sessions[count].job_id, gf_batch_job_id()))
+            return true;
+    return false;
+}
+
+int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context)
+{
+    struct gf_work *work = &plan->work;
+    struct gf_buffer problems = {0};
+    uint32_t pass = gf_run_pass(work->run);
+
+    work->directory = getcwd(NULL, 0);
+    if (!work->directory) {
+        gf_say("cannot tell the current directory: %s", strerror(errno));
+        return -1;
+    }
+    work->origin = gf_find_origin(work->run, plan->config->run_dir, work->directory);
+    plan->requeued = was_requeued(work->run);
+    work->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
+    plan->check = check;
+    plan->check_context = check_context;
+    plan->last_id = gf_run_last_id(work->run);
+    plan->verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
+
+    int result = read_sources(plan, &problems);
+
+    gf_write_all(STDERR_FILENO, problems.data, problems.length);
+    gf_buffer_free(&problems);
+    gf_run_trim(work->run);
+    return result;
+}
+
+bool gf_plan_runs(const struct gf_plan *plan, uint32_t index)
+{
+    return plan->work.ids.items[index] && gf_verdict_runs(gf_verdict_of(plan->verdicts, index));
+}
+
+void gf_plan_explain(const struct gf_plan *plan)
+{
+    if (gf_history_damage(plan->history))
+        gf_say("%s", gf_history_damage(plan->history));
+    gf_explain_verdicts(plan->verdicts, plan->work.task_count, plan->config->quiet);
+}
+
+void gf_plan_print(const struct gf_plan *plan)
+{
+    for (uint32_t index = 0; index < plan->work.ids.count; index++) {
+        const struct gf_task *task = &plan->work.list->tasks.items[index];
+
+        if (task->command)
+            gf_print_verdict(gf_verdict_of(plan->verdicts, index),
+                             gf_plan_source(plan, task->source), task);
+    }
+}
+
+uint32_t *gf_plan_index_ids(const struct gf_plan *plan)
+{
+    uint32_t *indices = gf_alloc(plan->last_id + 1, sizeof *indices);
+
+    for (size_t i = 0; i < plan->sources.count; i++) {
+        const struct source *source = &plan->sources.items[i];
+
+        for (uint32_t index = source->first; source->state == LISTED && index < source->end;
+             index++)
+            indices[plan->work.ids.items[index]] = index + 1;
+    }
+    indices[0] = 0;
+    return indices;
+}
+
+int64_t gf_plan_find(const struct gf_plan *plan, const char *name)
+{
+    return gf_taskfile_find(plan->file, name);
+}
+
+/* Returns how many of the run's tasks the list no longer has. */
+static size_t drop_missing(const struct gf_plan *plan, bool apply)
+{
+    uint32_t *indices = gf_plan_index_ids(plan);
+    size_t count = 0;
+
+    for (uint32_t id = 1; id <= gf_run_last_id(plan->work.run); id++) {
+        if (indices[id] || !gf_run_task(plan->work.run, id)->listing)
+            continue;
+        count++;
+        if (apply)
+            gf_run_mark(plan->work.run, id, GF_MARK_DROPPED);
+    }
+    free(indices);
+    return count;
+}
+
+bool gf_plan_is_current(const struct gf_plan *plan)
+{
+    return gf_run_counts(plan->work.run)[GF_TASK_DONE] ==
+               gf_verdicts_counts(plan->verdicts)[GF_VERDICT_DONE] &&
+           !drop_missing(plan, false) && !gf_verdicts_record(plan->verdicts, false);
+}
+
+void gf_plan_record(struct gf_plan *plan)
+{
+    if (!plan->recorded)
+        drop_missing(plan, true);
+    plan->recorded = true;
+    gf_verdicts_record(plan->verdicts, true);
+    gf_verdicts_destroy(plan->verdicts);
+    plan->verdicts = NULL;
+    gf_run_trim(plan->work.run);
+}
+
+int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t size,
+                struct gf_buffer *problems)
+{
+    size_t first_edge = plan->work.list->edges.count;
+
+    assert(plan->recorded);
+
+    /* Keys depend on the source, so a task's Nth addition has the source of its earlier Nth. */
+    addition.source = plan->sources.count;
+    EACH_SOURCE_OF (source, plan, addition.parent)
+        if (plan->sources.items[source].state == ABSENT)
+            addition.source = source;
+
+    bool replaces = addition.source < plan->sources.count;
+
+    if (gf_taskfile_add(plan->file, addition.source, addition.name, addition.text, size, problems) <
+        0)
+        return -1;
+    gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
+    if (!replaces)
+        add_source(plan);
+    plan->verdicts = gf_verdicts_create(plan->config, &plan->work, plan->requeued);
+    judge_source(plan, addition.source, first_edge, replaces);
+    restore_additions(plan, addition.source, problems);
+    gf_plan_record(plan);
+    return 0;
+}
+
+static void withdraw_sources(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped)
+{
+    EACH_SOURCE_OF (number, plan, id) {
+        struct source *source = &plan->sources.items[number];
+
+        for (uint32_t index = source->first; source->state == LISTED && index < source->end;
+             index++) {
+            if (!plan->work.ids.items[index])
+                continue;
+            gf_run_mark(plan->work.run, plan->work.ids.items[index], GF_MARK_DROPPED);
+            gf_taskfile_forget_name(plan->file, index);
+            GF_PUSH(*dropped, index);
+        }
+        source->state = ABSENT;
+    }
+}
+
+void gf_plan_withdraw(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped)
+{
+    size_t next = dropped->count;
+
+    for (withdraw_sources(plan, id, dropped); next < dropped->count; next++)
+        withdraw_sources(plan, plan->work.ids.items[dropped->items[next]], dropped);
+}

@@ -1,0 +1,274 @@
+#include "verdicts.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/map.h"
+#include "gpufarm/farm/config.h"
+#include "gpufarm/tasks/scripts.h"
+#include "gpufarm/tasks/toposort.h"
+#include "replaced.h"
+
+/* What a task learns from the tasks that it waits for. */
+enum { HAS_PARENT = 1, PARENT_RUNS = 2, PARENT_FAILS = 4 };
+
+struct entry {
+    uint8_t own : 4; /* its verdict, its parents apart */
+    uint8_t parents : 3;
+};
+
+struct gf_verdicts {
+    const struct gf_config *config;
+    const struct gf_work *work;
+    bool requeued;
+    bool new_pass;
+    size_t first;
+    GF_ARRAY(struct entry) entries; /* from 'first' on */
+    size_t counts[GF_VERDICTS];
+
+    struct gf_script_cache *cache;
+    struct gf_strings changed_scripts;
+    GF_ARRAY(char *) current_scripts; /* by the run's number; "" if unchanged */
+    struct gf_replaced *replaced;     /* NULL until a dropped task comes back */
+};
+
+struct gf_verdicts *gf_verdicts_create(const struct gf_config *config, const struct gf_work *work,
+                                       bool requeued)
+{
+    struct gf_verdicts *verdicts = gf_alloc(1, sizeof *verdicts);
+
+    *verdicts = (struct gf_verdicts){.config = config,
+                                     .work = work,
+                                     .requeued = requeued,
+                                     .new_pass = work->pass > gf_run_pass(work->run),
+                                     .first = work->ids.count,
+                                     .cache = gf_script_cache_create()};
+    return verdicts;
+}
+
+void gf_verdicts_destroy(struct gf_verdicts *verdicts)
+{
+    if (!verdicts)
+        return;
+    for (size_t i = 0; i < verdicts->current_scripts.count; i++)
+        free(verdicts->current_scripts.items[i]);
+    free(verdicts->current_scripts.items);
+    free(verdicts->entries.items);
+    gf_strings_free(&verdicts->changed_scripts);
+    gf_script_cache_destroy(verdicts->cache);
+    gf_replaced_destroy(verdicts->replaced);
+    free(verdicts);
+}
+
+static struct entry *entry_at(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    assert(index - verdicts->first < verdicts->entries.count);
+    return &verdicts->entries.items[index - verdicts->first];
+}
+
+static const struct gf_run_task *known(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    return gf_run_task(verdicts->work->run, verdicts->work->ids.items[index]);
+}
+
+/* Each distinct set of scripts is looked at once. */
+static bool is_stale(struct gf_verdicts *verdicts, uint32_t scripts)
+{
+    if (!scripts)
+        return false;
+    while (verdicts->current_scripts.count <= scripts)
+        GF_PUSH(verdicts->current_scripts, NULL);
+    if (!verdicts->current_scripts.items[scripts]) {
+        struct gf_buffer current = {0}, changed = {0};
+        bool differs = gf_scripts_compare(
+            verdicts->cache, gf_run_scripts(verdicts->work->run, scripts), &current, &changed);
+
+        verdicts->current_scripts.items[scripts] = gf_strdup(differs ? current.data : "");
+        for (char *rest = changed.data, *path; (path = strsep(&rest, "\n")) && *path;)
+            gf_strings_add(&verdicts->changed_scripts, path);
+        gf_buffer_free(&current);
+        gf_buffer_free(&changed);
+    }
+    return *verdicts->current_scripts.items[scripts];
+}
+
+static bool was_replaced(struct gf_verdicts *verdicts, uint32_t index)
+{
+    const struct gf_task *task = &verdicts->work->list->tasks.items[index];
+
+    if (known(verdicts, index)->listing || task->source)
+        return false;
+    if (!verdicts->replaced)
+        verdicts->replaced = gf_replaced_create(verdicts->config->run_dir);
+    return gf_was_replaced(verdicts->replaced, verdicts->work->ids.items[index], task);
+}
+
+static enum gf_verdict judge(struct gf_verdicts *verdicts, uint32_t index)
+{
+    static const enum gf_verdict if_stale[] = {[GF_STALE_ASK] = GF_VERDICT_STALE,
+                                               [GF_STALE_KEEP] = GF_VERDICT_KEEP,
+                                               [GF_STALE_REDO] = GF_VERDICT_REDO};
+    const struct gf_config *config = verdicts->config;
+    const struct gf_task *task = &verdicts->work->list->tasks.items[index];
+    const struct gf_run_task *status = known(verdicts, index);
+    enum gf_verdict unfinished = task->orphaned ? GF_VERDICT_ORPHANED : GF_VERDICT_RUN;
+    bool done = status->repeats_done >= config->policy.repeats;
+
+    if (verdicts->new_pass)
+        return unfinished;
+    if (status->is_cancelled && !done)
+        return GF_VERDICT_CANCELLED;
+    if (status->repeats_done && was_replaced(verdicts, index))
+        return GF_VERDICT_REPLACED;
+    if (status->repeats_done && (done || config->stale != GF_STALE_KEEP) &&
+        is_stale(verdicts, status->scripts))
+        return if_stale[config->stale];
+    if (done)
+        return GF_VERDICT_DONE;
+    if (verdicts->requeued && status->state == GF_TASK_FAILED &&
+        status->failures > task->options->retries)
+        return GF_VERDICT_EXHAUSTED;
+    return unfinished;
+}
+
+enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    const struct entry *entry = entry_at(verdicts, index);
+    bool has_results = !verdicts->new_pass && known(verdicts, index)->repeats_done;
+
+    if (entry->parents & PARENT_RUNS && has_results && entry->own <= GF_VERDICT_STALE &&
+        entry->own != GF_VERDICT_REDO && !verdicts->work->list->tasks.items[index].orphaned)
+        return GF_VERDICT_FOLLOW;
+    if (entry->parents & PARENT_FAILS && entry->own == GF_VERDICT_RUN)
+        return GF_VERDICT_BLOCKED;
+    return entry->own;
+}
+
+/* What the dependents of an entry learn. One more repeat of a success changes nothing for them. */
+static unsigned news_of(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    const struct gf_run_task *status = known(verdicts, index);
+
+    if (index < verdicts->first)
+        return status->state == GF_TASK_PENDING || status->state == GF_TASK_RUNNING ? PARENT_RUNS
+                                                                                    : 0;
+    if (!verdicts->work->ids.items[index])
+        return entry_at(verdicts, index)->parents; /* a barrier */
+
+    enum gf_verdict verdict = gf_verdict_of(verdicts, index);
+
+    if (verdict == GF_VERDICT_RUN && status->repeats_done && !status->has_failed)
+        return 0;
+    return gf_verdict_runs(verdict) ? PARENT_RUNS : verdict >= GF_VERDICT_STALE ? PARENT_FAILS : 0;
+}
+
+static void pass_news_on(void *context, const struct gf_edge *edge)
+{
+    const struct gf_verdicts *verdicts = context;
+
+    entry_at(verdicts, edge->child)->parents |=
+        HAS_PARENT | (news_of(verdicts, edge->parent) & ~(edge->any ? PARENT_FAILS : 0));
+}
+
+void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
+{
+    const struct gf_task_list *list = verdicts->work->list;
+    const uint32_t *ids = verdicts->work->ids.items;
+    size_t first = verdicts->first + verdicts->entries.count;
+
+    for (uint32_t index = first; index < list->tasks.count; index++)
+        GF_PUSH(verdicts->entries, (struct entry){.own = ids[index] ? judge(verdicts, index) : 0});
+    for (size_t i = first_edge; i < list->edges.count; i++)
+        if (list->edges.items[i].parent < first)
+            pass_news_on(verdicts, &list->edges.items[i]);
+    if (list->edges.count > first_edge) {
+        uint32_t *order = gf_alloc(list->tasks.count - first, sizeof *order);
+
+        gf_toposort(list, first, first_edge, order, pass_news_on, verdicts);
+        free(order);
+    }
+
+    /* Recording changes the run, on which the verdicts must then no longer depend. */
+    for (uint32_t index = first; index < list->tasks.count; index++) {
+        struct entry *entry = entry_at(verdicts, index);
+
+        if (ids[index]) {
+            *entry = (struct entry){gf_verdict_of(verdicts, index), entry->parents & HAS_PARENT};
+            verdicts->counts[entry->own]++;
+        }
+    }
+}
+
+const size_t *gf_verdicts_counts(const struct gf_verdicts *verdicts)
+{
+    return verdicts->counts;
+}
+
+const struct gf_strings *gf_verdicts_changed_scripts(const struct gf_verdicts *verdicts)
+{
+    return &verdicts->changed_scripts;
+}
+
+/* Fills the record and returns true, if the entry needs a mark. */
+static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struct gf_record *record)
+{
+    const struct gf_run_task *status = known(verdicts, index);
+    enum gf_verdict verdict = entry_at(verdicts, index)->own;
+    struct gf_mark_record mark = {verdicts->work->ids.items[index], GF_MARK_REDO, NULL};
+
+    if (verdict == GF_VERDICT_RUN) {
+        if (status->state == GF_TASK_PENDING && (!status->failures || verdicts->requeued))
+            return false;
+        mark.mark = GF_MARK_RETRY;
+    } else if (verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE) {
+        mark.mark = verdict == GF_VERDICT_KEEP ? GF_MARK_KEPT : GF_MARK_STALE;
+        mark.scripts = verdicts->current_scripts.items[status->scripts];
+    } else if (verdict >= GF_VERDICT_BLOCKED) {
+        mark.mark = GF_MARK_BLOCKED;
+    } else if (!gf_verdict_runs(verdict)) {
+        return false;
+    }
+    *record = (struct gf_record){GF_RECORD_MARK, .mark = mark};
+    return true;
+}
+
+static bool needs_listing(const struct gf_verdicts *verdicts, uint32_t index,
+                          struct gf_record *record)
+{
+    const struct gf_task *task = &verdicts->work->list->tasks.items[index];
+    uint32_t listing = known(verdicts, index)->listing;
+
+    record->type = GF_RECORD_TASK;
+    record->task = (struct gf_task_record){.id = verdicts->work->ids.items[index],
+                                           .key = task->key,
+                                           .source = task->source,
+                                           .line = task->line,
+                                           .command = task->command,
+                                           .name = task->notes->name,
+                                           .dir = task->options->dir,
+                                           .tags = task->notes->tags,
+                                           .dependent = entry_at(verdicts, index)->parents};
+    return !listing || listing != gf_task_record_hash(&record->task);
+}
+
+/* A task's mark precedes its listing, which hides that it was ever dropped. No other order matters:
+ * if a kill comes in between, the next plan draws the same conclusions. */
+size_t gf_verdicts_record(const struct gf_verdicts *verdicts, bool apply)
+{
+    const struct gf_work *work = verdicts->work;
+    struct gf_record record;
+    size_t count = 0;
+
+    for (uint32_t index = verdicts->first; index < work->ids.count; index++) {
+        for (int step = 0; step < 2 && work->ids.items[index]; step++) {
+            if (!(step ? needs_listing : needs_mark)(verdicts, index, &record))
+                continue;
+            count++;
+            if (apply)
+                gf_run_apply(work->run, &record);
+        }
+    }
+    return count;
+}

@@ -1,0 +1,50 @@
+/* verdicts.h - decides which of a list's new entries run, and turns that into records.
+ * Judging changes nothing, so a farm can still refuse to start. */
+#ifndef GPUFARM_RESUME_VERDICTS_H
+#define GPUFARM_RESUME_VERDICTS_H
+
+#include "gpufarm/farm/plan.h"
+
+struct gf_strings;
+struct gf_verdicts;
+
+enum gf_verdict {
+    GF_VERDICT_RUN,
+    GF_VERDICT_REDO,     /* done, but stale, with --stale redo */
+    GF_VERDICT_FOLLOW,   /* done, but it waits for a task that will run */
+    GF_VERDICT_REPLACED, /* done, but another task has taken its name or files since */
+    GF_VERDICT_DONE,
+    GF_VERDICT_KEEP, /* done, but stale, with --stale keep */
+    GF_VERDICT_STALE,
+    GF_VERDICT_CANCELLED,
+    GF_VERDICT_EXHAUSTED, /* it used up its retries before this job was requeued */
+    GF_VERDICT_BLOCKED,   /* it needs a task that is not done and will not run */
+    GF_VERDICT_ORPHANED,  /* it waits for a name that has gone */
+    GF_VERDICTS
+};
+
+static inline bool gf_verdict_runs(enum gf_verdict verdict)
+{
+    return verdict < GF_VERDICT_DONE;
+}
+
+/* For the entries that get their ids from now on. Borrows both. */
+struct gf_verdicts *gf_verdicts_create(const struct gf_config *config, const struct gf_work *work,
+                                       bool requeued);
+
+/* Accepts NULL. */
+void gf_verdicts_destroy(struct gf_verdicts *verdicts);
+
+/* Judges the entries from the last call's on, which are one source, and whose edges start at
+ * 'first_edge'. */
+void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge);
+
+enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index);
+const size_t *gf_verdicts_counts(const struct gf_verdicts *verdicts);
+const struct gf_strings *gf_verdicts_changed_scripts(const struct gf_verdicts *verdicts);
+
+/* Lists the entries in the run and marks them, where it says otherwise. Returns how many records
+ * that takes; unless 'apply', it only counts them. */
+size_t gf_verdicts_record(const struct gf_verdicts *verdicts, bool apply);
+
+#endif
