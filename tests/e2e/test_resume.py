@@ -172,9 +172,9 @@ def test_a_done_task_need_not_fit_a_smaller_job(farm):
 
 def test_an_added_task_is_blocked_when_its_parent_leaves_the_file(farm):
     add = "printf '#GPUFARM task after=a\\ntrue\\n' | gpufarm-ctl $GPUFARM_RUN_DIR add -"
-    farm.write("#GPUFARM task name=a", f"{add}; false")
+    farm.write("#GPUFARM task name=a", "false", add)
     farm.run(status=1)
-    farm.write(*note("b"))
+    farm.write(add)
     assert "no longer in the task file" in farm.run(status=1).stderr
     assert farm.states() == ["done", "blocked"]
 
