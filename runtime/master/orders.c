@@ -123,21 +123,31 @@ static void carry_out(struct gf_orders *orders, int64_t now_us, const struct gf_
     }
 }
 
+/* Returns whether any flush was complete. */
+static bool report_flushes(struct gf_orders *orders, int64_t now_us, uint64_t written)
+{
+    size_t done = 0;
+
+    while (done < orders->flushes.count && orders->flushes.items[done].ticket <= written)
+        GF_APPLY(orders->farm, now_us, GF_EVENT_RECORDED,
+                 .task = orders->flushes.items[done++].task);
+    GF_DROP_FIRST(orders->flushes, done);
+    return done > 0;
+}
+
 bool gf_orders_dispatch(struct gf_orders *orders, int64_t now_us)
 {
     const struct gf_farm *farm = orders->farm;
     struct gf_journal *journal = gf_session_journal(farm->session);
     struct gf_decision decision;
-    size_t done = 0;
 
-    while (done < orders->flushes.count &&
-           orders->flushes.items[done].ticket <= gf_journal_written(journal))
-        GF_APPLY(farm, now_us, GF_EVENT_RECORDED, .task = orders->flushes.items[done++].task);
-    GF_DROP_FIRST(orders->flushes, done);
     if (gf_journal_queued_bytes(journal) > MAX_UNWRITTEN_BYTES &&
         !gf_stopping_course(farm->stopping)->reason)
         return false;
-    while (gf_scheduler_propose(farm->sched, now_us, &decision))
-        carry_out(orders, now_us, &decision);
+    report_flushes(orders, now_us, gf_journal_written(journal));
+    do {
+        while (gf_scheduler_propose(farm->sched, now_us, &decision))
+            carry_out(orders, now_us, &decision);
+    } while (report_flushes(orders, now_us, gf_journal_written(journal)));
     return !orders->flushes.count;
 }
