@@ -200,6 +200,20 @@ static struct gf_pairing pair_with_past(struct family *family)
     return pairing;
 }
 
+/* Pairs them again as the next resume will, once the journal has these twins. Those that an edit
+ * has made equal thereby get their numbers in order now, and do not swap them later. */
+static struct gf_pairing settle(struct family *family, struct gf_pairing first)
+{
+    for (size_t i = 0; i < family->lists[1].count; i++) {
+        uint32_t partner = first.partners[1][i];
+
+        family->lists[1].items[i] =
+            partner ? family->lists[0].items[partner - 1] : (struct twin){.is_unused = true};
+    }
+    gf_pairing_free(&first);
+    return pair_with_past(family);
+}
+
 static void number_family(struct family *family, const struct entry *entries, size_t count,
                           const struct gf_past_tasks *past)
 {
@@ -211,6 +225,7 @@ static void number_family(struct family *family, const struct entry *entries, si
             GF_PUSH(family->lists[0], describe_task(entries[i].task));
         gather(family, past, entries->key);
         pairing = pair_with_past(family);
+        pairing = count > 1 ? settle(family, pairing) : pairing;
     }
     for (size_t i = 0; i < count; i++)
         entries[i].task->key = gf_twin_key(entries->key, past ? pairing.partners[0][i] - 1 : i);
@@ -283,6 +298,8 @@ void gf_number_twins(struct gf_task *tasks, size_t count, const struct gf_past_t
             give_traits(open.items + first, end - first, arena);
         if (end - first > 1 || (past && !is_as_recorded(open.items[first].task, past)))
             number_family(&family, open.items + first, end - first, past);
+        if (open.items[first].task->key != open.items[first].key) /* it once had twins */
+            give_traits(open.items + first, 1, arena);
     }
     free(open.items);
     free(family.lists[0].items);

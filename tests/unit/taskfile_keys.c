@@ -128,21 +128,22 @@ START_TEST(paths_of_the_job_do_not_count)
 /* A journal that knows its tasks by letters, in the order in which it first saw them. */
 static struct gf_map letters;
 static struct gf_past_tasks *past;
-static bool records_traits = true;
+static bool records_traits = true; /* otherwise twins go by position, as they once did */
 
 static bool has_letter(void *map, uint64_t key)
 {
     return gf_map_get(map, key);
 }
 
-/* Reads a file, checks its tasks' letters, and records them. */
+static char found[16];
+
+/* Reads a file, records its tasks, and checks their letters unless 'expected' is NULL. */
 static void expect_file(const char *text, const char *expected)
 {
-    char found[16] = "";
-
+    memset(found, 0, sizeof found);
     past = past ? past : gf_past_tasks_create(has_letter, &letters);
     start_afresh();
-    gf_taskfile_set_past(file, past);
+    gf_taskfile_set_past(file, records_traits ? past : NULL);
     ck_assert_int_eq(add(0, text), 0);
     for (size_t i = 0; i < list->tasks.count; i++) {
         const struct gf_task *task = &list->tasks.items[i];
@@ -153,7 +154,8 @@ static void expect_file(const char *text, const char *expected)
         gf_past_tasks_note(past, task->key, task->notes->name, task->notes->tags,
                            records_traits ? task->notes->traits : (struct gf_task_traits){0});
     }
-    ck_assert_msg(strcmp(found, expected) == 0, "%s, not %s, for:\n%s", found, expected, text);
+    ck_assert_msg(!expected || strcmp(found, expected) == 0, "%s, not %s, for:\n%s", found,
+                  expected, text);
 }
 
 /* The same for one command under each of some options, which are separated by |. */
@@ -232,6 +234,38 @@ START_TEST(a_journal_without_traits_keeps_its_tasks)
     }
 }
 
+START_TEST(an_unedited_file_keeps_its_keys_whatever_came_before)
+{
+    static const char *const choices[] = {"",          "",        "gpus=2",          "gpus=4",
+                                          "retries=1", "tag.s=1", "gpus=2 retries=1"};
+    struct gf_buffer options = {0};
+
+    for (unsigned seed = 1; seed <= 2000; seed++) {
+        unsigned state = seed;
+
+        for (int edit = 0; edit < 6; edit++) {
+            char first[sizeof found];
+
+            gf_buffer_clear(&options);
+            for (int i = 1 + rand_r(&state) % 4, name = rand_r(&state) % 4; i-- > 0;) {
+                gf_buffer_add_text(&options, choices[rand_r(&state) % GF_COUNT(choices)]);
+                if (rand_r(&state) % 3 == 0)
+                    gf_buffer_printf(&options, " name=n%d", (name + i) % 4);
+                gf_buffer_add_text(&options, i ? "|" : "");
+            }
+            records_traits = edit >= (int)seed % 4;
+            expect_twins(options.data, NULL);
+            records_traits = edit + 1 >= (int)seed % 4;
+            memcpy(first, found, sizeof found);
+            expect_twins(options.data, first);
+            for (const char *letter = found; *letter; letter++)
+                ck_assert(!strchr(letter + 1, *letter));
+        }
+        forget_journal();
+    }
+    gf_buffer_free(&options);
+}
+
 /* Runs a line in two jobs, the second with another value. */
 static void expect_in_two_jobs(const char *const variable[3], const char *letter)
 {
@@ -299,5 +333,6 @@ UNIT_MAIN("taskfile_keys", keys_never_change, only_the_command_and_its_directory
           identical_lines_are_told_apart_by_occurrence, named_variables_count,
           variables_of_the_job_do_not_count, paths_of_the_job_do_not_count,
           twins_keep_their_keys_through_edits, twins_are_told_apart_by_what_they_wait_for,
+          an_unedited_file_keeps_its_keys_whatever_came_before,
           a_journal_without_traits_keeps_its_tasks, the_users_values_count_under_any_name,
           a_value_that_was_not_recorded_is_taken_for_the_first_one_seen)
