@@ -89,6 +89,8 @@ struct gf_srun_word gf_srun_read_option(const char *word)
     /* Letters that take no value may be followed by others. */
     while (!is_long && *rest && match.option == GF_SRUN_IGNORED && match.takes == NO_VALUE)
         match = look_up((char[]){'-', *rest++}, 2);
+    if (is_long && *rest && match.takes == NO_VALUE)
+        match.option = GF_SRUN_REFUSED;
     if (!*rest && match.takes == NEEDS_VALUE)
         return (struct gf_srun_word){match.option, NULL};
     return (struct gf_srun_word){match.option, rest + (is_long && *rest)};

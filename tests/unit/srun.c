@@ -25,6 +25,7 @@ START_TEST(options_are_read_as_getopt_reads_them)
     expect("--exclusive", GF_SRUN_IGNORED, "");
     expect("-K1", GF_SRUN_IGNORED, "1");
     expect("--ntasks-per", GF_SRUN_REFUSED, "");
+    expect("--overlap=no", GF_SRUN_REFUSED, "no");
     expect("--pty", GF_SRUN_REFUSED, "");
     expect("-lZ", GF_SRUN_REFUSED, "");
     expect("--relative", GF_SRUN_REFUSED, NULL);
