@@ -22,11 +22,13 @@ struct gf_replaced {
     GF_ARRAY(int64_t) quiet_us; /* for each session: the last moment of those before it */
     int64_t latest_us;
     uint32_t last_busy;       /* the latest session that ran a task */
+    uint32_t last_substitute; /* the latest that ran a task which the task file no longer has */
+    struct gf_map present;    /* the task file's ids, and those of added tasks */
     struct gf_map dropped_in; /* by id */
     struct gf_map names;      /* from an id to a number in 'texts' */
     struct gf_map name_ran_in;
     struct gf_strings texts;
-    struct gf_map overwritten; /* by path and time: 1 for no, 2 for yes */
+    struct gf_map overwritten; /* by path and session: 1 for no, 2 for yes */
     struct gf_words words;
 };
 
@@ -37,6 +39,8 @@ static void observe(void *context, const struct gf_record *record)
 
     if (record->type == GF_RECORD_SESSION) {
         GF_PUSH(replaced->quiet_us, replaced->latest_us);
+    } else if (record->type == GF_RECORD_TASK && record->task.source) {
+        gf_map_put(&replaced->present, record->task.id, true);
     } else if (record->type == GF_RECORD_TASK && record->task.name) {
         gf_map_put(&replaced->names, record->task.id,
                    gf_strings_add(&replaced->texts, record->task.name));
@@ -52,15 +56,19 @@ static void observe(void *context, const struct gf_record *record)
                                     &end_us))
             replaced->latest_us = GF_MAX(replaced->latest_us, end_us);
         replaced->last_busy = session;
+        if (!gf_map_get(&replaced->present, record->attempt.task_id))
+            replaced->last_substitute = session;
         if (name)
             gf_map_put(&replaced->name_ran_in, name, session);
     }
 }
 
-struct gf_replaced *gf_replaced_create(const char *run_dir)
+struct gf_replaced *gf_replaced_create(const char *run_dir, const gf_task_ids *ids)
 {
     struct gf_replaced *replaced = gf_alloc(1, sizeof *replaced);
 
+    for (size_t i = 0; i < ids->count; i++)
+        gf_map_put(&replaced->present, ids->items[i], true);
     gf_history_scan(run_dir, observe, replaced, &(struct gf_error){0}); /* it has just been read */
     return replaced;
 }
@@ -71,6 +79,7 @@ void gf_replaced_destroy(struct gf_replaced *replaced)
         return;
     free(replaced->quiet_us.items);
     gf_map_free(&replaced->dropped_in);
+    gf_map_free(&replaced->present);
     gf_map_free(&replaced->names);
     gf_map_free(&replaced->name_ran_in);
     gf_map_free(&replaced->overwritten);
@@ -84,29 +93,27 @@ static bool is_after(struct statx_timestamp time, int64_t since_us)
     return time.tv_sec * GF_SECOND + time.tv_nsec / 1000 > since_us;
 }
 
-/* Other tasks may share a folder, so what is new in one counts only if nothing there is old. */
-static bool is_overwritten(char *path, int64_t since_us)
+/* Tasks may share a folder, and each make files of its own there. So a file that is new in a folder
+ * counts only if a 'substitute' has run, which may have renamed it over an old one. */
+static bool is_overwritten(char *path, int64_t since_us, bool substitute)
 {
     FTS *tree = fts_open((char *[]){path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
-    size_t old = 0, created = 0, rewritten = 0;
+    bool found = false;
+    FTSENT *entry;
 
-    for (FTSENT *entry;
-         tree && old + created + rewritten < MAX_FILES_IN_FOLDER && (entry = fts_read(tree));) {
+    for (int seen = 0; tree && !found && seen < MAX_FILES_IN_FOLDER && (entry = fts_read(tree));
+         seen++) {
         struct statx status;
 
-        if (entry->fts_info != FTS_F ||
-            statx(AT_FDCWD, entry->fts_path, 0, STATX_MTIME | STATX_BTIME, &status) < 0)
-            continue;
-        if (!is_after(status.stx_mtime, since_us))
-            old++;
-        else if (status.stx_mask & STATX_BTIME && is_after(status.stx_btime, since_us))
-            created++;
-        else
-            rewritten++;
+        found = entry->fts_info == FTS_F &&
+                statx(AT_FDCWD, entry->fts_path, 0, STATX_MTIME | STATX_BTIME, &status) == 0 &&
+                is_after(status.stx_mtime, since_us) &&
+                (substitute || entry->fts_level == FTS_ROOTLEVEL ||
+                 !(status.stx_mask & STATX_BTIME) || !is_after(status.stx_btime, since_us));
     }
     if (tree)
         fts_close(tree);
-    return rewritten || (created && !old);
+    return found;
 }
 
 /* The word as bash would expand it, without running anything, and after any "--option=". */
@@ -141,8 +148,9 @@ static char *output_in(const char *line, const struct gf_token *token, const cha
 }
 
 static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *task,
-                           int64_t since_us)
+                           uint32_t dropped_in)
 {
+    int64_t since_us = replaced->quiet_us.items[dropped_in - 1];
     char *dir = gf_strdup(task->options->dir ? task->options->dir : ".");
     bool lost = false;
 
@@ -152,14 +160,16 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
 
         for (const struct gf_token *token = command.first; token < command.end && !lost; token++) {
             char *path = token == command.program ? NULL : output_in(task->command, token, dir);
-            uint64_t key = path ? gf_hash_text(path, since_us) : 0;
+            uint64_t key = path ? gf_hash_text(path, dropped_in) : 0;
 
             if (path && moves) {
                 free(dir);
                 dir = gf_strdup(path);
             } else if (path) {
                 if (!gf_map_get(&replaced->overwritten, key))
-                    gf_map_put(&replaced->overwritten, key, 1 + is_overwritten(path, since_us));
+                    gf_map_put(&replaced->overwritten, key,
+                               1 + is_overwritten(path, since_us,
+                                                  replaced->last_substitute >= dropped_in));
                 lost = gf_map_get(&replaced->overwritten, key) > 1;
             }
             free(path);
@@ -177,5 +187,5 @@ bool gf_was_replaced(struct gf_replaced *replaced, uint32_t id, const struct gf_
     if (!dropped_in || replaced->last_busy < dropped_in)
         return false;
     return gf_map_get(&replaced->name_ran_in, name) >= dropped_in ||
-           has_lost_files(replaced, task, replaced->quiet_us.items[dropped_in - 1]);
+           has_lost_files(replaced, task, dropped_in);
 }

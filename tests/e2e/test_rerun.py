@@ -53,6 +53,8 @@ def test_more_repeats_keep_those_of_dependents(farm):
         'cd out && echo {} >"$FILE"',
         "echo {} | dd of=out/model",
         "sh save {} --to out",
+        "echo {} > new.$$; mv new.$$ -T out/model",
+        "echo {} | install -T /dev/stdin model; mv -t out model",
         "#GPUFARM task name=train\nsh save {}",
     ],
 )
