@@ -32,7 +32,7 @@ static const char *mark_name(int mark)
         [GF_MARK_DROPPED] = "dropped",     [GF_MARK_REDO] = "redo",
         [GF_MARK_KEPT] = "kept",           [GF_MARK_EXCUSED] = "excused",
         [GF_MARK_CANCELLED] = "cancelled", [GF_MARK_BLOCKED] = "blocked",
-        [GF_MARK_STALE] = "stale",         [GF_MARK_RETRY] = "retry",
+        [GF_MARK_STALE] = "stale",
     };
 
     return mark < (int)GF_COUNT(names) ? names[mark] : NULL;
@@ -101,6 +101,7 @@ static const struct gf_field mark_fields[] = {
     {FIELD("id", COUNT, mark.id)},
     {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
     {FIELD("scripts", TEXT, mark.scripts)},
+    {FIELD("new_job", BOOL, mark.new_job)},
     {0},
 };
 

@@ -216,12 +216,13 @@ static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struc
 {
     const struct gf_run_task *status = known(verdicts, index);
     enum gf_verdict verdict = entry_at(verdicts, index)->own;
-    struct gf_mark_record mark = {verdicts->work->ids.items[index], GF_MARK_REDO, NULL};
+    struct gf_mark_record mark = {verdicts->work->ids.items[index], .mark = GF_MARK_REDO};
 
     if (verdict == GF_VERDICT_RUN) {
         if (status->state == GF_TASK_PENDING && (!status->failures || verdicts->requeued))
             return false;
-        mark.mark = GF_MARK_RETRY;
+        mark.mark = GF_MARK_EXCUSED;
+        mark.new_job = true;
     } else if (verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE) {
         mark.mark = verdict == GF_VERDICT_KEEP ? GF_MARK_KEPT : GF_MARK_STALE;
         mark.scripts = verdicts->current_scripts.items[status->scripts];

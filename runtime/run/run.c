@@ -229,8 +229,7 @@ static bool apply_mark(struct gf_run *run, const struct gf_mark_record *mark)
 
     if (!mark->id)
         return false;
-    gf_task_apply_mark(&task, mark->mark, gf_strings_add(&run->scripts, mark->scripts),
-                       run->repeats);
+    gf_task_apply_mark(&task, mark, gf_strings_add(&run->scripts, mark->scripts), run->repeats);
     store(run, mark->id, &task);
     return true;
 }
@@ -292,7 +291,7 @@ bool gf_run_apply(struct gf_run *run, const struct gf_record *record)
 void gf_run_mark(struct gf_run *run, uint32_t id, enum gf_mark mark)
 {
     assert(id > 0);
-    gf_run_apply(run, &(struct gf_record){GF_RECORD_MARK, .mark = {id, mark, NULL}});
+    gf_run_apply(run, &(struct gf_record){GF_RECORD_MARK, .mark = {.id = id, .mark = mark}});
 }
 
 uint32_t gf_run_session(const struct gf_run *run)

@@ -45,12 +45,12 @@ void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *at
     settle(task, repeats, failed && !attempt->will_retry);
 }
 
-void gf_task_apply_mark(struct gf_run_task *task, enum gf_mark mark, uint32_t scripts,
-                        uint32_t repeats)
+void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *mark,
+                        uint32_t scripts, uint32_t repeats)
 {
     bool out_of_retries = false;
 
-    switch (mark) {
+    switch (mark->mark) {
     case GF_MARK_DROPPED:
         task->listing = 0;
         return;
@@ -68,11 +68,8 @@ void gf_task_apply_mark(struct gf_run_task *task, enum gf_mark mark, uint32_t sc
         out_of_retries = task->state == GF_TASK_FAILED;
         break;
     case GF_MARK_EXCUSED:
-        task->has_failed = false;
-        task->failures -= task->failures > 0;
-        break;
-    case GF_MARK_RETRY:
-        task->failures = 0;
+        task->has_failed &= mark->new_job;
+        task->failures = mark->new_job ? 0 : GF_MAX(task->failures, 1) - 1;
         break;
     case GF_MARK_CANCELLED:
         if (task->state == GF_TASK_STALE)

@@ -7,8 +7,8 @@
 /* A task is done once it has succeeded 'repeats' times. 'scripts' numbers the record's scripts. */
 void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *attempt,
                            uint32_t scripts, uint32_t repeats);
-void gf_task_apply_mark(struct gf_run_task *task, enum gf_mark mark, uint32_t scripts,
-                        uint32_t repeats);
+void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *mark,
+                        uint32_t scripts, uint32_t repeats);
 
 /* A session has ended, or the number of repeats has changed. */
 void gf_task_reset_session(struct gf_run_task *task, uint32_t repeats);

@@ -70,7 +70,7 @@ static void attempt(uint32_t id, struct gf_attempt record)
 
 static void mark(uint32_t id, enum gf_mark kind)
 {
-    add((struct gf_record){GF_RECORD_MARK, .mark = {id, kind, "marked"}});
+    add((struct gf_record){GF_RECORD_MARK, .mark = {id, kind, .scripts = "marked"}});
 }
 
 static void load(void)

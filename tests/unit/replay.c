@@ -9,7 +9,7 @@
 
 static struct gf_run *live, *replayed;
 static struct gf_history *history;
-static size_t records, marks[GF_MARK_RETRY + 1];
+static size_t records, marks[GF_MARK_STALE + 1];
 
 static void assert_same_task(uint32_t id)
 {
@@ -116,7 +116,7 @@ static struct gf_record any_record(struct sim *sim)
         return (struct gf_record){GF_RECORD_ADDITION, .addition = {id, "-", "a", id, pick(sim, 9)}};
     if (kind < 11)
         return (struct gf_record){GF_RECORD_MARK,
-                                  .mark = {id, pick(sim, GF_COUNT(marks)), scripts}};
+                                  .mark = {id, pick(sim, GF_COUNT(marks)), scripts, pick(sim, 2)}};
     return (struct gf_record){GF_RECORD_ATTEMPT,
                               .attempt = {id, id, 1 + pick(sim, 9), pass, 1 + pick(sim, 2),
                                           pick(sim, GF_OUTCOMES), .wall_us = pick(sim, 1000),

@@ -76,13 +76,13 @@ enum gf_mark {
     GF_MARK_CANCELLED, /* until the next pass */
     GF_MARK_BLOCKED,   /* until the next session */
     GF_MARK_STALE,     /* until the next session; 'scripts' has the versions found instead */
-    GF_MARK_RETRY,     /* it failed in an earlier job, and has all of its retries again */
 };
 
 struct gf_mark_record {
     uint32_t id;
     enum gf_mark mark;
     const char *scripts;
+    bool new_job; /* excused only since its failures were an earlier job's: none of them counts */
 };
 
 /* Tasks from gpufarm-ctl add, kept byte for byte so that a resume reads them again.
