@@ -328,8 +328,6 @@ def test_nothing_outlives_a_killed_farm(farm):
     process = farm.start("--preload", "heavy")
     server, task = wait_for(lambda: farm.lines("pids"))[0].split()
     assert server != task
-    with open(f"/proc/{task}/cmdline") as command:
-        assert command.read().startswith("python3\0a.py\0")
     process.kill()
     wait_for(lambda: not is_alive(server) and not is_alive(task))
 

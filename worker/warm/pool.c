@@ -24,9 +24,6 @@
 #define SPARE_SERVERS 6
 #define REUSE_BONUS 8
 
-/* Room in the server's arguments for a task to write its own command. */
-#define TITLE_BYTES 2048
-
 /* After a script, unlike a module, Python flushes its streams. With -c that is up to the server. */
 static const char run_first_argument[] =
     "import sys\nwith open(sys.argv[1]) as file: start = file.read()\nexec(start)";
@@ -219,7 +216,6 @@ static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, 
     add_helper(&command, "gf-worker");
     add_word(&command, pool->modules);
     add_word(&command, pool->target.data);
-    gf_buffer_printf(&command, "'%*s'", TITLE_BYTES, "");
     gf_set_print(task->cpus, &cpus);
     gf_set_print(task->numa_nodes, &numa_nodes);
 

@@ -94,9 +94,6 @@ int main(int argc, char **argv)
         refuse(err.text);
     gf_env_init(&env, environ);
 
-    /* The server is no task. Each fork of it writes its own id over this one. */
-    gf_env_export(&env, "GPUFARM_TASK_ID", "0000000000");
-
     struct gf_spawn spawn = {argv[4], argv[5], &env, STDOUT_FILENO, NULL};
     const char *reason = gf_spawner_open(gf_spawner_create(), &spawn, &direct);
 

@@ -18,9 +18,6 @@ from .order import Order
 from .preload import Preload
 from .script import Reading, Target
 
-STAT_ARG_START = 45  # of the fields that follow the name in /proc/PID/stat
-NO_TASK = b"\0GPUFARM_TASK_ID=0000000000"  # as preload.c sets it
-
 
 def _adopt_stream(text: Any, source: int, fd: int) -> None:
     """Modules hold on to the stream objects, so these are initialised again, not replaced."""
@@ -44,21 +41,6 @@ def _set_variables(old: dict[bytes, bytes], new: dict[bytes, bytes]) -> None:
     for name, value in new.items():
         if old.get(name) != value:
             os.environb[name] = value
-
-
-def _show_in_proc(argv: list[str]) -> None:
-    """Lets ps show the task's command, and the farm recognise its process by the task's id.
-
-    The server was started with room for both.
-    """
-    fields = Path("/proc/self/stat").read_bytes().rpartition(b") ")[2].split()
-    start, end, environment = map(int, fields[STAT_ARG_START : STAT_ARG_START + 3])
-    entry = b"\0GPUFARM_TASK_ID=" + os.environb[b"GPUFARM_TASK_ID"]
-    with contextlib.suppress(OSError, ValueError), open("/proc/self/mem", "r+b", 0) as memory:
-        memory.seek(start)
-        memory.write(os.fsencode("\0".join(argv))[: end - start - 1].ljust(end - start, b"\0"))
-        memory.seek(environment + Path("/proc/self/environ").read_bytes().index(NO_TASK))
-        memory.write(entry.ljust(len(NO_TASK), b"\0"))
 
 
 def _replace_main(preload: Preload) -> None:
@@ -87,7 +69,6 @@ def become(preload: Preload, target: Target, reading: Reading, order: Order) -> 
     preload.arguments[:] = ["-m" if target.is_module else target.name, *arguments]
     sys.argv[:] = preload.arguments
     getattr(sys, "orig_argv", [])[:] = order.argv
-    _show_in_proc(order.argv)
     _replace_main(preload)
     preload.generators.renew()
     if logging := sys.modules.get("logging"):
