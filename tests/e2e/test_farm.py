@@ -3,11 +3,12 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 
 import pytest
 import standins
-from harness import wait_for
+from harness import SLOW_DISK, wait_for
 
 
 def environment_of_a_task(farm, *options, **keywords):
@@ -94,6 +95,34 @@ def test_a_task_that_prints_much_is_logged_whole(farm):
     log = farm.tasks()[0]["attempts"][0]["log"]
     assert os.path.getsize(log) == 200 << 20
     os.remove(log)
+
+
+@pytest.mark.parametrize("logs", ["files", "packed"])
+def test_a_task_whose_log_is_cut_short_runs_again(farm, logs):
+    farm.write("seq 100000", "#GPUFARM barrier", "touch after")
+    full = farm.call(
+        "bash", "-c", f"ulimit -f 64; gpufarm --cpu-slots 1 --logs {logs} tasks.txt", status=4
+    )
+    assert "cannot write" in full.stderr and not (farm / "after").exists()
+    farm.run("--logs", logs)
+    assert [a["outcome"] for a in farm.tasks()[0]["attempts"]] == ["interrupted", "done"]
+    assert farm.call("gpufarm-report", "--log", 1, "tasks.txt").stdout.endswith("\n100000\n")
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_unwritten_log_holds_up_its_own_task_and_no_other(farm, killed):
+    (farm / "stall").touch()
+    env = {"SLOW_DISK_PATH": "/logs/1/", "SLOW_DISK_STALL": str(farm / "stall")}
+    farm.write("echo $PPID > worker; echo result", "true")
+    process = farm.start(slots=1, env={"LD_PRELOAD": str(SLOW_DISK), **env})
+    wait_for(lambda: farm.lines("worker") and farm.states()[1] == "done")
+    assert farm.states()[0] != "done"
+    if killed:
+        os.kill(int(farm.lines("worker")[0]), signal.SIGKILL)
+    (farm / "stall").unlink()
+    assert process.wait() == 0
+    assert len(farm.tasks()[0]["attempts"]) == 1 + killed
+    assert farm.call("gpufarm-report", "--log", 1, "tasks.txt").stdout == "result\n"
 
 
 def test_writing_to_dev_stderr_does_not_truncate_the_log(farm):
