@@ -13,6 +13,7 @@
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
+#include "gpufarm/base/text.h"
 #include "views.h"
 
 #define PAGE_START "<!DOCTYPE html>"
@@ -168,7 +169,8 @@ static int open_page(const char *path, struct gf_error *err)
 /* Fills the report's error unless it returns GF_EXIT_DONE. */
 static enum gf_exit show(struct gf_report *report, int view, const char *name)
 {
-    const char *file = view == HTML && strcmp(report->argument, "-") != 0 ? report->argument : NULL;
+    const char *file =
+        view == HTML && !gf_same_text(report->argument, "-") ? report->argument : NULL;
     struct gf_output *out = report->out;
 
     if (open_run(report->run, name, view, report->err) < 0 ||

@@ -147,7 +147,7 @@ static size_t fill_rows(const struct gf_occupancy *occupancy, struct row *rows, 
     const struct gf_lane *lanes = occupancy->lanes.items;
     size_t count = occupancy->lanes.count, used = 0;
     bool by_host = count > limit && occupancy->hosts > 1;
-    size_t per_row = ((by_host ? occupancy->hosts : count) + limit - 1) / limit;
+    size_t per_row = ((by_host ? occupancy->hosts : count) + limit - 1) / GF_MAX(limit, 1);
 
     for (size_t i = 0; i < count; used++) {
         const struct gf_slot_record *first = &lanes[i].slot->record;

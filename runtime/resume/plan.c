@@ -15,6 +15,7 @@
 #include "gpufarm/batch/batch.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/run/history.h"
+#include "gpufarm/tasks/twins.h"
 #include "origin.h"
 #include "verdicts.h"
 
@@ -29,6 +30,7 @@ struct gf_plan {
     const struct gf_config *config;
     struct gf_work work;
     struct gf_history *history;
+    struct gf_past_tasks *past; /* kept only while there are additions, which may be read again */
     struct gf_taskfile *file;
     gf_task_check *check;
     void *check_context;
@@ -40,6 +42,19 @@ struct gf_plan {
     struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
 };
 
+static bool is_known(void *run, uint64_t key)
+{
+    return gf_run_find(run, key) != 0;
+}
+
+static void note_task(void *past, const struct gf_record *record)
+{
+    const struct gf_task_record *task = &record->task;
+
+    if (past && record->type == GF_RECORD_TASK)
+        gf_past_tasks_note(past, task->key, task->name, task->tags, task->traits);
+}
+
 struct gf_plan *gf_plan_create(const struct gf_config *config)
 {
     struct gf_plan *plan = gf_alloc(1, sizeof *plan);
@@ -47,6 +62,7 @@ struct gf_plan *gf_plan_create(const struct gf_config *config)
     plan->config = config;
     plan->work.run = gf_run_create(config->policy.per_gpu == GF_PER_GPU_AUTO);
     plan->history = gf_history_create(plan->work.run);
+    plan->past = gf_past_tasks_create(is_known, plan->work.run);
     return plan;
 }
 
@@ -54,6 +70,7 @@ void gf_plan_destroy(struct gf_plan *plan)
 {
     gf_verdicts_destroy(plan->verdicts);
     gf_taskfile_destroy(plan->file);
+    gf_past_tasks_destroy(plan->past);
     gf_history_destroy(plan->history);
     gf_run_destroy(plan->work.run);
     gf_map_free(&plan->last_source);
@@ -73,10 +90,14 @@ int gf_plan_load(struct gf_plan *plan)
 {
     struct gf_error err;
 
-    if (gf_history_load(plan->history, plan->config->run_dir, &err) == 0)
-        return 0;
-    gf_say("%s", err.text);
-    return -1;
+    gf_run_observe(plan->work.run, note_task, plan->past);
+
+    int result = gf_history_load(plan->history, plan->config->run_dir, &err);
+
+    gf_run_observe(plan->work.run, NULL, NULL);
+    if (result < 0)
+        gf_say("%s", err.text);
+    return result;
 }
 
 static const struct gf_addition_record *addition_of(const struct gf_plan *plan, uint32_t source)
@@ -153,7 +174,8 @@ static int restore_additions(struct gf_plan *plan, uint32_t after, struct gf_buf
         if (plan->sources.items[source].state != WANTED)
             continue;
         plan->sources.items[source].state = ABSENT;
-        if (gf_taskfile_restore(plan->file, source, addition->name, addition->text, problems) < 0)
+        if (gf_taskfile_restore(plan->file, source, addition->name, addition->text, plan->past,
+                                problems) < 0)
             return -1;
         judge_source(plan, source, first_edge, true);
     }
@@ -179,8 +201,12 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
     GF_PUSH(plan->sources, (struct source){0});
     for (gf_run_additions(plan->work.run, &additions); additions > 0; additions--)
         add_source(plan);
-    if (gf_taskfile_read(plan->file, plan->config->task_file, problems) < 0)
+    if (gf_taskfile_read(plan->file, plan->config->task_file, plan->past, problems) < 0)
         return -1;
+    if (plan->sources.count == 1) {
+        gf_past_tasks_destroy(plan->past);
+        plan->past = NULL;
+    }
     judge_source(plan, 0, 0, true);
     return restore_additions(plan, 0, problems);
 }
@@ -316,8 +342,8 @@ int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t
 
     bool replaces = addition.source < plan->sources.count;
 
-    if (gf_taskfile_add(plan->file, addition.source, addition.name, addition.text, size, problems) <
-        0)
+    if (gf_taskfile_add(plan->file, addition.source, addition.name, addition.text, size,
+                        replaces ? plan->past : NULL, problems) < 0)
         return -1;
     gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
     if (!replaces)

@@ -250,6 +250,7 @@ static bool needs_listing(const struct gf_verdicts *verdicts, uint32_t index,
                                            .name = task->notes->name,
                                            .dir = task->options->dir,
                                            .tags = task->notes->tags,
+                                           .traits = task->notes->traits,
                                            .dependent = entry_at(verdicts, index)->parents};
     return !listing || listing != gf_task_record_hash(&record->task);
 }

@@ -348,7 +348,14 @@ const struct gf_addition_record *gf_run_additions(const struct gf_run *run, size
 
 uint32_t gf_task_record_hash(const struct gf_task_record *task)
 {
-    const uint64_t numbers[] = {task->id, task->key, task->source, task->line, task->dependent};
+    const uint64_t numbers[] = {task->id,
+                                task->key,
+                                task->source,
+                                task->line,
+                                task->dependent,
+                                task->traits.resources,
+                                task->traits.options,
+                                task->traits.variables};
     const char *const texts[] = {task->command, task->name, task->dir, task->tags};
     uint64_t hash = gf_hash(numbers, sizeof numbers, 0);
 

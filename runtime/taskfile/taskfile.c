@@ -27,7 +27,6 @@ struct known_options {
 struct gf_taskfile {
     bool restoring;
     struct gf_taskfile_settings settings;
-    const struct gf_past_tasks *past;
     struct gf_identity identity;
     struct gf_graph graph;
     struct gf_arena arena;
@@ -38,6 +37,7 @@ struct gf_taskfile {
 
 struct reader {
     struct gf_taskfile *file;
+    const struct gf_past_tasks *past;
     uint32_t source;
     struct gf_lines lines;
     struct gf_problems problems;
@@ -75,11 +75,6 @@ void gf_taskfile_destroy(struct gf_taskfile *file)
     gf_map_free(&file->option_places);
     free(file->options.items);
     free(file);
-}
-
-void gf_taskfile_set_past(struct gf_taskfile *file, const struct gf_past_tasks *past)
-{
-    file->past = past;
 }
 
 /* The one lasting copy of the options that have this hash. */
@@ -317,16 +312,16 @@ static int read_source(struct reader *reader, const char *name, struct gf_buffer
     }
     if (graph->list.tasks.count > graph->first_task)
         gf_number_twins(graph->list.tasks.items + graph->first_task,
-                        graph->list.tasks.count - graph->first_task,
-                        reader->source ? NULL : file->past, &file->arena);
+                        graph->list.tasks.count - graph->first_task, reader->past, &file->arena);
     return 0;
 }
 
-int gf_taskfile_read(struct gf_taskfile *file, const char *path, struct gf_buffer *problems)
+int gf_taskfile_read(struct gf_taskfile *file, const char *path, const struct gf_past_tasks *past,
+                     struct gf_buffer *problems)
 {
     bool from_stdin = strcmp(path, "-") == 0;
     int fd = from_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    struct reader reader = {.file = file, .lines.fd = fd};
+    struct reader reader = {.file = file, .past = past, .lines.fd = fd};
 
     if (fd < 0)
         gf_problem(&reader.problems, 0, "cannot open it: %s", strerror(errno));
@@ -339,9 +334,9 @@ int gf_taskfile_read(struct gf_taskfile *file, const char *path, struct gf_buffe
 }
 
 int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
-                    size_t size, struct gf_buffer *problems)
+                    size_t size, const struct gf_past_tasks *past, struct gf_buffer *problems)
 {
-    struct reader reader = {.file = file, .source = source, .lines.fd = -1};
+    struct reader reader = {.file = file, .past = past, .source = source, .lines.fd = -1};
 
     if (size)
         gf_buffer_add(&reader.lines.bytes, text, size);
@@ -349,11 +344,12 @@ int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name,
 }
 
 int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *name,
-                        const char *text, struct gf_buffer *problems)
+                        const char *text, const struct gf_past_tasks *past,
+                        struct gf_buffer *problems)
 {
     file->restoring = true;
 
-    int result = gf_taskfile_add(file, source, name, text, strlen(text), problems);
+    int result = gf_taskfile_add(file, source, name, text, strlen(text), past, problems);
 
     file->restoring = false;
     return result;

@@ -101,3 +101,13 @@ def test_what_differed_is_listed(farm):
     assert differences["driver"] == ("535", "550")
     assert "GPU: V100 -> H100" in view(farm, "--compare", "old")
     assert "nothing recorded" in view(farm, "--compare", "tasks.txt")
+
+
+def test_identical_commands_are_matched_by_their_options(farm):
+    twins = {gpus: [f"#GPUFARM task gpus={gpus}", "true"] for gpus in (1, 2, 3)}
+    farm.write(*twins[2], *twins[3])
+    farm.run("--run-dir", "before", slots=3)
+    farm.write(*twins[1], *twins[3], *twins[2])
+    farm.run(slots=3)
+    tasks = json.loads(view(farm, "--compare", "before", "--json"))["tasks"]
+    assert [(task["run"]["id"], task["other"]["id"]) for task in tasks] == [(2, 2), (3, 1)]

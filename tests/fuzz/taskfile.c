@@ -47,7 +47,7 @@ static void add_source(struct gf_taskfile *file, uint32_t source, const uint8_t 
 {
     struct gf_buffer problems = {0}, printable = {0};
     size_t before = gf_taskfile_list(file)->tasks.count;
-    int result = gf_taskfile_add(file, source, "fuzz", (const char *)data, size, &problems);
+    int result = gf_taskfile_add(file, source, "fuzz", (const char *)data, size, NULL, &problems);
 
     assert((result < 0) == (problems.length > 0));
     assert(result == 0 || gf_taskfile_list(file)->tasks.count == before);

@@ -283,7 +283,7 @@ START_TEST(long_lines_are_kept_whole_up_to_the_limit)
 static void expect_unreadable(const char *path, const char *problem)
 {
     start_afresh();
-    ck_assert_int_eq(gf_taskfile_read(file, path, &problems), -1);
+    ck_assert_int_eq(gf_taskfile_read(file, path, NULL, &problems), -1);
     ck_assert_uint_eq(problem_count(), 1);
     expect_problem(problem);
 }
@@ -297,7 +297,7 @@ START_TEST(other_files_are_refused)
             "a",
             "t:1:", "UTF-16");
     start_afresh();
-    ck_assert_int_eq(gf_taskfile_add(file, 0, "t", "l\0s\0\n\0", 6, &problems), -1);
+    ck_assert_int_eq(gf_taskfile_add(file, 0, "t", "l\0s\0\n\0", 6, NULL, &problems), -1);
     expect_problem("UTF-16");
 }
 
@@ -310,7 +310,7 @@ START_TEST(stdin_is_read_to_its_end)
     ck_assert_int_eq(fseek(input, 0, SEEK_SET), 0);
     dup2(fileno(input), STDIN_FILENO);
     start_afresh();
-    ck_assert_int_eq(gf_taskfile_read(file, "-", &problems), 0);
+    ck_assert_int_eq(gf_taskfile_read(file, "-", NULL, &problems), 0);
     ck_assert_uint_eq(list->tasks.count, 30000);
     for (size_t i = 0; i < list->tasks.count; i++) {
         if (strtoul(list->tasks.items[i].command + strlen("run "), NULL, 10) != i)

@@ -14,6 +14,7 @@ static struct gf_taskfile_settings settings = {
     .defaults = {.gpus = 1, .gpu_share = GF_WHOLE_CARD},
     .origin = "..",
 };
+static const struct gf_past_tasks *past_to_match;
 static struct gf_taskfile *file;
 static const struct gf_task_list *list;
 static struct gf_buffer problems;
@@ -28,7 +29,7 @@ static inline void start_afresh(void)
 
 static inline int add(uint32_t source, const char *text)
 {
-    return gf_taskfile_add(file, source, "t", text, strlen(text), &problems);
+    return gf_taskfile_add(file, source, "t", text, strlen(text), past_to_match, &problems);
 }
 
 static inline const struct gf_task *accepted(const char *text)

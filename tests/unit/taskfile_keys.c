@@ -143,7 +143,7 @@ static void expect_file(const char *text, const char *expected)
     memset(found, 0, sizeof found);
     past = past ? past : gf_past_tasks_create(has_letter, &letters);
     start_afresh();
-    gf_taskfile_set_past(file, records_traits ? past : NULL);
+    past_to_match = records_traits ? past : NULL;
     ck_assert_int_eq(add(0, text), 0);
     for (size_t i = 0; i < list->tasks.count; i++) {
         const struct gf_task *task = &list->tasks.items[i];

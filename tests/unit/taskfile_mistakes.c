@@ -185,7 +185,7 @@ START_TEST(pasted_characters_are_refused_outside_quotes)
 START_TEST(an_earlier_addition_is_not_checked_again)
 {
     start_afresh();
-    ck_assert_int_eq(gf_taskfile_restore(file, 1, "t", "run a\u00a0b &\n", &problems), 0);
+    ck_assert_int_eq(gf_taskfile_restore(file, 1, "t", "run a\u00a0b &\n", NULL, &problems), 0);
     ck_assert_str_eq(list->tasks.items->command, "run a\u00a0b");
 }
 

@@ -31,24 +31,23 @@ struct gf_taskfile *gf_taskfile_create(const struct gf_taskfile_settings *settin
 /* Accepts NULL. */
 void gf_taskfile_destroy(struct gf_taskfile *file);
 
-/* Lets gf_taskfile_read give twins the keys that they have in the journal. Borrows 'past' until
- * that returns. */
-void gf_taskfile_set_past(struct gf_taskfile *file, const struct gf_past_tasks *past);
-
 /* Both append tasks, and return 0; or -1 with nothing appended and every problem added to
  * 'problems' as a "file:line: cause" line of printable text.
  *
  * gf_taskfile_read reads source 0, the task file; "-" is stdin. gf_taskfile_add reads a later
  * source, which starts from the settings' defaults, has barriers of its own and may wait for
- * earlier sources' names. Its keys depend on 'source', not on the other sources' lines. */
-int gf_taskfile_read(struct gf_taskfile *file, const char *path, struct gf_buffer *problems);
+ * earlier sources' names. Its keys depend on 'source', not on the other sources' lines.
+ * With 'past', which may be NULL, twins get the keys that they have in the journal. */
+int gf_taskfile_read(struct gf_taskfile *file, const char *path, const struct gf_past_tasks *past,
+                     struct gf_buffer *problems);
 int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
-                    size_t size, struct gf_buffer *problems);
+                    size_t size, const struct gf_past_tasks *past, struct gf_buffer *problems);
 
 /* Adds a source that was accepted earlier. The task file may have changed since, so a task that
  * waits for a name that has gone is marked as orphaned instead of being refused. */
 int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *name,
-                        const char *text, struct gf_buffer *problems);
+                        const char *text, const struct gf_past_tasks *past,
+                        struct gf_buffer *problems);
 
 /* Lasts as long as 'file'. Appending moves the arrays, but no string or options. */
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
