@@ -37,6 +37,11 @@ void *gf_realloc(void *memory, size_t size)
     return checked(realloc(memory, GF_MAX(size, 1)));
 }
 
+void gf_free_variable(void *address)
+{
+    free(*(void **)address);
+}
+
 char *gf_strdup(const char *text)
 {
     return checked(strdup(text));

@@ -15,6 +15,10 @@ char *gf_strdup(const char *text);
 char *gf_strdup_or_null(const char *text); /* NULL stays NULL */
 char *gf_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* For a local pointer, which is freed when its scope ends. Initialise it where it is declared. */
+#define GF_AUTO_FREE __attribute__((cleanup(gf_free_variable)))
+void gf_free_variable(void *address);
+
 /* A growing array. Zero is empty; free(items) releases it. Growth moves the items. */
 #define GF_ARRAY(type)                                                                             \
     struct {                                                                                       \

@@ -30,4 +30,7 @@ void gf_buffer_drop(struct gf_buffer *buffer, size_t size);
 void gf_buffer_clear(struct gf_buffer *buffer);
 void gf_buffer_free(struct gf_buffer *buffer);
 
+/* Declares an empty local buffer, which is freed when its scope ends. */
+#define GF_AUTO_BUFFER(name) __attribute__((cleanup(gf_buffer_free))) struct gf_buffer name = {0}
+
 #endif
