@@ -119,6 +119,8 @@ static int pick_outward(const struct fitting *fitting, int member, int wanted, s
     struct gf_set idle = idle_cores(fitting, member), homes = {0}, near_spares = {0};
     int each = wanted / fitting->need->gpus;
 
+    if (gf_set_count(&idle) < wanted)
+        return -1;
     GF_EACH (card, &part->cards) {
         int missing = each;
 
@@ -135,7 +137,7 @@ static int pick_outward(const struct fitting *fitting, int member, int wanted, s
             gf_set_add(&near_spares, core);
     pick(layout, order, &near_spares, &idle, &part->cores, &wanted);
     pick(layout, order, &idle, &idle, &part->cores, &wanted);
-    return wanted ? -1 : penalty;
+    return penalty;
 }
 
 /* Returns a penalty, or -1 if there are too few. */
@@ -219,10 +221,14 @@ static int fit_cards(const struct fitting *fitting, struct gf_part *best)
     struct gf_set candidates = {0};
     int best_cost = INT_MAX, best_penalty = -1, seeds = 0;
 
-    if (wide)
+    if (wide) {
         GF_EACH (card, &fitting->cards)
             if (has_room(fitting, card))
                 gf_set_add(&candidates, card);
+        seeds = GF_MIN(gf_set_count(&candidates) - fitting->need->gpus + 1, MAX_SEEDS);
+        if (seeds <= 0)
+            return -1;
+    }
     GF_EACH (seed, wide ? &candidates : &fitting->cards) {
         if (!has_room(fitting, seed))
             continue;
@@ -246,7 +252,7 @@ static int fit_cards(const struct fitting *fitting, struct gf_part *best)
             best_penalty = penalty;
             best_cost = penalty + distance;
         }
-        if (best_cost == 0 || (wide && ++seeds == MAX_SEEDS))
+        if (best_cost == 0 || (wide && !--seeds))
             break;
     }
     return best_penalty;
@@ -306,7 +312,9 @@ static int fit(const struct fitting *fitting, int node, struct gf_part *part)
     const struct gf_need *need = fitting->need;
     int penalty = -1;
 
-    if (need->memory_bytes <= fitting->memory_bytes)
+    if (need->memory_bytes <= fitting->memory_bytes &&
+        (!need->cores ||
+         need->cores + gf_set_count(&fitting->closed_cores) <= fitting->node->layout->core_count))
         penalty = need->gpus ? fit_cards(fitting, part) : fit_cores(fitting, part);
     part->node = node;
     part->memory_bytes = need->memory_bytes;

@@ -219,7 +219,7 @@ static int explain(const struct gf_cluster *cluster, const struct gf_need *need,
 {
     int most_cards = 0, most_cores = 0;
     int64_t most_gpu_bytes = -1, most_bytes = 0;
-    const char *model = NULL;
+    const struct gf_device *example = NULL;
 
     for (size_t i = 0; i < cluster->nodes.count; i++) {
         const struct node *node = &cluster->nodes.items[i];
@@ -228,7 +228,7 @@ static int explain(const struct gf_cluster *cluster, const struct gf_need *need,
         for (int card = 0; card < node->layout->card_count; card++) {
             const struct gf_device *device = &node->layout->cards[card].device;
 
-            model = model ? model : device->model;
+            example = device;
             cards += gf_card_suits(node, card, need);
             if (gf_card_suits(node, card, &(struct gf_need){.model = need->model}))
                 most_gpu_bytes = GF_MAX(most_gpu_bytes, device->memory_bytes);
@@ -244,9 +244,9 @@ static int explain(const struct gf_cluster *cluster, const struct gf_need *need,
     if (need->memory_bytes > most_bytes)
         return gf_fail(err, "%s of memory can never fit: no node gives this job more than %s",
                        gf_show_size(need->memory_bytes).text, gf_show_size(most_bytes).text);
-    if (need->model && most_gpu_bytes < 0 && model)
+    if (need->model && most_gpu_bytes < 0 && example)
         return gf_fail(err, "gpu-model=%s matches none of this job's cards, such as '%s'",
-                       need->model, model);
+                       need->model, example->model);
     if (most_gpu_bytes >= 0 && need->gpu_memory_bytes > most_gpu_bytes)
         return gf_fail(err, "gpu-mem=%s can never fit: the largest card has %s",
                        gf_show_size(need->gpu_memory_bytes).text,

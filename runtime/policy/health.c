@@ -207,6 +207,8 @@ static void record_retry(struct gf_health *health, uint32_t task, const struct g
 
     if (!id || id == SETTLED)
         return;
+    if (succeeded)
+        gf_map_put(&health->failed_on, task, SETTLED);
 
     int node = gf_cluster_card(health->cluster, (int)id).node;
 
@@ -240,9 +242,8 @@ void gf_health_skip(struct gf_health *health, uint32_t task)
 void gf_health_succeeded(struct gf_health *health, uint32_t task, const struct gf_part *part)
 {
     bool could_judge = health->reliable_cards && health->any_first_try_success;
-    bool has_failed = gf_map_get(&health->failed_on, task);
 
-    health->any_first_try_success |= !has_failed;
+    health->any_first_try_success |= !gf_map_get(&health->failed_on, task);
     GF_EACH (index, &part->cards) {
         struct card *card = card_of(health, part, index);
 
@@ -255,10 +256,7 @@ void gf_health_succeeded(struct gf_health *health, uint32_t task, const struct g
             review(health, card);
         }
     }
-    if (has_failed) {
-        record_retry(health, task, part, true);
-        gf_map_put(&health->failed_on, task, SETTLED);
-    }
+    record_retry(health, task, part, true);
     if (!could_judge && health->reliable_cards && health->any_first_try_success)
         for (int i = 0; i < health->card_count; i++)
             review(health, &health->cards[i]);

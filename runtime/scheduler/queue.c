@@ -122,11 +122,13 @@ static struct class *class_for(struct gf_queue *queue, const struct gf_need *nee
     int64_t card_bytes = gf_cluster_smallest_card(queue->work->cluster, need->gpu_memory_bytes);
     struct gf_need rough = *need;
 
-    rough.share = need->share == GF_WHOLE_CARD ? 0 : (int)per_card(GF_WHOLE_CARD, need->share);
-    rough.gpu_memory_bytes = card_bytes / GF_MAX(per_card(card_bytes, need->gpu_memory_bytes), 1);
+    if (need->share < GF_WHOLE_CARD)
+        rough.share = (int)GF_MIN(per_card(GF_WHOLE_CARD, need->share),
+                                  per_card(card_bytes, need->gpu_memory_bytes));
+    rough.gpu_memory_bytes = card_bytes;
     rough.memory_bytes = __builtin_clzll(need->memory_bytes + 1);
 
-    uint64_t hash = hash_need(&rough) + (uint64_t)card_bytes;
+    uint64_t hash = hash_need(&rough);
     uint32_t number = gf_map_get(&queue->class_numbers, hash);
 
     if (!number) {

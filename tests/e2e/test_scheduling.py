@@ -174,6 +174,7 @@ def test_a_victim_runs_again_though_its_dependent_has_heard_of_the_failure(farm,
         "gpu-task && echo result > made",
         f"#GPUFARM task {after}=victim",
         "cat made > copied; gpu-task",
+        "#GPUFARM defaults after-any=victim",
         *["gpu-task || { touch go; false; }"] * 6,
     )
     assert "quarantined" in farm.run(slots=None).stderr

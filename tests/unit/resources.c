@@ -262,7 +262,50 @@ START_TEST(tasks_that_all_differ_in_share_and_memory_keep_the_cards_full)
 }
 END_TEST
 
-UNIT_MAIN("resources", a_cpu_task_below_gpu_tasks_borrows_a_core_and_idles_no_card,
+static void add_any_task(struct sim *sim, uint32_t task, int seed)
+{
+    struct gf_task_options options = seed % 2 ? any_options(sim) : GF_TASK_DEFAULTS;
+
+    options.retries = (int)(sim_random(sim) * 2);
+    options.priority = sim_random(sim) < 0.1;
+    sim_add(sim, "./work", sim_random(sim), options);
+    sim->tasks.items[task].fails = sim_random(sim) < seed % 7 / 20.0;
+    sim->tasks.items[task].fails_once = sim_random(sim) < 0.1;
+    sim->tasks.items[task].traps_term = sim_random(sim) < 0.1;
+    if (seed % 3 == 0)
+        sim_estimate(sim, task);
+    if (task && sim_random(sim) < 0.3)
+        sim_after(sim, task, (uint32_t)(sim_random(sim) * task), sim_random(sim) < 0.5);
+}
+
+START_TEST(every_mix_of_needs_failures_and_requests_ends_with_no_card_wasted)
+{
+    for (int seed = 0; seed < 400; seed++) {
+        struct sim *sim = sim_create((struct sim_shape){3, 4, 4, 2, seed % 4 < 2, 5000}, seed);
+        double pause = 2 * sim_random(sim);
+
+        sim->policy.per_gpu = seed % 5 ? 1 : 2;
+        sim->policy.repeats = seed % 11 ? 1 : 2;
+        for (uint32_t task = 0; task < 60; task++)
+            add_any_task(sim, task, seed);
+        sim->cards[4 + seed % 8].health = seed % 13 % 3;
+        for (uint32_t task = seed % 10; task < 60; task += 10)
+            sim_plan(sim, 2 * sim_random(sim), (struct gf_event){GF_EVENT_MARKED, .task = task});
+        sim_plan(sim, pause, (struct gf_event){.type = GF_EVENT_PAUSED});
+        sim_plan(sim, pause + 0.1, (struct gf_event){.type = GF_EVENT_RESUMED});
+        sim_plan(sim, 2 * sim_random(sim),
+                 (struct gf_event){GF_EVENT_RANK_LOST, .rank = seed % 4 < 2 ? 5 : 1});
+        sim_run(sim);
+        if (!sim->cards[0].retired && !sim->cards[1].retired && !sim->cards[2].retired &&
+            !sim->cards[3].retired)
+            ck_assert_uint_eq(gf_run_counts(sim->run)[GF_TASK_PENDING], 0);
+        sim_destroy(sim);
+    }
+}
+END_TEST
+
+UNIT_MAIN("resources", every_mix_of_needs_failures_and_requests_ends_with_no_card_wasted,
+          a_cpu_task_below_gpu_tasks_borrows_a_core_and_idles_no_card,
           a_cpu_task_of_lower_priority_borrows_nothing,
           tasks_that_all_differ_in_share_and_memory_keep_the_cards_full,
           no_mix_overbooks_a_card_or_a_core_or_breaks_a_dependency,

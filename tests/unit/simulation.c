@@ -73,25 +73,7 @@ double sim_random(struct sim *sim)
 
 static void *make(struct sim *sim, size_t count, size_t size)
 {
-    return memset(gf_arena_alloc(&sim->internals->arena, count * size), 0, count * size);
-}
-
-static void lay_out_card(struct sim *sim, struct gf_layout *layout, int index)
-{
-    const struct sim_shape *shape = &sim->internals->shape;
-    struct gf_card *card = &layout->cards[index];
-
-    card->device = (struct gf_device){.vendor = GF_VENDOR_NVIDIA, .memory_bytes = CARD_BYTES};
-    snprintf(card->device.model, sizeof card->device.model, index % 2 ? "Odd 200" : "Even 100");
-    card->owner = shape->rank_per_card ? index : 0;
-    card->nearest_cores = make(sim, layout->core_count, sizeof(uint16_t));
-    card->distances = make(sim, shape->cards, 1);
-    for (int i = 0; i < layout->core_count; i++)
-        card->nearest_cores[i] = (index * shape->cores + i) % layout->core_count;
-    for (int i = 0; i < shape->cores; i++)
-        gf_set_add(&card->home, index * shape->cores + i);
-    for (int other = 0; other < shape->cards; other++)
-        card->distances[other] = other == index ? 0 : other / 2 == index / 2 ? 1 : 4;
+    return make_zeroed(&sim->internals->arena, count, size);
 }
 
 struct sim *sim_create(struct sim_shape shape, uint64_t seed)
@@ -101,24 +83,10 @@ struct sim *sim_create(struct sim_shape shape, uint64_t seed)
 
     *in = (struct sim_internals){.shape = shape, .seed = seed, .random = seed};
 
-    struct gf_layout *layout = in->layout = make(sim, 1, sizeof *layout);
+    struct gf_layout *layout = in->layout = make_layout(&in->arena, &shape);
 
     sim->run = gf_run_create(true);
     sim->policy = (struct gf_policy){true, 1, 1, GF_NEVER, 0};
-    layout->memory_bytes = 512 * GIB;
-    layout->card_count = shape.cards;
-    layout->core_count = shape.cards * shape.cores + shape.spare_cores;
-    layout->member_count = shape.rank_per_card ? shape.cards : 1;
-    layout->cores = make(sim, layout->core_count, sizeof *layout->cores);
-    layout->cards = make(sim, shape.cards, sizeof *layout->cards);
-    layout->members = make(sim, layout->member_count, sizeof *layout->members);
-    for (int card = 0; card < shape.cards; card++)
-        lay_out_card(sim, layout, card);
-    for (int member = 0; member < layout->member_count; member++) {
-        layout->members[member].devices = make(sim, shape.cards, sizeof(int));
-        for (int core = 0; core < layout->core_count; core++)
-            gf_set_add(&layout->members[member].cores, core);
-    }
     in->rank_count = shape.nodes * layout->member_count;
     in->ranks = make(sim, in->rank_count, sizeof *in->ranks);
     in->agents = make(sim, in->rank_count, sizeof *in->agents);
@@ -423,11 +391,6 @@ static void end_task(struct sim *sim, struct agent *agent, uint64_t lease)
     share_cards(sim, agent);
     sim->makespan_us = sim->now_us;
     task->successes += task->ending.outcome == GF_OUTCOME_DONE;
-    GF_EACH (index, &task->placement.cards) {
-        struct sim_card *card = card_of(sim, task->placement.node, index);
-
-        card->streak = task->ending.outcome == GF_OUTCOME_DONE ? 0 : card->streak + 1;
-    }
     agent->part = task->placement;
     gf_leases_ended(agent->leases, GF_MESSAGE(GF_ENDED, &task->ending, NULL), sim->now_us);
     gf_leases_tend(agent->leases, sim->now_us);
@@ -474,6 +437,11 @@ static void conclude(struct sim *sim, const struct gf_ended *end)
                                  .usage = end->usage,
                                  .flags = end->flags};
 
+    GF_EACH (index, &lease->allocation->parts[0].cards) {
+        struct sim_card *card = card_of(sim, lease->allocation->parts[0].node, index);
+
+        card->streak = end->outcome == GF_OUTCOME_DONE ? 0 : card->streak + 1;
+    }
     gf_scheduler_apply(sim->sched, sim->now_us,
                        &(struct gf_event){GF_EVENT_ENDED, end->lease, .attempt = &attempt});
 }
@@ -552,22 +520,26 @@ static void master_decides(struct sim *sim)
     }
 }
 
-static bool is_ready(const struct sim *sim, uint32_t task)
+static bool parents_have_ended(const struct sim *sim, uint32_t task)
 {
-    const struct sim_task *own = &sim->tasks.items[task];
-
-    if (!sim->ids.items[task] || own->running || sim_status(sim, task)->state != GF_TASK_PENDING ||
-        (own->traps_term && own->starts))
-        return false;
     for (size_t i = 0; i < sim->list.edges.count; i++) {
-        const struct gf_edge *edge = &sim->list.edges.items[i];
+        uint32_t parent = sim->list.edges.items[i].parent;
 
-        if (edge->child == task &&
-            (!sim->ids.items[edge->parent] || !sim->tasks.items[edge->parent].starts ||
-             sim_status(sim, edge->parent)->state == GF_TASK_PENDING))
+        if (sim->list.edges.items[i].child == task &&
+            ((sim->ids.items[parent] && sim_status(sim, parent)->state == GF_TASK_PENDING) ||
+             gf_scheduler_is_leased(sim->sched, parent) || !parents_have_ended(sim, parent)))
             return false;
     }
     return true;
+}
+
+static bool is_ready(const struct sim *sim, uint32_t task)
+{
+    const struct sim_task *own = &sim->tasks.items[task];
+    bool held_back = own->traps_term && own->starts && gf_scheduler_is_leased(sim->sched, task);
+
+    return sim->ids.items[task] && !own->running && !held_back &&
+           sim_status(sim, task)->state == GF_TASK_PENDING && parents_have_ended(sim, task);
 }
 
 /* Whether the card is idle, with all of its cores, and the manual gives no reason why this task
@@ -722,9 +694,4 @@ void sim_run(struct sim *sim)
         if (sim->now_us > 100000 * GF_SECOND)
             ck_abort_msg("the farm never finished");
     } while (gf_scheduler_has_work(sim->sched));
-}
-
-const struct gf_layout *sim_layout(const struct sim *sim)
-{
-    return sim->internals->layout;
 }

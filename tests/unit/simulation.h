@@ -9,18 +9,7 @@
 #include "gpufarm/schedule/scheduler.h"
 #include "gpufarm/tasks/task.h"
 #include "gpufarm/transport/protocol.h"
-
-#define GIB (INT64_C(1) << 30)
-#define CARD_BYTES (40 * GIB)
-
-struct sim_shape {
-    int nodes;
-    int cards;       /* on each node, paired up by distance */
-    int cores;       /* for each card */
-    int spare_cores; /* on each node */
-    bool rank_per_card;
-    int64_t max_delay_us;
-};
+#include "layouts.h"
 
 struct sim_task {
     double seconds;
@@ -110,8 +99,5 @@ void sim_move_deadline(struct sim *sim, double seconds, double deadline_seconds)
 void sim_run(struct sim *sim);
 
 const struct gf_run_task *sim_status(const struct sim *sim, uint32_t task);
-
-/* Of each node. */
-const struct gf_layout *sim_layout(const struct sim *sim);
 
 #endif
