@@ -133,7 +133,6 @@ static void leave_folder(void)
 
     run(command);
     free(command);
-    gf_spawner_destroy(spawner);
     gf_env_free(&env);
 }
 

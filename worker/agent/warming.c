@@ -26,7 +26,7 @@ struct waiter {
 struct gf_warming {
     const struct gf_setting *setting;
     struct gf_warm_pool *pool;
-    int epoll_fd; /* the pool and the waiters' sockets */
+    int epoll_fd; /* the servers' and the waiters' sockets */
     GF_ARRAY(struct waiter) waiters;
 };
 
@@ -40,9 +40,8 @@ struct gf_warming *gf_warming_create(const struct gf_setting *setting)
     struct gf_warming *warming = gf_alloc(1, sizeof *warming);
 
     warming->setting = setting;
-    warming->pool = gf_warm_pool_create(setting->terms->preload);
     warming->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    watch(warming, EPOLL_CTL_ADD, gf_warm_pool_fd(warming->pool));
+    warming->pool = gf_warm_pool_create(setting->terms->preload, warming->epoll_fd);
     return warming;
 }
 
@@ -85,7 +84,7 @@ void gf_warming_update(struct gf_warming *warming)
 }
 
 /* Asks the pool for a worker. Returns why the task must start cold, or NULL. */
-static const char *ask(struct gf_warming *warming, struct gf_warm_start *start)
+static const char *ask(struct gf_warming *warming, size_t tasks, struct gf_warm_start *start)
 {
     const char *const *texts = start->order->texts;
     struct gf_set cpus, numa_nodes;
@@ -99,7 +98,7 @@ static const char *ask(struct gf_warming *warming, struct gf_warm_start *start)
 
     struct gf_warm_answer answer = gf_warm_pool_ask(
         warming->pool, &(struct gf_warm_task){texts[GF_ORDER_COMMAND], texts[GF_ORDER_DIR], &env,
-                                              &cpus, &numa_nodes});
+                                              &cpus, &numa_nodes, (int)tasks});
 
     start->socket = answer.socket;
     if (answer.socket >= 0)
@@ -109,10 +108,11 @@ static const char *ask(struct gf_warming *warming, struct gf_warm_start *start)
 }
 
 /* Returns whether the wait is over. A warm worker's first bytes are the pid of its guard. */
-static bool advance(struct gf_warming *warming, struct waiter *waiter)
+static bool advance(struct gf_warming *warming, size_t tasks, struct waiter *waiter)
 {
     struct gf_warm_start *start = &waiter->start;
-    const char *reason = start->socket < 0 && waiter->should_ask ? ask(warming, start) : NULL;
+    const char *reason =
+        start->socket < 0 && waiter->should_ask ? ask(warming, tasks, start) : NULL;
 
     waiter->should_ask = false;
     if (start->socket >= 0) {
@@ -138,9 +138,8 @@ static bool advance(struct gf_warming *warming, struct waiter *waiter)
 
 bool gf_warming_next(struct gf_warming *warming, size_t tasks, struct gf_warm_start *start)
 {
-    gf_warm_pool_allow(warming->pool, (int)tasks);
     for (size_t i = 0; i < warming->waiters.count; i++) {
-        if (advance(warming, &warming->waiters.items[i])) {
+        if (advance(warming, tasks, &warming->waiters.items[i])) {
             *start = warming->waiters.items[i].start;
             warming->waiters.items[i] = warming->waiters.items[--warming->waiters.count];
             return true;

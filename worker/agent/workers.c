@@ -166,7 +166,7 @@ static void move(const struct gf_setting *setting, struct worker *worker,
     struct gf_worker_place place = {.logs = setting->terms->logs,
                                     .session = ((const struct gf_welcome *)welcome->body)->session,
                                     .grace_us = setting->terms->grace_us};
-    struct gf_buffer entries = {0};
+    struct gf_buffer body = {0};
     struct gf_env env;
 
     free(worker->place);
@@ -174,15 +174,16 @@ static void move(const struct gf_setting *setting, struct worker *worker,
     worker->devices = gf_environment_for_place(&env, setting, order);
     worker->mark = place.mark = gf_sweep_mark(welcome->texts[GF_WELCOME_TOKEN],
                                               ((const struct gf_order *)order->body)->lease);
-    gf_env_pack(&env, &entries);
     gf_set_parse(order->texts[GF_ORDER_CPUS], &place.cpus);
     gf_set_parse(order->texts[GF_ORDER_NUMA_NODES], &place.numa_nodes);
-    gf_message_put(&worker->out, &(struct gf_message){
-                                     GF_WORKER_ENVIRONMENT, entries.data, entries.length, {NULL}});
-    gf_message_put(&worker->out,
-                   GF_MESSAGE(GF_WORKER_PLACE, &place, welcome->texts[GF_WELCOME_RUN_DIR],
-                              welcome->texts[GF_WELCOME_HOST]));
-    gf_buffer_free(&entries);
+    gf_buffer_add(&body, &place, sizeof place);
+    gf_env_pack(&env, &body);
+    gf_message_put(&worker->out, &(struct gf_message){GF_WORKER_PLACE,
+                                                      body.data,
+                                                      body.length,
+                                                      {welcome->texts[GF_WELCOME_RUN_DIR],
+                                                       welcome->texts[GF_WELCOME_HOST]}});
+    gf_buffer_free(&body);
     gf_env_free(&env);
 }
 

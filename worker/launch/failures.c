@@ -3,7 +3,7 @@
  *
  * The option pipefail would also fail "yes | prog" and "prog | head -1 && next". So each pipeline
  * is followed by a function that weighs its statuses instead:
- *     a | b && c    becomes    { a | b; gpufarm_pipe wl "${PIPESTATUS[@]}"; } && c */
+ *     a | b && c    becomes    { a | b; gpufarm_pipe lw "${PIPESTATUS[@]}"; } && c */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,12 +16,12 @@
 /* What a stage's status means. The function below knows these letters. */
 enum { WRITER = 'w', SEARCH = 's', LAST = 'l' };
 
-/* Goes from the last stage to the first. A writer that SIGPIPE cut off has not failed. Nor has the
- * one before it if it exits as Python, Node or Rust do on a broken pipe. All on one line, so that
- * bash's messages keep their line numbers. */
+/* Goes from the last stage to the first, as its letters do. A writer that SIGPIPE cut off has not
+ * failed. Nor has the one before it if it exits as Python, Node or Rust do on a broken pipe. All on
+ * one line, so that bash's messages keep their line numbers. */
 static const char weigh_pipe[] =
     "gpufarm_pipe() { local kinds=$1 i cut=; shift; for ((i = $#; i; i--)); do "
-    "case ${!i}${kinds:i-1:1}$cut in 0*|1s) cut=;; 141[ws]*|1?+|101?+|120?+) cut=+;; "
+    "case ${!i}${kinds:$#-i:1}$cut in 0*|1s) cut=;; 141[ws]*|1?+|101?+|120?+) cut=+;; "
     "*) return \"${!i}\";; esac; done; }; ";
 
 /* A job that still runs becomes the worker's child, and the worker learns its status. One that
@@ -100,16 +100,6 @@ static void insert(struct edit *edit, size_t at, enum rank rank, char *text)
     GF_PUSH(edit->insertions, (struct insertion){at, rank, text});
 }
 
-static void reverse(struct gf_buffer *text)
-{
-    for (size_t low = 0, high = text->length - 1; low < high; low++, high--) {
-        char byte = text->data[low];
-
-        text->data[low] = text->data[high];
-        text->data[high] = byte;
-    }
-}
-
 static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
 {
     const struct gf_stage *stage = last;
@@ -132,7 +122,6 @@ static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
         gf_buffer_add_char(&kinds, gf_listed(searches, program_of(writer)) ? SEARCH : WRITER);
         stage = writer;
     }
-    reverse(&kinds);
     insert(edit, stage->command.first->start, BRACE, gf_strdup(" { "));
     insert(edit, last->command.end[-1].end, BRACE,
            gf_format("; gpufarm_pipe %s \"${PIPESTATUS[@]}\"; }", kinds.data));

@@ -39,30 +39,6 @@ struct gf_spawner *gf_spawner_create(void)
     return spawner;
 }
 
-void gf_spawner_destroy(struct gf_spawner *spawner)
-{
-    if (!spawner)
-        return;
-    close(spawner->null_fd);
-    if (spawner->check_fd >= 0)
-        close(spawner->check_fd);
-    for (size_t i = 0; i < GF_COUNT(spawner->scripts); i++)
-        gf_buffer_free(&spawner->scripts[i].text);
-    gf_stages_free(&spawner->stages);
-    gf_line_free(&spawner->line);
-    gf_buffer_free(&spawner->program);
-    gf_buffer_free(&spawner->pwd);
-    gf_buffer_free(&spawner->for_bash);
-    gf_buffer_free(&spawner->failure);
-    gf_buffer_free(&spawner->bash_env.functions);
-    free(spawner->bash_env.path);
-    free(spawner->opened.items);
-    free(spawner->bash);
-    free(spawner->given_pwd);
-    free(spawner->own_pwd);
-    free(spawner);
-}
-
 static void look_around(struct gf_spawner *spawner, const struct gf_env *env)
 {
     struct gf_buffer path = {0};

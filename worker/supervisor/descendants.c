@@ -1,6 +1,5 @@
 #include "descendants.h"
 
-#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,23 +33,13 @@ static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
 
 static void add_threads(struct gf_descendants *all, pid_t pid)
 {
+    size_t first = all->threads.count;
     char path[32];
 
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-
-    DIR *folder = opendir(path);
-
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
-
-        if (thread > 0) {
-            GF_PUSH(all->threads, thread);
-            add_children(all, pid, thread);
-        }
-    }
-    closedir(folder);
+    gf_list_pids(path, &all->threads);
+    for (size_t i = first; i < all->threads.count; i++)
+        add_children(all, pid, all->threads.items[i]);
 }
 
 /* Goes round again for the orphans of processes that ended during the walk. */

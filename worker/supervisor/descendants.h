@@ -9,7 +9,7 @@
 
 struct gf_descendants {
     GF_ARRAY(struct gf_process) processes; /* parents before their children */
-    GF_ARRAY(pid_t) threads;
+    gf_pids threads;
 };
 
 /* Walks down from this process, so it is cheap however busy the host is. */

@@ -250,9 +250,7 @@ static void ask(struct gf_ending *ending, int64_t now_us)
     if (!ending->stop)
         ending->stop = gf_stop_begin(number, leader_ended ? 0 : ending->task.leader,
                                      ending->has_had_term && number == SIGTERM);
-    if (ending->has_had_term)
-        gf_stop_note_term(ending->stop);
-    ending->due_us[ASK] = gf_stop_tend(ending->stop, leader_ended, now_us);
+    ending->due_us[ASK] = gf_stop_tend(ending->stop, leader_ended, ending->has_had_term, now_us);
 }
 
 static void end_leftovers(struct gf_ending *ending)

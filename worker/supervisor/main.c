@@ -1,6 +1,5 @@
 /* gf-worker: a guard, and below it the worker. Both adopt orphans, so that whichever of the two is
  * killed, the other is left to end the task. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,16 +18,13 @@
 /* MPI and launchers leave descriptors open across exec. */
 static void close_inherited(int last_kept)
 {
-    DIR *folder = opendir("/proc/self/fd");
+    gf_pids fds = {0};
 
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-
-        if (fd > last_kept && fd != dirfd(folder))
-            close(fd);
-    }
-    if (folder)
-        closedir(folder);
+    gf_list_pids("/proc/self/fd", &fds);
+    for (size_t i = 0; i < fds.count; i++)
+        if (fds.items[i] > last_kept)
+            close(fds.items[i]);
+    free(fds.items);
 }
 
 static void guard(FILE *agent, pid_t worker)

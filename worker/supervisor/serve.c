@@ -181,9 +181,14 @@ static void set_place(struct worker *worker, const struct gf_message *message)
 
     worker->place = *(const struct gf_worker_place *)message->body;
     if (!worker->run_dir) {
-        worker->run_dir = gf_strdup(message->texts[GF_PLACE_RUN_DIR]);
-        worker->host = gf_strdup(message->texts[GF_PLACE_HOST]);
+        worker->run_dir = gf_strdup(message->texts[0]);
+        worker->host = gf_strdup(message->texts[1]);
     }
+    gf_env_free(&worker->env);
+    gf_env_unpack(&worker->env, (const char *)message->body + sizeof worker->place,
+                  message->body_size - sizeof worker->place);
+    if (worker->port > 0)
+        gf_job_export_port(&worker->env, worker->port);
     getrlimit(GF_MARK_LIMIT, &mark);
     mark.rlim_cur = worker->place.mark;
     setrlimit(GF_MARK_LIMIT, &mark);
@@ -216,20 +221,14 @@ static void obey_while_busy(struct worker *worker, const struct gf_message *mess
 
 static void obey(struct worker *worker, const struct gf_message *message)
 {
-    if (message->type == GF_WORKER_ENVIRONMENT) {
-        gf_env_free(&worker->env);
-        gf_env_unpack(&worker->env, message->body, message->body_size);
-        if (worker->port > 0)
-            gf_job_export_port(&worker->env, worker->port);
-    } else if (message->type == GF_WORKER_PLACE) {
+    if (message->type == GF_WORKER_PLACE)
         set_place(worker, message);
-    } else if (message->type == GF_WORKER_EXPIRY) {
+    else if (message->type == GF_WORKER_EXPIRY)
         worker->expiry_us = *(const int64_t *)message->body;
-    } else if (message->type == GF_WORKER_RUN) {
+    else if (message->type == GF_WORKER_RUN)
         begin(worker, message);
-    } else if (is_busy(worker)) {
+    else if (is_busy(worker))
         obey_while_busy(worker, message);
-    }
 }
 
 /* A task that is already stopping keeps its grace: launchers kill a rank within a second of TERM,

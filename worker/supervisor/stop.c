@@ -235,11 +235,6 @@ void gf_stop_destroy(struct gf_stop *stop)
     free(stop);
 }
 
-void gf_stop_note_term(struct gf_stop *stop)
-{
-    stop->launchers_aborting = true;
-}
-
 static bool waits_to_print(const struct gf_process *process)
 {
     struct gf_buffer call = {0};
@@ -309,8 +304,9 @@ static void advance(struct gf_stop *stop, int64_t now_us)
     }
 }
 
-int64_t gf_stop_tend(struct gf_stop *stop, bool leader_ended, int64_t now_us)
+int64_t gf_stop_tend(struct gf_stop *stop, bool leader_ended, bool all_had_term, int64_t now_us)
 {
+    stop->launchers_aborting |= all_had_term;
     advance(stop, now_us);
     if (stop->phase == SAVING && stop->has_ranks)
         hold_others(stop);

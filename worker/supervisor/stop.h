@@ -21,10 +21,8 @@ struct gf_stop *gf_stop_begin(int signal_number, pid_t group, bool delivered);
 /* Accepts NULL. */
 void gf_stop_destroy(struct gf_stop *stop);
 
-/* Someone else has sent TERM to every process, the launchers among them. */
-void gf_stop_note_term(struct gf_stop *stop);
-
-/* Sends what has become due. Returns when to call again, or GF_NEVER. */
-int64_t gf_stop_tend(struct gf_stop *stop, bool leader_ended, int64_t now_us);
+/* Sends what has become due. With 'all_had_term', someone else has sent TERM to every process, the
+ * launchers among them. Returns when to call again, or GF_NEVER. */
+int64_t gf_stop_tend(struct gf_stop *stop, bool leader_ended, bool all_had_term, int64_t now_us);
 
 #endif

@@ -43,9 +43,9 @@ struct server {
 };
 
 struct gf_warm_pool {
-    char *modules;
+    const char *modules;
     int limit;
-    int news_fd;
+    int epoll_fd;
     uint64_t uses;
     GF_ARRAY(struct server) servers;
     GF_ARRAY(pid_t) unreaped;
@@ -72,19 +72,13 @@ int gf_warm_check_modules(const char *modules, struct gf_error *err)
     }
 }
 
-struct gf_warm_pool *gf_warm_pool_create(const char *modules)
+struct gf_warm_pool *gf_warm_pool_create(const char *modules, int epoll_fd)
 {
     struct gf_warm_pool *pool = gf_alloc(1, sizeof *pool);
 
-    pool->modules = gf_strdup(modules);
-    pool->limit = SPARE_SERVERS;
-    pool->news_fd = epoll_create1(EPOLL_CLOEXEC);
+    pool->modules = modules;
+    pool->epoll_fd = epoll_fd;
     return pool;
-}
-
-void gf_warm_pool_allow(struct gf_warm_pool *pool, int tasks)
-{
-    pool->limit = GF_MAX(pool->limit, tasks + SPARE_SERVERS);
 }
 
 /* One that is ready first serves what it has been sent, then sees its socket closed. */
@@ -94,7 +88,7 @@ static void stop(struct gf_warm_pool *pool, struct server *server)
         return;
     if (!server->ready && waitpid(server->pid, NULL, WNOHANG) == 0)
         kill(-server->pid, SIGKILL);
-    epoll_ctl(pool->news_fd, EPOLL_CTL_DEL, server->socket, NULL);
+    epoll_ctl(pool->epoll_fd, EPOLL_CTL_DEL, server->socket, NULL);
     close(server->socket);
     server->socket = -1;
     GF_PUSH(pool->unreaped, server->pid);
@@ -111,23 +105,14 @@ static void forget(struct gf_warm_pool *pool, struct server *server)
 
 void gf_warm_pool_destroy(struct gf_warm_pool *pool)
 {
-    if (!pool)
-        return;
     while (pool->servers.count)
         forget(pool, &pool->servers.items[pool->servers.count - 1]);
-    close(pool->news_fd);
     gf_line_free(&pool->line);
     gf_buffer_free(&pool->target);
     free(pool->key.traits.items);
     free(pool->servers.items);
     free(pool->unreaped.items);
-    free(pool->modules);
     free(pool);
-}
-
-int gf_warm_pool_fd(const struct gf_warm_pool *pool)
-{
-    return pool->news_fd;
 }
 
 static bool hear(struct gf_warm_pool *pool, struct server *server, char *message)
@@ -283,7 +268,7 @@ static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *t
         return pool->reason.text;
     }
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    epoll_ctl(pool->news_fd, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN});
+    epoll_ctl(pool->epoll_fd, EPOLL_CTL_ADD, ends[0], &(struct epoll_event){.events = EPOLLIN});
     GF_PUSH(
         pool->servers,
         (struct server){.socket = ends[0], .pid = pid, .last_use = ++pool->uses, .key = pool->key});
@@ -326,6 +311,7 @@ struct gf_warm_answer gf_warm_pool_ask(struct gf_warm_pool *pool, const struct g
         answer.cold_reason = gf_python_line_read(pool->line.argv.items, &pool->python);
     if (answer.cold_reason)
         return answer;
+    pool->limit = GF_MAX(pool->limit, task->tasks_at_once + SPARE_SERVERS);
     gf_buffer_clear(&pool->target);
     gf_buffer_printf(&pool->target, "%c%s", pool->python.is_module ? 'm' : 's',
                      pool->python.target);

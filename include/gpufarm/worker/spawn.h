@@ -17,12 +17,10 @@ struct gf_spawn {
     const struct gf_intent *intent; /* the latest that was read; NULL hides failures as bash does */
 };
 
-/* Holds what can be reused from one start to the next. For one thread, in a process that keeps its
- * directory, its signal handlers and the tasks' PWD as they were at the first start. */
+/* Holds what can be reused from one start to the next, until the process ends. For one thread, in a
+ * process that keeps its directory, its signal handlers and the tasks' PWD as they were at the
+ * first start. */
 struct gf_spawner *gf_spawner_create(void);
-
-/* Accepts NULL. */
-void gf_spawner_destroy(struct gf_spawner *spawner);
 
 /* The child leads a process group of its own, has default signal handling and inherits the caller's
  * CPU and memory binding. It is killed if the calling thread dies. A bad command or directory is

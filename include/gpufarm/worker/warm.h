@@ -24,17 +24,12 @@ struct gf_warm_pool;
 /* Returns 0 when 'modules' is a comma-separated list of module names, or -1 with 'err' filled. */
 int gf_warm_check_modules(const char *modules, struct gf_error *err);
 
-/* Its servers die with the calling thread. No call on a pool blocks. */
-struct gf_warm_pool *gf_warm_pool_create(const char *modules);
+/* Borrows its arguments. Its servers die with the calling thread, and make 'epoll_fd' readable when
+ * gf_warm_pool_update has work. No call on a pool blocks. */
+struct gf_warm_pool *gf_warm_pool_create(const char *modules, int epoll_fd);
 
-/* This many tasks run at once, and each may need a server of its own. */
-void gf_warm_pool_allow(struct gf_warm_pool *pool, int tasks);
-
-/* Accepts NULL. Tasks that have started are not affected. */
+/* Tasks that have started are not affected. */
 void gf_warm_pool_destroy(struct gf_warm_pool *pool);
-
-/* Readable when gf_warm_pool_update has work. */
-int gf_warm_pool_fd(const struct gf_warm_pool *pool);
 
 /* Returns true when a server had news, so that waiting tasks should ask again. */
 bool gf_warm_pool_update(struct gf_warm_pool *pool);
@@ -45,6 +40,7 @@ struct gf_warm_task {
     const struct gf_env *env;
     const struct gf_set *cpus;
     const struct gf_set *numa_nodes;
+    int tasks_at_once; /* on this rank, each of which may need a server of its own */
 };
 
 /* With neither member set, the task's server is still importing. */

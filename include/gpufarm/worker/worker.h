@@ -28,9 +28,8 @@
 
 enum gf_worker_message_type {
     /* To a worker. */
-    GF_WORKER_ENVIRONMENT = GF_MESSAGE_TYPES, /* body: "NAME=value" strings, each terminated */
-    GF_WORKER_PLACE,                          /* gf_worker_place, and GF_PLACE_* texts */
-    GF_WORKER_RUN,                            /* gf_order, and its texts */
+    GF_WORKER_PLACE = GF_MESSAGE_TYPES, /* gf_worker_place, the run directory and the host */
+    GF_WORKER_RUN,                      /* gf_order, and its texts */
     GF_WORKER_NEXT,   /* the same, to run at once if the current task succeeds; ignored when idle */
     GF_WORKER_RECALL, /* uint64_t: the next task's lease, to give back unless it has started */
     GF_WORKER_STOP,   /* gf_worker_stop */
@@ -43,6 +42,7 @@ enum gf_worker_message_type {
     GF_WORKER_GONE,     /* bool, from the guard: whether it could end every process */
 };
 
+/* The tasks' environment follows it, as gf_env_pack makes it. */
 struct gf_worker_place {
     struct gf_set cpus;
     struct gf_set numa_nodes;
@@ -51,8 +51,6 @@ struct gf_worker_place {
     uint64_t mark;
     int64_t grace_us;
 };
-
-enum { GF_PLACE_RUN_DIR, GF_PLACE_HOST };
 
 struct gf_worker_stop {
     uint64_t lease; /* 0: whichever is running */
