@@ -9,6 +9,7 @@
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/batch/job.h"
 #include "gpufarm/schedule/scheduler.h"
 #include "gpufarm/transport/transport.h"
 #include "gpufarm/worker/leases.h"

@@ -25,8 +25,4 @@ void gf_environment_welcome(struct gf_env *env, const struct gf_message *message
 struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_setting *setting,
                                        const struct gf_message *order);
 
-/* Keeps Open MPI's temporary folder from being removed under a task that is starting. */
-char *gf_anchor_create(const struct gf_env *env);
-void gf_anchor_remove(char *anchor);
-
 #endif

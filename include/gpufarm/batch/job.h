@@ -39,4 +39,8 @@ bool gf_job_is_slurm_task(const struct gf_env *env);
  * confine another job as the task is. */
 _Noreturn void gf_job_exec_real(const char *name, char *const *argv, struct gf_env *env);
 
+/* Keeps Open MPI's temporary folder from being removed under a task that is starting. */
+char *gf_anchor_create(const struct gf_env *env);
+void gf_anchor_remove(char *anchor);
+
 #endif

@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "environment.h"
+#include "gpufarm/base/env.h"
+#include "gpufarm/batch/job.h"
 
 static const char *temporary_folder(const struct gf_env *env)
 {
