@@ -12,6 +12,7 @@
 #include "gpufarm/base/units.h"
 #include "gpufarm/run/control.h"
 #include "gpufarm/run/rundir.h"
+#include "gpufarm/tasks/taskfile.h"
 #include "gpufarm/worker/worker.h"
 
 #define EXIT_UNHEARD 3
@@ -97,17 +98,23 @@ static void show_answer(int status, const struct gf_buffer *answer)
 
 static int deliver(const char *run, const struct gf_request *request)
 {
-    struct gf_buffer answer = {0};
+    GF_AUTO_BUFFER(answer);
     struct gf_error err;
-    char *run_dir = gf_run_dir_find(run, &err);
+
+    if (request->verb == GF_VERB_ADD &&
+        gf_taskfile_check_syntax(request->name.data, request->body.data, request->body.length,
+                                 &answer) < 0) {
+        show_answer(GF_EXIT_USAGE, &answer);
+        return GF_EXIT_USAGE;
+    }
+
+    GF_AUTO_FREE char *run_dir = gf_run_dir_find(run, &err);
     int status = run_dir ? gf_control_send(run_dir, request, &answer, &err)
                          : gf_fail(&err, "no farm is running: %s", err.text);
 
     if (status < 0)
         gf_say("%s", err.text);
     show_answer(status, &answer);
-    gf_buffer_free(&answer);
-    free(run_dir);
     return status < 0 ? EXIT_UNHEARD : status;
 }
 

@@ -119,14 +119,13 @@ static void describe_damage(struct gf_history *history, const char *run_dir)
     if (!damage.count)
         return;
 
-    char *path = gf_series_path(run_dir, GF_SEGMENTS, damage.first_segment);
+    GF_AUTO_FREE char *path = gf_series_path(run_dir, GF_SEGMENTS, damage.first_segment);
 
     history->damage_text = gf_format(
         "the journal is damaged in %" PRIu64 " place%s, %sat %s:%" PRIu64
         "; only the records there are lost, and tasks whose results they held count as not done",
         damage.count, gf_plural(damage.count), damage.count > 1 ? "first " : "", path,
         damage.first_line);
-    free(path);
 }
 
 int gf_history_load(struct gf_history *history, const char *run_dir, struct gf_error *err)
@@ -142,10 +141,9 @@ int gf_history_load(struct gf_history *history, const char *run_dir, struct gf_e
         if (segments.items[i] > history->segment)
             enter_segment(history, segments.items[i]);
 
-        char *path = gf_series_path(run_dir, GF_SEGMENTS, history->segment);
+        GF_AUTO_FREE char *path = gf_series_path(run_dir, GF_SEGMENTS, history->segment);
 
         result = gf_segment_read(path, &history->position, consume, history, err);
-        free(path);
     }
     describe_damage(history, run_dir);
     free(segments.items);

@@ -138,7 +138,7 @@ static void welcome_member(const struct gf_farm *farm, const struct host *host, 
 void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
                       const struct gf_message *message)
 {
-    struct gf_buffer environment = {0};
+    GF_AUTO_BUFFER(environment);
 
     if (farm->config->environment)
         gf_env_pack(farm->config->environment, &environment);
@@ -153,7 +153,6 @@ void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
             welcome_member(farm, host, member, session, *message);
         }
     }
-    gf_buffer_free(&environment);
 }
 
 static const char *print_set(const struct gf_set *set, struct gf_buffer *out)

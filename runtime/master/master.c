@@ -126,11 +126,10 @@ static void hear_of_cards(const struct gf_farm *farm, int64_t now_us, int rank,
 
     if (message->type == GF_READY) {
         GF_EACH (slot, (const struct gf_set *)message->body) {
-            char *name = gf_slot_name(farm->hosts, host, slot);
+            GF_AUTO_FREE char *name = gf_slot_name(farm->hosts, host, slot);
 
             gf_say("%s is in use by a process that is not this farm's, and gets work last", name);
             GF_APPLY(farm, now_us, GF_EVENT_OCCUPIED, .node = host, .card = slot);
-            free(name);
         }
     } else if (message->type == GF_CHECKED) {
         int slot = *(const int *)message->body;

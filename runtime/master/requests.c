@@ -115,11 +115,12 @@ static void cancel_one(const struct gf_farm *farm, int64_t now_us, uint32_t inde
 static int cancel(const struct gf_farm *farm, int64_t now_us, const struct gf_request *request,
                   struct gf_buffer *answer)
 {
-    uint32_t *indices = gf_plan_index_ids(farm->plan);
-    char *words = gf_strdup(gf_buffer_text(&request->body)), *rest;
+    GF_AUTO_FREE uint32_t *indices = gf_plan_index_ids(farm->plan);
+    GF_AUTO_FREE char *words = gf_strdup(gf_buffer_text(&request->body));
     gf_task_indices chosen = {0};
 
-    for (char *word = strtok_r(words, "\n", &rest); word; word = strtok_r(NULL, "\n", &rest)) {
+    for (char *rest, *word = strtok_r(words, "\n", &rest); word;
+         word = strtok_r(NULL, "\n", &rest)) {
         int id, last_id = (int)gf_run_last_id(farm->work->run);
         int64_t index = gf_parse_int(word, 1, last_id, &id, &(struct gf_error){0}) == 0
                             ? (int64_t)indices[id] - 1
@@ -136,8 +137,6 @@ static int cancel(const struct gf_farm *farm, int64_t now_us, const struct gf_re
     for (size_t i = 0; i < chosen.count && status == GF_EXIT_DONE; i++)
         cancel_one(farm, now_us, chosen.items[i], answer);
     free(chosen.items);
-    free(words);
-    free(indices);
     return status;
 }
 

@@ -138,7 +138,7 @@ int gf_session_open(struct gf_session *session, struct gf_error *err)
     if (!(session->journal = gf_journal_create(run_dir, number, session->wake_fd, err)))
         return -1;
 
-    char *dead_tokens = list_dead_tokens(farm->work->run);
+    GF_AUTO_FREE char *dead_tokens = list_dead_tokens(farm->work->run);
 
     snprintf(session->token, sizeof session->token, "%016" PRIx64 "%s%s", token, job ? "@" : "",
              job ? job : "");
@@ -148,7 +148,6 @@ int gf_session_open(struct gf_session *session, struct gf_error *err)
         farm, number,
         &(struct gf_message){GF_WELCOME, .texts = {farm->work->directory, run_dir, NULL,
                                                    session->token, dead_tokens}});
-    free(dead_tokens);
     return 0;
 }
 

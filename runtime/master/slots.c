@@ -35,7 +35,8 @@ static void add_slot(struct gf_buffer *out, struct gf_hosts *hosts, int host, in
 
 int gf_show_slots(struct gf_hosts *hosts, bool json)
 {
-    struct gf_buffer out = {0}, shown = {0};
+    GF_AUTO_BUFFER(out);
+    GF_AUTO_BUFFER(shown);
 
     if (!gf_hosts_slot_count(hosts)) {
         gf_hosts_explain_no_cards(hosts);
@@ -57,7 +58,5 @@ int gf_show_slots(struct gf_hosts *hosts, bool json)
         fputs(shown.data, stdout);
     }
     fflush(stdout);
-    gf_buffer_free(&out);
-    gf_buffer_free(&shown);
     return GF_EXIT_DONE;
 }

@@ -80,7 +80,8 @@ static void stop(struct gf_stopping *stopping, const char *reason, int64_t grace
         stopping->course.reason = gf_strdup(reason);
     if (!stopping->told_tasks && running && !farm->config->quiet)
         gf_say("stopping: %s. %zu running task%s %s to end", reason, running,
-               running == 1 ? " has" : "s have", gf_show_duration(grace_us).text);
+               running == 1 ? " has" : "s have",
+               grace_us ? gf_show_duration(grace_us).text : "no time");
     stopping->told_tasks = true;
     gf_peers_broadcast(farm->peers, GF_MESSAGE(GF_STOP, &grace_us, NULL));
 }

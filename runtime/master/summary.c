@@ -198,13 +198,12 @@ const char *gf_summary_retire(struct gf_summary *summary, int host, int index,
         [GF_RETIRED_UNKILLABLE] = "out of use: a process on it cannot be killed",
         [GF_RETIRED_RANK_LOST] = "lost with its rank"};
     struct slot *slot = slot_at(summary, host, index);
-    char *name = gf_slot_name(summary->farm->hosts, host, index);
+    GF_AUTO_FREE char *name = gf_slot_name(summary->farm->hosts, host, index);
 
     slot->retirement =
         gf_format("%s%s%s", reasons[why], slot->fault ? ": " : "", slot->fault ? slot->fault : "");
     if (why != GF_RETIRED_RANK_LOST)
         gf_say("%s is %s", name, slot->retirement);
-    free(name);
     return slot->retirement;
 }
 
@@ -225,7 +224,7 @@ void gf_summary_show_progress(struct gf_summary *summary, int64_t now_us)
     const struct gf_farm *farm = summary->farm;
     const struct gf_course *course = gf_stopping_course(farm->stopping);
     int64_t elapsed_us = now_us - farm->config->start_us;
-    struct gf_buffer line = {0};
+    GF_AUTO_BUFFER(line);
 
     if (farm->config->quiet || (!summary->on_terminal && elapsed_us < summary->next_log_line_us))
         return;
@@ -243,7 +242,6 @@ void gf_summary_show_progress(struct gf_summary *summary, int64_t now_us)
     else
         gf_say("%s", line.data);
     summary->next_log_line_us = elapsed_us + GF_MIN(elapsed_us, MAX_LOG_INTERVAL_US);
-    gf_buffer_free(&line);
 }
 
 static int in_file_order(const void *a, const void *b)
@@ -297,10 +295,9 @@ static void add_slots(const struct gf_summary *summary, int64_t wall_us, struct 
         most = GF_MAX(most, percent);
         sum += percent;
         if (slot->retirement && ++retired <= MAX_SLOTS_SHOWN) {
-            char *name = gf_slot_name(hosts, slot->host, slot->index);
+            GF_AUTO_FREE char *name = gf_slot_name(hosts, slot->host, slot->index);
 
             gf_buffer_printf(out, "\n  %s: %s", name, slot->retirement);
-            free(name);
         } else if (count <= MAX_SLOTS_SHOWN) {
             gf_buffer_printf(out, "\n  %s slot %d: %.0f%% busy",
                              gf_host_layout(hosts, slot->host)->host, slot->index, percent);
@@ -316,7 +313,7 @@ void gf_summary_close(struct gf_summary *summary, int64_t now_us, int exit_statu
     const struct gf_farm *farm = summary->farm;
     const size_t *tasks = gf_run_counts(farm->work->run);
     int64_t wall_us = now_us - farm->config->start_us;
-    struct gf_buffer out = {0};
+    GF_AUTO_BUFFER(out);
 
     if (farm->config->quiet && exit_status == GF_EXIT_DONE) {
         add_notes(summary, &out);
@@ -337,5 +334,4 @@ void gf_summary_close(struct gf_summary *summary, int64_t now_us, int exit_statu
     gf_show_status_line(NULL);
     if (out.length)
         gf_say("%s", out.data + (*out.data == '\n'));
-    gf_buffer_free(&out);
 }

@@ -13,7 +13,7 @@
 static void point_out_doubts(const struct gf_plan *plan)
 {
     const struct gf_task_list *list = gf_plan_work(plan)->list;
-    struct gf_buffer doubt = {0};
+    GF_AUTO_BUFFER(doubt);
     size_t count = 0;
 
     for (size_t index = 0; index < list->tasks.count; index++) {
@@ -25,7 +25,6 @@ static void point_out_doubts(const struct gf_plan *plan)
     }
     if (count > MAX_DOUBTS_SHOWN)
         gf_say("%zu more like these", count - MAX_DOUBTS_SHOWN);
-    gf_buffer_free(&doubt);
 }
 
 int gf_dry_run(const struct gf_config *config)

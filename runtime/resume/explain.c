@@ -27,7 +27,7 @@ void gf_explain_verdicts(const struct gf_verdicts *verdicts, size_t task_count, 
 {
     const size_t *counts = gf_verdicts_counts(verdicts);
     size_t done = counts[GF_VERDICT_DONE] + counts[GF_VERDICT_KEEP], count;
-    char *changed = name_changed_scripts(gf_verdicts_changed_scripts(verdicts));
+    GF_AUTO_FREE char *changed = name_changed_scripts(gf_verdicts_changed_scripts(verdicts));
 
     if ((count = counts[GF_VERDICT_STALE]))
         gf_say("%zu done task%s stale: %s changed since. Add --stale redo to run %s again, or "
@@ -54,7 +54,6 @@ void gf_explain_verdicts(const struct gf_verdicts *verdicts, size_t task_count, 
     if (!quiet && (count = counts[GF_VERDICT_REPLACED]))
         gf_say("running %zu done task%s again, since other tasks have taken %s name or files",
                count, gf_plural(count), count == 1 ? "its" : "their");
-    free(changed);
 }
 
 void gf_print_verdict(enum gf_verdict verdict, const char *source, const struct gf_task *task)
@@ -70,7 +69,7 @@ void gf_print_verdict(enum gf_verdict verdict, const char *source, const struct 
                                                     [GF_VERDICT_EXHAUSTED] = "skip (failed)",
                                                     [GF_VERDICT_BLOCKED] = "skip (blocked)",
                                                     [GF_VERDICT_ORPHANED] = "skip (blocked)"};
-    struct gf_buffer line = {0};
+    GF_AUTO_BUFFER(line);
 
     gf_buffer_add_text(&line, labels[verdict]);
     gf_buffer_add_char(&line, '\t');
@@ -80,5 +79,4 @@ void gf_print_verdict(enum gf_verdict verdict, const char *source, const struct 
     gf_buffer_add_char(&line, '\t');
     gf_add_excerpt(&line, task->command, SIZE_MAX);
     puts(line.data);
-    gf_buffer_free(&line);
 }

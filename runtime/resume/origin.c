@@ -1,5 +1,6 @@
 #include "origin.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #include "gpufarm/base/buffer.h"
@@ -8,8 +9,9 @@
 
 char *gf_directory_from_run(const char *run_dir, const char *directory)
 {
-    char *real = realpath(run_dir, NULL);
-    char *from = gf_format("%s/", real ? real : ""), *to = gf_format("%s/", directory);
+    char real[PATH_MAX];
+    GF_AUTO_FREE char *from = gf_format("%s/", realpath(run_dir, real) ? real : "");
+    GF_AUTO_FREE char *to = gf_format("%s/", directory);
     struct gf_buffer path = {0};
     size_t common = 0;
 
@@ -20,9 +22,6 @@ char *gf_directory_from_run(const char *run_dir, const char *directory)
         if (*at == '/')
             gf_buffer_add_text(&path, "../");
     gf_buffer_add_text(&path, to + common);
-    free(real);
-    free(from);
-    free(to);
     return path.data;
 }
 
@@ -30,13 +29,12 @@ char *gf_find_origin(const struct gf_run *run, const char *run_dir, const char *
 {
     size_t count;
     const struct gf_run_session *sessions = gf_run_sessions(run, &count);
-    char *from_run = count ? gf_directory_from_run(run_dir, directory) : NULL;
+    GF_AUTO_FREE char *from_run = count ? gf_directory_from_run(run_dir, directory) : NULL;
     const char *origin = NULL;
 
     while (count-- > 0 && !origin)
         if (gf_same_text(sessions[count].directory, directory) ||
             gf_same_text(sessions[count].directory_from_run, from_run))
             origin = sessions[count].origin;
-    free(from_run);
     return gf_strdup(origin ? origin : directory);
 }

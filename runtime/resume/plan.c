@@ -295,7 +295,7 @@ int64_t gf_plan_find(const struct gf_plan *plan, const char *name)
 /* Returns how many of the run's tasks the list no longer has. */
 static size_t drop_missing(const struct gf_plan *plan, bool apply)
 {
-    uint32_t *indices = gf_plan_index_ids(plan);
+    GF_AUTO_FREE uint32_t *indices = gf_plan_index_ids(plan);
     size_t count = 0;
 
     for (uint32_t id = 1; id <= gf_run_last_id(plan->work.run); id++) {
@@ -305,7 +305,6 @@ static size_t drop_missing(const struct gf_plan *plan, bool apply)
         if (apply)
             gf_run_mark(plan->work.run, id, GF_MARK_DROPPED);
     }
-    free(indices);
     return count;
 }
 

@@ -119,7 +119,8 @@ static bool is_overwritten(char *path, int64_t since_us, bool substitute)
 /* The word as bash would expand it, without running anything, and after any "--option=". */
 static char *path_in(const char *word, size_t length, const char *dir)
 {
-    char *text = gf_format("%.*s", (int)length, word), *path = NULL;
+    GF_AUTO_FREE char *text = gf_format("%.*s", (int)length, word);
+    char *path = NULL;
     wordexp_t expansion;
 
     if (wordexp(text, &expansion, WRDE_NOCMD) == 0) {
@@ -130,7 +131,6 @@ static char *path_in(const char *word, size_t length, const char *dir)
             path = *value == '/' ? gf_strdup(value) : gf_format("%s/%s", dir, value);
         wordfree(&expansion);
     }
-    free(text);
     return path;
 }
 
@@ -159,7 +159,8 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
         bool moves = strcmp(gf_program_name(&command), "cd") == 0;
 
         for (const struct gf_token *token = command.first; token < command.end && !lost; token++) {
-            char *path = token == command.program ? NULL : output_in(task->command, token, dir);
+            GF_AUTO_FREE char *path =
+                token == command.program ? NULL : output_in(task->command, token, dir);
             uint64_t key = path ? gf_hash_text(path, dropped_in) : 0;
 
             if (path && moves) {
@@ -172,7 +173,6 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
                                                   replaced->last_substitute >= dropped_in));
                 lost = gf_map_get(&replaced->overwritten, key) > 1;
             }
-            free(path);
         }
     }
     free(dir);

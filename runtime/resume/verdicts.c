@@ -184,10 +184,9 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
         if (list->edges.items[i].parent < first)
             pass_news_on(verdicts, &list->edges.items[i]);
     if (list->edges.count > first_edge) {
-        uint32_t *order = gf_alloc(list->tasks.count - first, sizeof *order);
+        GF_AUTO_FREE uint32_t *order = gf_alloc(list->tasks.count - first, sizeof *order);
 
         gf_toposort(list, first, first_edge, order, pass_news_on, verdicts);
-        free(order);
     }
 
     /* Recording changes the run, on which the verdicts must then no longer depend. */

@@ -301,7 +301,8 @@ static int read_source(struct reader *reader, const char *name, struct gf_buffer
     gf_graph_begin(graph);
     if (read_lines(reader)) {
         expect_no_settings(reader);
-        gf_syntax_check(&reader->syntax, &graph->list, &reader->problems);
+        if (!reader->source)
+            gf_syntax_check(&reader->syntax, &graph->list, &reader->problems);
         gf_graph_link(graph, file->restoring, &reader->problems);
     }
     free_reader(reader);
@@ -352,6 +353,20 @@ int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *n
     int result = gf_taskfile_add(file, source, name, text, strlen(text), past, problems);
 
     file->restoring = false;
+    return result;
+}
+
+int gf_taskfile_check_syntax(const char *name, const char *text, size_t size,
+                             struct gf_buffer *problems)
+{
+    struct gf_taskfile *file =
+        gf_taskfile_create(&(struct gf_taskfile_settings){.defaults = GF_TASK_DEFAULTS});
+
+    file->restoring = true; /* the farm finds the other mistakes, and knows the run's names */
+
+    int result = gf_taskfile_add(file, 0, name, text, size, NULL, problems);
+
+    gf_taskfile_destroy(file);
     return result;
 }
 

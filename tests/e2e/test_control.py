@@ -43,6 +43,10 @@ def test_bad_usage_is_explained(farm, arguments, cause):
     assert cause in farm.ctl(*arguments, status=2).stderr
 
 
+def test_the_sender_asks_bash_about_syntax_so_that_the_farm_need_not_wait(farm):
+    assert "stdin:2: " in farm.ctl("add", "-", stdin="true\nif true; then\n", status=2).stderr
+
+
 def test_it_says_when_no_farm_is_running(farm):
     assert "no farm is running" in farm.ctl("pause", status=UNHEARD).stderr
     killed = start(farm)

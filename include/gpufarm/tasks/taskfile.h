@@ -43,6 +43,11 @@ int gf_taskfile_read(struct gf_taskfile *file, const char *path, const struct gf
 int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
                     size_t size, const struct gf_past_tasks *past, struct gf_buffer *problems);
 
+/* Asks bash about an addition's lines, and returns likewise. gf_taskfile_add does not, since a
+ * running farm must not wait for bash: whoever sends the addition calls this first. */
+int gf_taskfile_check_syntax(const char *name, const char *text, size_t size,
+                             struct gf_buffer *problems);
+
 /* Adds a source that was accepted earlier. The task file may have changed since, so a task that
  * waits for a name that has gone is marked as orphaned instead of being refused. */
 int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *name,
