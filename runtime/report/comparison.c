@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "gpufarm/base/mean.h"
 #include "timings.h"
 
 /* Tried in this order on the tasks that are still unmatched. */
@@ -114,25 +115,23 @@ enum gf_verdict gf_verdict(const struct gf_comparison *comparison, const struct 
 }
 
 struct totals {
+    struct gf_comparison *comparison;
     GF_ARRAY(double) p_values;
-    double log_ratios;
-    size_t matches;
-    size_t tasks;
+    struct gf_mean log_ratio;
     struct gf_match last;
-    bool has_several_models;
 };
 
 static bool add_to_totals(void *context, const struct gf_match *match)
 {
     struct totals *totals = context;
+    const struct gf_match *last = totals->last.id[0] ? &totals->last : match;
 
     if (!isnan(match->p_value))
         GF_PUSH(totals->p_values, match->p_value);
-    totals->log_ratios += log(gf_ratio(match));
-    totals->tasks += match->id[0] != totals->last.id[0];
-    if (totals->matches++)
-        totals->has_several_models |=
-            match->model[0] != totals->last.model[0] || match->model[1] != totals->last.model[1];
+    gf_mean_add(&totals->log_ratio, log(gf_ratio(match)), 1);
+    totals->comparison->timed += match->id[0] != totals->last.id[0];
+    totals->comparison->has_several_models |=
+        match->model[0] != last->model[0] || match->model[1] != last->model[1];
     totals->last = *match;
     return true;
 }
@@ -148,7 +147,7 @@ static bool count_verdict(void *context, const struct gf_match *match)
 void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
                 const struct gf_snapshot *other)
 {
-    struct totals totals = {0};
+    struct totals totals = {.comparison = comparison};
 
     *comparison = (struct gf_comparison){
         .runs = {run, other}, .pairing = gf_pairing_create(run->order.count, other->order.count)};
@@ -160,10 +159,8 @@ void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
 
     comparison->only_in[0] = run->order.count - pairs;
     comparison->only_in[1] = other->order.count - pairs;
-    comparison->has_several_models = totals.has_several_models;
-    comparison->timed = totals.tasks;
-    comparison->untimed = pairs - totals.tasks;
-    comparison->mean_ratio = totals.matches ? exp(totals.log_ratios / (double)totals.matches) : NAN;
+    comparison->untimed = pairs - comparison->timed;
+    comparison->mean_ratio = exp(gf_mean_of(totals.log_ratio));
     comparison->p_threshold = gf_discovery_threshold(totals.p_values.items, totals.p_values.count);
     gf_each_match(comparison, count_verdict, comparison);
     gf_find_differences(comparison);

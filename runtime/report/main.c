@@ -45,34 +45,20 @@ enum { OPTION_ATTEMPT = 256, OPTION_HELP, OPTION_VERSION };
 static const struct {
     gf_view *show;
     bool needs_analysis;
+    bool has_argument;
+    const char *option;
 } views[] = {
-    [SUMMARY] = {gf_view_summary, true},
-    [TASKS] = {gf_view_tasks, true},
-    [FAILED] = {gf_view_failed, false},
-    [LOG] = {gf_view_log, false},
-    [WATCH] = {gf_view_watch, false},
-    [COMPARE] = {gf_view_comparison, false},
-    [JSON] = {gf_view_json, true},
-    [JSON_LINES] = {gf_view_json_lines, true},
-    [CSV] = {gf_view_csv, false},
-    [HTML] = {gf_view_html, true},
-    [COMPARE_JSON] = {gf_view_comparison_json, false},
-};
-
-static const struct option options[] = {
-    {"tasks", no_argument, NULL, TASKS},
-    {"failed", no_argument, NULL, FAILED},
-    {"log", required_argument, NULL, LOG},
-    {"watch", no_argument, NULL, WATCH},
-    {"compare", required_argument, NULL, COMPARE},
-    {"json", no_argument, NULL, JSON},
-    {"json-lines", no_argument, NULL, JSON_LINES},
-    {"csv", no_argument, NULL, CSV},
-    {"html", required_argument, NULL, HTML},
-    {"attempt", required_argument, NULL, OPTION_ATTEMPT},
-    {"help", no_argument, NULL, OPTION_HELP},
-    {"version", no_argument, NULL, OPTION_VERSION},
-    {0},
+    [SUMMARY] = {gf_view_summary, .needs_analysis = true},
+    [TASKS] = {gf_view_tasks, .needs_analysis = true, .option = "tasks"},
+    [FAILED] = {gf_view_failed, .option = "failed"},
+    [LOG] = {gf_view_log, .has_argument = true, .option = "log"},
+    [WATCH] = {gf_view_watch, .option = "watch"},
+    [COMPARE] = {gf_view_comparison, .has_argument = true, .option = "compare"},
+    [JSON] = {gf_view_json, .needs_analysis = true, .option = "json"},
+    [JSON_LINES] = {gf_view_json_lines, .needs_analysis = true, .option = "json-lines"},
+    [CSV] = {gf_view_csv, .option = "csv"},
+    [HTML] = {gf_view_html, .needs_analysis = true, .has_argument = true, .option = "html"},
+    [COMPARE_JSON] = {.show = gf_view_comparison_json},
 };
 
 /* Returns the view that is chosen so far, or -1. */
@@ -94,7 +80,7 @@ static int take_option(struct gf_report *report, int view, int option, const cha
         return gf_fail(report->err, "--attempt: %s", report->err->text);
     if (option == OPTION_ATTEMPT)
         return view;
-    if (option == LOG || option == COMPARE || option == HTML)
+    if (views[option].has_argument)
         report->argument = optarg;
     if ((option == JSON && view == COMPARE) || (option == COMPARE && view == JSON))
         return COMPARE_JSON;
@@ -106,8 +92,15 @@ static int take_option(struct gf_report *report, int view, int option, const cha
 /* Returns the view, or -1. The run's name is then at 'optind'. */
 static int read_arguments(int argc, char **argv, struct gf_report *report)
 {
+    struct option options[GF_COUNT(views) + 3] = {
+        {"attempt", required_argument, NULL, OPTION_ATTEMPT},
+        {"help", no_argument, NULL, OPTION_HELP},
+        {"version", no_argument, NULL, OPTION_VERSION}};
     int view = SUMMARY;
 
+    for (int row = TASKS; row <= HTML; row++)
+        options[3 + row - TASKS] =
+            (struct option){views[row].option, views[row].has_argument, NULL, row};
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
         if ((view = take_option(report, view, option, argv[optind - 1])) < 0)
             return -1;

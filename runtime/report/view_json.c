@@ -8,23 +8,18 @@ static void add_time(struct gf_buffer *out, const char *key, double duration_us)
     gf_json_seconds(out, key, llround(fmin(duration_us, 9e18)));
 }
 
-/* The key is users' text too, and so is written as a value is. */
-static void add_member(struct gf_buffer *out, const char *key, const char *text)
+/* Lines of "key=value"; or, with a blank as 'separator', of "hash path" for an object by path. */
+static void add_pairs(struct gf_output *out, const char *name, const char *lines, char separator)
 {
-    gf_json_text(out, NULL, key);
-    gf_buffer_add_char(out, ':');
-    gf_json_text(out, NULL, text);
-}
+    bool swaps = separator == ' ';
 
-static void add_pairs(struct gf_buffer *out, const char *key, const char *lines,
-                      struct gf_buffer *storage)
-{
-    struct gf_pair pair;
-
-    gf_json_open_object(out, key);
-    while (gf_next_pair(&lines, '=', storage, &pair))
-        add_member(out, pair.key, pair.value);
-    gf_json_close_object(out);
+    gf_json_open_object(&out->text, name);
+    for (struct gf_pair pair; gf_next_pair(&lines, separator, &out->scratch, &pair);) {
+        gf_json_text(&out->text, NULL, swaps ? pair.value : pair.key); /* escaped as a value is */
+        gf_buffer_add_char(&out->text, ':');
+        gf_json_text(&out->text, NULL, swaps ? pair.key : pair.value);
+    }
+    gf_json_close_object(&out->text);
 }
 
 static void add_load(struct gf_buffer *out, const struct gf_load *load)
@@ -72,10 +67,10 @@ static void add_remarks(struct gf_buffer *out, const char *key, const struct gf_
     gf_json_close_array(out);
 }
 
-static void add_session(struct gf_buffer *out, const struct gf_snapshot_session *session)
+static void add_session(struct gf_output *output, const struct gf_snapshot_session *session)
 {
     const struct gf_session_record *record = &session->record;
-    struct gf_buffer storage = {0};
+    struct gf_buffer *out = &output->text;
 
     gf_json_open_object(out, NULL);
     gf_json_int(out, "number", record->number);
@@ -97,9 +92,8 @@ static void add_session(struct gf_buffer *out, const struct gf_snapshot_session 
     else
         gf_json_bool(out, "git_dirty", session->context.git_dirty);
     gf_json_text(out, "modules", session->context.modules);
-    add_pairs(out, "variables", session->context.variables, &storage);
+    add_pairs(output, "variables", session->context.variables, '=');
     gf_json_close_object(out);
-    gf_buffer_free(&storage);
 }
 
 static void add_lane(struct gf_buffer *out, const struct gf_lane *lane)
@@ -138,22 +132,12 @@ void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
     add_remarks(text, "advice", &analysis->advice);
     gf_json_open_array(text, "sessions");
     for (size_t i = 0; i < run->sessions.count; i++)
-        add_session(text, &run->sessions.items[i]);
+        add_session(out, &run->sessions.items[i]);
     gf_json_close_array(text);
     gf_json_open_array(text, "slots");
     for (size_t i = 0; i < analysis->occupancy.lanes.count && gf_output_drain(out); i++)
         add_lane(text, &analysis->occupancy.lanes.items[i]);
     gf_json_close_array(text);
-}
-
-static void add_scripts(struct gf_report *report, const char *lines)
-{
-    struct gf_pair pair;
-
-    gf_json_open_object(&report->out->text, "scripts");
-    while (gf_next_pair(&lines, ' ', &report->out->scratch, &pair))
-        add_member(&report->out->text, pair.value, pair.key);
-    gf_json_close_object(&report->out->text);
 }
 
 static void add_place(struct gf_report *report, const struct gf_snapshot_place *place)
@@ -184,7 +168,7 @@ static void add_column(struct gf_report *report, const struct gf_field *field,
     if (field->kind == GF_FIELD_FLAGS)
         gf_json_flags(&report->out->text, record->attempt.flags);
     else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS])
-        add_scripts(report, *(const char *const *)value);
+        add_pairs(report->out, "scripts", *(const char *const *)value, ' ');
     else if (field->kind == GF_FIELD_TEXT)
         gf_json_text(&report->out->text, column->name, *(const char *const *)value);
     else if (column->unit == GF_SECOND)
@@ -224,7 +208,7 @@ static void add_group(struct gf_report *report, const struct gf_timing_group *gr
 
     gf_json_open_object(out, NULL);
     gf_json_text(out, "gpu_model", group->model);
-    add_scripts(report, gf_strings_get(&report->run->strings, group->scripts));
+    add_pairs(report->out, "scripts", gf_strings_get(&report->run->strings, group->scripts), ' ');
     gf_json_int(out, "count", (int64_t)group->statistics.count);
     gf_json_real(out, "median_seconds", group->statistics.median);
     gf_json_real(out, "min_seconds", group->statistics.min);
@@ -252,7 +236,7 @@ static void add_task(struct gf_report *report, uint32_t id, bool in_lines)
     gf_json_text(out, "name", task->name);
     gf_json_text(out, "command", task->command);
     gf_json_text(out, "dir", gf_strings_get(&run->strings, task->dir));
-    add_pairs(out, "tags", task->tags, &report->out->scratch);
+    add_pairs(report->out, "tags", task->tags, '=');
     gf_json_text(out, "state", gf_task_state_name(task->state));
     gf_json_seconds(out, "seconds", gf_median_us(group));
     gf_json_open_array(out, "statistics");

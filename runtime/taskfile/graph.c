@@ -11,11 +11,6 @@
 #define MAX_NAMES_TO_SUGGEST_FROM 1000
 #define CYCLE_STEPS_SHOWN 8
 
-struct gf_name {
-    const char *text;
-    int64_t owner; /* a task's index, or -1 */
-};
-
 void gf_graph_begin(struct gf_graph *graph)
 {
     graph->first_task = graph->stage = graph->list.tasks.count;
@@ -25,22 +20,18 @@ void gf_graph_begin(struct gf_graph *graph)
 
 uint32_t gf_graph_number(struct gf_graph *graph, const char *name)
 {
-    uint64_t hash = gf_hash_text(name, 0);
-    uint32_t place = gf_map_get(&graph->numbers, hash);
+    uint32_t number = gf_strings_add(&graph->names, name);
 
-    if (!place) {
-        GF_PUSH(graph->names,
-                (struct gf_name){gf_arena_copy(&graph->texts, name, strlen(name)), -1});
-        gf_map_put(&graph->numbers, hash, place = graph->names.count);
-    }
-    return place - 1;
+    while (graph->owners.count <= number)
+        GF_PUSH(graph->owners, -1);
+    return number;
 }
 
-int64_t gf_graph_find(const struct gf_graph *graph, const char *name)
+int64_t gf_graph_find(struct gf_graph *graph, const char *name)
 {
-    uint32_t place = gf_map_get(&graph->numbers, gf_hash_text(name, 0));
+    uint32_t number = gf_graph_number(graph, name);
 
-    return place ? graph->names.items[place - 1].owner : -1;
+    return graph->owners.items[number];
 }
 
 static void add_edge(struct gf_graph *graph, size_t parent, size_t child, bool any)
@@ -86,30 +77,22 @@ static const char *flaw_in(const char *name)
     return NULL;
 }
 
-void gf_graph_name(struct gf_graph *graph, const char *name, uint32_t line,
-                   struct gf_problems *problems)
+void gf_graph_name(struct gf_graph *graph, uint32_t line, struct gf_problems *problems)
 {
-    struct gf_task *tasks = graph->list.tasks.items;
+    const struct gf_task *tasks = graph->list.tasks.items;
+    const char *name = tasks[graph->list.tasks.count - 1].notes->name, *flaw = flaw_in(name);
     uint32_t number = gf_graph_number(graph, name);
-    int64_t owner = graph->names.items[number].owner;
-    const char *flaw = flaw_in(name);
+    int64_t owner = graph->owners.items[number];
 
     if (flaw)
         gf_problem(problems, line, "the name '%.300s' %s", name, flaw);
-    if (owner >= (int64_t)graph->first_task) {
+    if (owner >= (int64_t)graph->first_task)
         gf_problem(problems, line, "the name '%.300s' is repeated: the task on line %u has it",
                    name, tasks[owner].line);
-    } else if (owner >= 0) {
+    else if (owner >= 0)
         gf_problem(problems, line, "the name '%s' is repeated: the run has such a task", name);
-    } else {
-        struct gf_task *task = &tasks[graph->list.tasks.count - 1];
-        struct gf_task_notes *notes = gf_arena_alloc(&graph->texts, sizeof *notes);
-
-        *notes = *task->notes;
-        notes->name = graph->names.items[number].text;
-        task->notes = notes;
-        graph->names.items[number].owner = task - tasks;
-    }
+    else
+        graph->owners.items[number] = (int64_t)graph->list.tasks.count - 1;
 }
 
 void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait)
@@ -121,17 +104,16 @@ void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait)
 static void unknown_name(const struct gf_graph *graph, const struct gf_wait *wait,
                          struct gf_problems *problems)
 {
-    const char *name = graph->names.items[wait->name].text, *meant = NULL;
+    const char *name = gf_strings_get(&graph->names, wait->name);
     const char *known[MAX_NAMES_TO_SUGGEST_FROM];
-    size_t count = 0;
+    size_t names = graph->owners.count <= GF_COUNT(known) ? graph->owners.count : 0, count = 0;
 
-    if (graph->names.count <= MAX_NAMES_TO_SUGGEST_FROM) {
-        for (uint32_t number = 0; number < graph->names.count; number++) {
-            if (graph->names.items[number].owner >= 0)
-                known[count++] = graph->names.items[number].text;
-        }
-        meant = gf_likely_meant(name, known, count);
-    }
+    for (uint32_t number = 1; number < names; number++)
+        if (graph->owners.items[number] >= 0)
+            known[count++] = gf_strings_get(&graph->names, number);
+
+    const char *meant = gf_likely_meant(name, known, count);
+
     if (meant)
         gf_problem(problems, wait->line, "unknown name '%s'; did you mean %s?", name, meant);
     else
@@ -209,7 +191,7 @@ void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_probl
 
     for (size_t i = 0; i < graph->waits.count; i++) {
         const struct gf_wait *wait = &graph->waits.items[i];
-        int64_t parent = graph->names.items[wait->name].owner;
+        int64_t parent = graph->owners.items[wait->name];
 
         if (parent >= 0) {
             add_edge(graph, parent, wait->child, wait->any);
@@ -230,10 +212,10 @@ void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_probl
 
 void gf_graph_forget_name(struct gf_graph *graph, size_t task)
 {
-    const char *name = graph->list.tasks.items[task].notes->name;
+    uint32_t number = gf_graph_number(graph, graph->list.tasks.items[task].notes->name);
 
-    if (name)
-        graph->names.items[gf_graph_number(graph, name)].owner = -1;
+    if (graph->owners.items[number] == (int64_t)task)
+        graph->owners.items[number] = -1;
 }
 
 void gf_graph_undo(struct gf_graph *graph)
@@ -248,8 +230,7 @@ void gf_graph_free(struct gf_graph *graph)
 {
     free(graph->list.tasks.items);
     free(graph->list.edges.items);
-    gf_arena_free(&graph->texts);
-    free(graph->names.items);
-    gf_map_free(&graph->numbers);
+    gf_strings_free(&graph->names);
+    free(graph->owners.items);
     free(graph->waits.items);
 }

@@ -18,9 +18,8 @@ struct gf_wait {
 /* Zero is empty. */
 struct gf_graph {
     struct gf_task_list list;
-    struct gf_arena texts;
-    GF_ARRAY(struct gf_name) names;
-    struct gf_map numbers; /* from a name's hash to its place in 'names' plus one */
+    struct gf_strings names;
+    GF_ARRAY(int64_t) owners; /* for each name's number, its task's index or -1 */
 
     /* The source being read. */
     size_t first_task;
@@ -33,19 +32,19 @@ struct gf_graph {
 void gf_graph_begin(struct gf_graph *graph);
 
 uint32_t gf_graph_number(struct gf_graph *graph, const char *name);
-int64_t gf_graph_find(const struct gf_graph *graph, const char *name);
+int64_t gf_graph_find(struct gf_graph *graph, const char *name);
 
 void gf_graph_add_task(struct gf_graph *graph, const struct gf_task *task);
 void gf_graph_add_barrier(struct gf_graph *graph, const struct gf_task *barrier, bool any);
 
 /* Both concern the task added last. */
-void gf_graph_name(struct gf_graph *graph, const char *name, uint32_t line,
-                   struct gf_problems *problems);
+void gf_graph_name(struct gf_graph *graph, uint32_t line, struct gf_problems *problems);
 void gf_graph_wait(struct gf_graph *graph, struct gf_wait wait);
 
 /* Turns the source's waits into edges, and reports unknown names and cycles. */
 void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems);
 
+/* Frees the name of the task at this index, if it has one, for a later task. */
 void gf_graph_forget_name(struct gf_graph *graph, size_t task);
 
 /* Takes back everything since gf_graph_begin. */

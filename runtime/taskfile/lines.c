@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "problems.h"
 
@@ -39,8 +39,7 @@ static bool read_more(struct gf_lines *lines)
         gf_buffer_drop(&lines->bytes, lines->taken);
     lines->taken = 0;
 
-    char *room = gf_buffer_room(&lines->bytes, READ_BYTES);
-    ssize_t size = TEMP_FAILURE_RETRY(read(lines->fd, room, READ_BYTES));
+    ssize_t size = gf_read_some(lines->fd, &lines->bytes);
 
     if (size < 0) {
         gf_problem(lines->problems, 0, "cannot read it: %s", strerror(errno));
@@ -48,7 +47,6 @@ static bool read_more(struct gf_lines *lines)
     }
     if (!size)
         lines->fd = -1; /* a terminal would ask again */
-    gf_buffer_advance(&lines->bytes, size);
     return size > 0;
 }
 

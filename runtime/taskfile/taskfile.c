@@ -92,7 +92,7 @@ static const struct known_options *know(struct gf_taskfile *file, struct gf_task
     *known = (struct known_options){.options = options};
     if (file->settings.check &&
         file->settings.check(file->settings.check_context, &known->options, &err) < 0)
-        known->unfit = gf_strings_get(&file->texts, gf_strings_add(&file->texts, err.text));
+        known->unfit = gf_strings_keep(&file->texts, err.text);
     GF_PUSH(file->options, known);
     gf_map_put(&file->option_places, hash, file->options.count);
     return known;
@@ -121,6 +121,7 @@ static struct gf_task task_from_settings(struct reader *reader, uint32_t line)
 
     if (known->unfit)
         gf_problem(&reader->problems, line, "%s", known->unfit);
+    notes.name = gf_strings_keep(&reader->file->graph.names, own->name ? own->name->value : NULL);
     notes.estimate_us = own->estimate_us;
     if (own->tags.length)
         notes.tags = gf_arena_copy(&reader->file->arena, own->tags.data, own->tags.length);
@@ -187,7 +188,7 @@ static void add_task(struct reader *reader, const struct gf_line *line)
         reader->usual.notes = task.notes; /* the next line probably names the same variables */
     gf_graph_add_task(&file->graph, &task);
     if (choices->name)
-        gf_graph_name(&file->graph, choices->name->value, choices->name->line, &reader->problems);
+        gf_graph_name(&file->graph, choices->name->line, &reader->problems);
     for (size_t i = 0; i < choices->waits.count; i++)
         gf_graph_wait(&file->graph, choices->waits.items[i]);
     forget_settings(reader);
@@ -375,7 +376,7 @@ const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file)
     return &file->graph.list;
 }
 
-int64_t gf_taskfile_find(const struct gf_taskfile *file, const char *name)
+int64_t gf_taskfile_find(struct gf_taskfile *file, const char *name)
 {
     return gf_graph_find(&file->graph, name);
 }

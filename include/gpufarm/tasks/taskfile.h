@@ -58,7 +58,7 @@ int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *n
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
 
 /* The index of the task with this name, or -1. */
-int64_t gf_taskfile_find(const struct gf_taskfile *file, const char *name);
+int64_t gf_taskfile_find(struct gf_taskfile *file, const char *name);
 
 /* Lets another task have the name of this one, which has left the run. */
 void gf_taskfile_forget_name(struct gf_taskfile *file, uint32_t task);
