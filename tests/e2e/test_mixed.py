@@ -94,6 +94,9 @@ class Story:
         """In the order of reports."""
         return self.in_file + self.added
 
+    def states(self, report):
+        return {task.name: entry["state"] for task, entry in zip(self.tasks, report["tasks"])}
+
     def new_task(self, earlier):
         chance = self.chance
         self.made += 1
@@ -217,12 +220,15 @@ def check_dry_run(story, report):
     listed = story.farm.call("gpufarm", "--dry-run", "tasks.txt").stdout.splitlines()
     plans = {task.name: line.split("\t")[0] for task, line in zip(story.tasks, listed)}
     assert len(listed) == len(report["tasks"]) == len(story.tasks)
-    for task, entry in zip(story.tasks, report["tasks"]):
-        plan, state = plans[task.name], entry["state"]
+    states = story.states(report)
+    for task in story.tasks:
+        plan, state = plans[task.name], states[task.name]
         if plan == "run (again)":
             assert any(plans[parent].startswith("run") for parent in task.parents), task
         elif plan == "run":
             assert state in ("pending", "failed", "blocked"), (task, state)
+        elif (plan, state) == ("skip (blocked)", "pending"):  # a farm waits for all of its parents
+            assert "pending" in [states[parent] for parent in task.parents], task
         else:
             assert plan == f"skip ({state})", (task, plan, state)
 
@@ -241,7 +247,7 @@ def check_summary(story, report):
 
 def check_drained(story, report):
     """Without a dead card, the state of each task follows from its kind and its parents'."""
-    states = {task.name: entry["state"] for task, entry in zip(story.tasks, report["tasks"])}
+    states = story.states(report)
     assert not {"pending", "running"} & set(states.values()), states
     for task in [] if story.dead_cards else story.tasks:
         if task.kind == "endless":
