@@ -12,7 +12,6 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/mean.h"
-#include "gpufarm/schedule/sharing.h"
 #include "gpufarm/tasks/scripts.h"
 
 #define MAX_WORDS 64
@@ -190,15 +189,6 @@ bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
     return true;
 }
 
-void gf_forecast_ran_out(struct gf_forecast *forecast, const char *command)
-{
-    struct features features;
-    struct family *family = find_family(forecast, command, &features);
-
-    if (family)
-        gf_sharing_ran_out(family->sharing);
-}
-
 static double above_noise(double effect)
 {
     return fabs(effect) > NOISE ? effect : 0;
@@ -271,13 +261,10 @@ float gf_forecast_seconds(struct gf_forecast *forecast, const char *command)
         family ? usual + above_noise(expected_time(forecast, family, &features) - usual) : usual);
 }
 
-struct gf_expected_usage gf_forecast_expected_usage(struct gf_forecast *forecast,
-                                                    const char *command,
-                                                    const struct gf_profile *past)
+struct gf_sharing *gf_forecast_sharing(struct gf_forecast *forecast, const char *command)
 {
     struct features features;
     const struct family *family = find_family(forecast, command, &features);
 
-    return family ? gf_sharing_expected_usage(family->sharing, past)
-                  : (struct gf_expected_usage){.ways = 1};
+    return family ? family->sharing : NULL;
 }

@@ -71,13 +71,14 @@ void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profi
 
 void gf_sharing_ran_out(struct gf_sharing *sharing)
 {
-    sharing->peak.gpu_memory_bytes *= MEMORY_MARGIN;
+    if (sharing)
+        sharing->peak.gpu_memory_bytes *= MEMORY_MARGIN;
 }
 
 struct gf_expected_usage gf_sharing_expected_usage(const struct gf_sharing *sharing,
                                                    const struct gf_profile *past)
 {
-    if (sharing->peak.gpu_memory_bytes <= 0)
+    if (!sharing || sharing->peak.gpu_memory_bytes <= 0)
         return (struct gf_expected_usage){.ways = 1};
 
     const struct gf_profile *peak = past->gpu_memory_bytes > 0 ? past : &sharing->peak;

@@ -9,7 +9,6 @@
 #define AVOID_US (2 * GF_SECOND)
 
 struct handover {
-    uint32_t parent;
     int64_t until_us;
     struct gf_part part;
 };
@@ -18,7 +17,7 @@ struct gf_dispatcher {
     const struct gf_workload *work;
     struct gf_queue *queue;
     struct gf_forecast *forecast;
-    struct handover handovers[MAX_HANDOVERS];
+    struct handover handovers[MAX_HANDOVERS]; /* by parent; two that collide lose only time */
     struct gf_hold holds[MAX_HANDOVERS + MAX_HOLDS]; /* of the current choice */
 };
 
@@ -40,8 +39,8 @@ static bool place_head(const struct gf_dispatcher *dispatcher, const struct gf_h
     if (need.automatic) {
         struct gf_profile past = gf_run_profile(work->run, work->ids->items[head->task]);
 
-        need.usage = gf_forecast_expected_usage(dispatcher->forecast,
-                                                spec_of(work, head->task)->command, &past);
+        need.usage = gf_sharing_expected_usage(
+            gf_forecast_sharing(dispatcher->forecast, spec_of(work, head->task)->command), &past);
     }
     start->task = head->task;
     start->kind = head->kind;
@@ -167,28 +166,19 @@ void gf_dispatcher_hand_over(struct gf_dispatcher *dispatcher, uint32_t parent,
 {
     const struct gf_workload *work = dispatcher->work;
     int64_t until_us = has_one_slot(work) ? GF_NEVER : now_us + HANDOVER_US;
-    bool wanted = false;
 
     if (!gf_queue_length(dispatcher->queue))
         return;
     gf_queue_sort(dispatcher->queue, now_us);
     GF_EACH_CHILD (child, work->graph, parent)
-        wanted =
-            wanted || (gf_dependencies_open(work->graph, child) == 1 && !is_barrier(work, child) &&
-                       !gf_queue_outranks(dispatcher->queue, child, now_us));
-    for (size_t i = 0; i < MAX_HANDOVERS && wanted; i++) {
-        if (dispatcher->handovers[i].until_us <= now_us) {
-            dispatcher->handovers[i] = (struct handover){parent, until_us, *part};
-            return;
-        }
-    }
+        if (gf_dependencies_open(work->graph, child) == 1 && !is_barrier(work, child) &&
+            !gf_queue_outranks(dispatcher->queue, child, now_us))
+            dispatcher->handovers[parent % MAX_HANDOVERS] = (struct handover){until_us, *part};
 }
 
 void gf_dispatcher_end_handover(struct gf_dispatcher *dispatcher, uint32_t parent)
 {
-    for (size_t i = 0; i < MAX_HANDOVERS; i++)
-        if (dispatcher->handovers[i].parent == parent)
-            dispatcher->handovers[i].until_us = 0;
+    dispatcher->handovers[parent % MAX_HANDOVERS].until_us = 0;
 }
 
 int64_t gf_dispatcher_due_us(const struct gf_dispatcher *dispatcher, int64_t now_us)

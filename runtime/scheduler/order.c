@@ -97,25 +97,15 @@ static void add_tails(struct gf_order *order, size_t first_task, size_t first_ed
 /* Sets the expected times of the tasks from 'first_task' on, whose edges start at 'first_edge'. */
 static void rank(struct gf_order *order, size_t first_task, size_t first_edge)
 {
-    struct task *tasks = order->tasks.items;
-    double known_sum = 0;
-    size_t known = 0;
+    bool any_known = false;
 
     for (uint32_t task = first_task; task < order->tasks.count; task++) {
         if (is_pending(order->work, task))
             estimate(order, task);
-        tasks[task].path_seconds = tasks[task].seconds;
-        known_sum += tasks[task].seconds;
-        known += tasks[task].seconds > 0;
+        order->tasks.items[task].path_seconds = order->tasks.items[task].seconds;
+        any_known |= order->tasks.items[task].seconds > 0;
     }
-    if (!known)
-        return;
-
-    /* Unknown tasks go after the estimated ones that are long, and before those that are short. */
-    for (uint32_t task = first_task; task < order->tasks.count; task++)
-        if (tasks[task].seconds == 0 && is_pending(order->work, task))
-            tasks[task].path_seconds = (float)(known_sum / (double)known / 2);
-    if (order->edges > first_edge)
+    if (any_known && order->edges > first_edge)
         add_tails(order, first_task, first_edge);
 }
 

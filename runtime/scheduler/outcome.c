@@ -13,7 +13,8 @@ static bool counts_against(const struct gf_judge *judge, const struct gf_lease *
     if (!(flags & GF_FLAG_OUT_OF_GPU_MEMORY && lease->allocation->flags & GF_FLAG_SHARED_CARD))
         return true;
     gf_queue_isolate(judge->queue, lease->task);
-    gf_forecast_ran_out(judge->forecast, spec_of(judge->work, lease->task)->command);
+    gf_sharing_ran_out(
+        gf_forecast_sharing(judge->forecast, spec_of(judge->work, lease->task)->command));
     return false;
 }
 

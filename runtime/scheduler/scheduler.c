@@ -13,7 +13,7 @@ struct gf_scheduler {
     struct gf_dependencies *graph;
     struct gf_lease_table *leases;
     struct gf_dispatcher *dispatcher;
-    struct gf_stealer *stealer;
+    struct gf_stealer stealer;
 
     int64_t now_us;
     bool paused;
@@ -42,7 +42,8 @@ struct gf_scheduler *gf_scheduler_create(const struct gf_policy *policy,
     judge->tracker = gf_tracker_create(work, run, sched->graph, judge->queue);
     sched->leases = gf_lease_table_create();
     sched->dispatcher = gf_dispatcher_create(work, judge->queue, judge->forecast);
-    sched->stealer = gf_stealer_create(work, judge->order, judge->queue, sched->leases);
+    sched->stealer = (struct gf_stealer){work, judge->order, judge->queue, sched->leases,
+                                         gf_search_create(cluster)};
     return sched;
 }
 
@@ -50,7 +51,7 @@ void gf_scheduler_destroy(struct gf_scheduler *sched)
 {
     if (!sched)
         return;
-    gf_stealer_destroy(sched->stealer);
+    free(sched->stealer.search);
     free(sched->dispatcher);
     gf_lease_table_destroy(sched->leases);
     gf_tracker_destroy(sched->judge.tracker);
@@ -325,9 +326,9 @@ static void decide(struct gf_scheduler *sched)
     if (sched->starting_lease || sched->now_us < sched->next_start_us || start_next(sched) ||
         sched->work.policy.stagger_us)
         return;
-    recall_oldest(sched, gf_stealer_recalls(sched->stealer, sched->now_us));
+    recall_oldest(sched, gf_stealer_recalls(&sched->stealer, sched->now_us));
 
-    int rank = sched->outbox.count ? -1 : gf_stealer_next_rank(sched->stealer);
+    int rank = sched->outbox.count ? -1 : gf_stealer_next_rank(&sched->stealer);
 
     if (rank >= 0) {
         const struct gf_head *head = gf_queue_head(sched->judge.queue, 0);

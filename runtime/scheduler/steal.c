@@ -1,35 +1,11 @@
 #include "steal.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* A backlog holds this much work for each running task, which outlasts a round trip. */
 #define BACKLOG_US (20 * GF_MILLISECOND)
 #define MAX_BACKLOG_DEPTH 64
 #define TINY_US (5 * GF_MILLISECOND)
-
-struct gf_stealer {
-    const struct gf_workload *work;
-    const struct gf_order *order;
-    struct gf_queue *queue;
-    struct gf_lease_table *leases;
-    struct gf_search *search; /* for room that the waiting leases could use */
-};
-
-struct gf_stealer *gf_stealer_create(const struct gf_workload *work, const struct gf_order *order,
-                                     struct gf_queue *queue, struct gf_lease_table *leases)
-{
-    struct gf_stealer *stealer = gf_alloc(1, sizeof *stealer);
-
-    *stealer = (struct gf_stealer){work, order, queue, leases, gf_search_create(work->cluster)};
-    return stealer;
-}
-
-void gf_stealer_destroy(struct gf_stealer *stealer)
-{
-    free(stealer->search);
-    free(stealer);
-}
 
 /* Whether 'best' should not wait for the backlogs to run out. */
 static bool is_urgent(const struct gf_stealer *stealer, const struct gf_head *best,
@@ -43,7 +19,7 @@ static bool is_urgent(const struct gf_stealer *stealer, const struct gf_head *be
            spec_of(stealer->work, lease->task)->options->priority;
 }
 
-size_t gf_stealer_recalls(struct gf_stealer *stealer, int64_t now_us)
+size_t gf_stealer_recalls(const struct gf_stealer *stealer, int64_t now_us)
 {
     const struct gf_lease *oldest = gf_lease_oldest_waiting(stealer->leases);
     const size_t *leases = gf_lease_counts(stealer->leases)->of;
@@ -82,7 +58,7 @@ bool gf_unlocks_others(const struct gf_workload *work, uint32_t task)
     return false;
 }
 
-int gf_stealer_next_rank(struct gf_stealer *stealer)
+int gf_stealer_next_rank(const struct gf_stealer *stealer)
 {
     const struct gf_workload *work = stealer->work;
     const struct gf_lease *oldest = gf_lease_oldest_waiting(stealer->leases);

@@ -7,19 +7,21 @@
 #include "lease.h"
 #include "queue.h"
 
-struct gf_stealer;
-
-/* Borrows all. */
-struct gf_stealer *gf_stealer_create(const struct gf_workload *work, const struct gf_order *order,
-                                     struct gf_queue *queue, struct gf_lease_table *leases);
-void gf_stealer_destroy(struct gf_stealer *stealer);
+/* What stealing reads. */
+struct gf_stealer {
+    const struct gf_workload *work;
+    const struct gf_order *order;
+    const struct gf_queue *queue;
+    struct gf_lease_table *leases;
+    struct gf_search *search; /* for room that the waiting leases could use */
+};
 
 /* How many of the oldest waiting leases to recall.
  * Call this and the next only when the dispatcher has just found nothing to start. */
-size_t gf_stealer_recalls(struct gf_stealer *stealer, int64_t now_us);
+size_t gf_stealer_recalls(const struct gf_stealer *stealer, int64_t now_us);
 
 /* The rank to which the queue's best task should be leased, or -1. */
-int gf_stealer_next_rank(struct gf_stealer *stealer);
+int gf_stealer_next_rank(const struct gf_stealer *stealer);
 
 /* Whether this task's end may well make another ready, for which its place should then be free. */
 bool gf_unlocks_others(const struct gf_workload *work, uint32_t task);

@@ -3,8 +3,7 @@
 #ifndef GPUFARM_FORECAST_H
 #define GPUFARM_FORECAST_H
 
-#include "gpufarm/run/attempt.h"
-#include "gpufarm/schedule/cluster.h"
+#include "gpufarm/schedule/sharing.h"
 
 struct gf_forecast;
 
@@ -16,14 +15,10 @@ void gf_forecast_destroy(struct gf_forecast *forecast);
 bool gf_forecast_learn(struct gf_forecast *forecast, const char *command,
                        const struct gf_profile *profile, float crowding, float usual_seconds);
 
-/* Such tasks need more of a card's memory than had been seen. */
-void gf_forecast_ran_out(struct gf_forecast *forecast, const char *command);
-
 /* 0 while nothing has been learnt. */
 float gf_forecast_seconds(struct gf_forecast *forecast, const char *command);
 
-struct gf_expected_usage gf_forecast_expected_usage(struct gf_forecast *forecast,
-                                                    const char *command,
-                                                    const struct gf_profile *past);
+/* That of the command's family, or NULL while none of those has finished. */
+struct gf_sharing *gf_forecast_sharing(struct gf_forecast *forecast, const char *command);
 
 #endif

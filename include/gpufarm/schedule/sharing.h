@@ -16,7 +16,7 @@ struct gf_sharing *gf_sharing_create(void);
 void gf_sharing_learn(struct gf_sharing *sharing, const struct gf_profile *profile, float crowding,
                       double log_time);
 
-/* A task ran out of GPU memory on a shared card. */
+/* A task ran out of GPU memory on a shared card. This and the next accept NULL. */
 void gf_sharing_ran_out(struct gf_sharing *sharing);
 
 /* 'past' is the task's own latest profile, which counts for more than the family's. */
