@@ -39,7 +39,10 @@ void *gf_realloc(void *memory, size_t size)
 
 void gf_free_variable(void *address)
 {
+    int cause = errno;
+
     free(*(void **)address);
+    errno = cause;
 }
 
 char *gf_strdup(const char *text)
@@ -115,7 +118,7 @@ void gf_arena_reset(struct gf_arena *arena)
         struct gf_arena_block *block = arena->newest;
 
         arena->newest = block->older;
-        free(block);
+        gf_free_variable(&block);
     }
     arena->used = 0;
 }
@@ -123,6 +126,6 @@ void gf_arena_reset(struct gf_arena *arena)
 void gf_arena_free(struct gf_arena *arena)
 {
     gf_arena_reset(arena);
-    free(arena->newest);
+    gf_free_variable(&arena->newest);
     arena->newest = NULL;
 }

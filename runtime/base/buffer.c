@@ -95,6 +95,6 @@ void gf_buffer_clear(struct gf_buffer *buffer)
 
 void gf_buffer_free(struct gf_buffer *buffer)
 {
-    free(buffer->data);
+    gf_free_variable(&buffer->data);
     *buffer = (struct gf_buffer){0};
 }

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 
@@ -52,12 +53,12 @@ int gf_bind(const struct gf_set *cpus, const struct gf_set *numa_nodes, struct g
 
 struct gf_set gf_cpu_siblings(int cpu)
 {
-    char *list = gf_read_text("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    GF_AUTO_FREE char *list =
+        gf_read_text("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
     struct gf_set siblings = {0};
 
     gf_set_parse(list, &siblings);
     gf_set_add(&siblings, cpu);
-    free(list);
     return siblings;
 }
 

@@ -24,8 +24,8 @@ void gf_env_init(struct gf_env *env, char *const *entries)
 void gf_env_free(struct gf_env *env)
 {
     for (size_t i = 0; i < env->entries.count; i++)
-        free(env->entries.items[i]);
-    free(env->entries.items);
+        gf_free_variable(&env->entries.items[i]);
+    gf_free_variable(&env->entries);
     *env = (struct gf_env){0};
 }
 
@@ -59,10 +59,19 @@ static char **find(const struct gf_env *env, const char *prefix, const char *nam
     return NULL;
 }
 
-static void remove_entry(struct gf_env *env, char **entry)
+/* A NULL 'value' removes the entry. */
+static void replace(struct gf_env *env, char **entry, const char *prefix, const char *name,
+                    const char *value)
 {
-    free(*entry);
-    *entry = env->entries.items[--env->entries.count];
+    char *old = *entry; /* 'value' may be a part of it */
+
+    if (value) {
+        *entry = gf_realloc(NULL, strlen(prefix) + strlen(name) + strlen(value) + 2);
+        stpcpy(stpcpy(stpcpy(stpcpy(*entry, prefix), name), "="), value);
+    } else {
+        *entry = env->entries.items[--env->entries.count];
+    }
+    free(old);
     terminate(env);
 }
 
@@ -70,22 +79,12 @@ static void assign(struct gf_env *env, const char *prefix, const char *name, con
 {
     char **entry = find(env, prefix, name);
 
-    if (!value) {
-        if (entry)
-            remove_entry(env, entry);
-        return;
-    }
-    if (!entry) {
+    if (!entry && value) {
         GF_PUSH(env->entries, NULL);
-        terminate(env);
         entry = &env->entries.items[env->entries.count - 1];
     }
-
-    char *text = gf_realloc(NULL, strlen(prefix) + strlen(name) + strlen(value) + 2);
-
-    stpcpy(stpcpy(stpcpy(stpcpy(text, prefix), name), "="), value);
-    free(*entry);
-    *entry = text;
+    if (entry)
+        replace(env, entry, prefix, name, value);
 }
 
 const char *gf_env_get(const struct gf_env *env, const char *name)
@@ -103,11 +102,11 @@ void gf_env_set(struct gf_env *env, const char *name, const char *value)
 void gf_env_merge(struct gf_env *env, const struct gf_env *other)
 {
     for (char **entry = other->entries.items; *entry; entry++) {
-        char *name = gf_strdup(*entry), *value = name;
+        GF_AUTO_FREE char *name = gf_strdup(*entry);
+        char *value = name;
 
         strsep(&value, "=");
         gf_env_set(env, name, value);
-        free(name);
     }
 }
 
@@ -116,17 +115,21 @@ void gf_env_unset(struct gf_env *env, const char *name)
     assign(env, "", name, NULL);
 }
 
-void gf_env_unset_matching(struct gf_env *env, const char *pattern)
+void gf_env_set_matching(struct gf_env *env, const char *pattern, const char *value)
 {
     for (size_t i = env->entries.count; i-- > 0;) {
-        char *name = gf_strdup(env->entries.items[i]);
+        char **entry = &env->entries.items[i];
+        GF_AUTO_FREE char *name = gf_strdup(*entry);
 
-        if (!strchr(pattern, '='))
-            *strchrnul(name, '=') = '\0';
-        if (fnmatch(pattern, name, FNM_EXTMATCH) == 0)
-            remove_entry(env, &env->entries.items[i]);
-        free(name);
+        *strchrnul(name, '=') = '\0';
+        if (fnmatch(pattern, strchr(pattern, '=') ? *entry : name, FNM_EXTMATCH) == 0)
+            replace(env, entry, "", name, value);
     }
+}
+
+void gf_env_unset_matching(struct gf_env *env, const char *pattern)
+{
+    gf_env_set_matching(env, pattern, NULL);
 }
 
 void gf_env_export(struct gf_env *env, const char *name, const char *value)

@@ -54,7 +54,7 @@ void gf_show_status_line(const char *text)
 
 void gf_say(const char *format, ...)
 {
-    struct gf_buffer line = {0};
+    GF_AUTO_BUFFER(line);
     char *message;
     va_list arguments;
 
@@ -69,6 +69,5 @@ void gf_say(const char *format, ...)
     if (status_line_shown)
         gf_show_status_line(NULL);
     gf_write_all(STDERR_FILENO, line.data, line.length);
-    gf_buffer_free(&line);
     free(message);
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
+#include <envz.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/base/text.h"
 
 #define MAX_FILE_BYTES (16 << 20)
 #define FLAG_EXITING 4
@@ -75,12 +77,10 @@ static bool parse_stat(char *text, struct gf_process *process)
 
 bool gf_process_describe(pid_t pid, struct gf_process *process)
 {
-    struct gf_buffer stat = {0};
-    bool found = gf_process_read(pid, "stat", &stat) && parse_stat(stat.data, process);
+    GF_AUTO_BUFFER(stat);
 
     process->pid = pid;
-    gf_buffer_free(&stat);
-    return found;
+    return gf_process_read(pid, "stat", &stat) && parse_stat(stat.data, process);
 }
 
 int64_t gf_process_age_us(const struct gf_process *process)
@@ -90,14 +90,10 @@ int64_t gf_process_age_us(const struct gf_process *process)
 
 bool gf_process_has_variable(pid_t pid, const char *entry)
 {
-    struct gf_buffer entries = {0};
-    bool found = false;
+    GF_AUTO_BUFFER(entries);
 
-    gf_process_read(pid, "environ", &entries);
-    for (size_t at = 0; at < entries.length && !found; at += strlen(entries.data + at) + 1)
-        found = strcmp(entries.data + at, entry) == 0;
-    gf_buffer_free(&entries);
-    return found;
+    return gf_process_read(pid, "environ", &entries) &&
+           gf_same_text(envz_entry(entries.data, entries.length, entry), entry);
 }
 
 bool gf_proc_is_ours(void)
@@ -123,7 +119,7 @@ bool gf_list_pids(const char *folder, gf_pids *pids)
 void gf_processes_read(struct gf_processes *processes)
 {
     struct gf_process process;
-    gf_pids pids = {0};
+    GF_AUTO_FREE gf_pids pids = {0};
 
     processes->all.count = 0;
     if (gf_proc_is_ours())
@@ -131,5 +127,4 @@ void gf_processes_read(struct gf_processes *processes)
     for (size_t i = 0; i < pids.count; i++)
         if (gf_process_describe(pids.items[i], &process))
             GF_PUSH(processes->all, process);
-    free(pids.items);
 }

@@ -91,38 +91,18 @@ void gf_set_print(const struct gf_set *set, struct gf_buffer *out)
     }
 }
 
-static bool take_member(const char **list, int *member)
-{
-    char *end;
-
-    if (!isdigit((unsigned char)**list))
-        return false;
-
-    unsigned long number = strtoul(*list, &end, 10);
-
-    *list = end;
-    *member = (int)number;
-    return number < GF_SET_SIZE;
-}
-
 bool gf_set_parse(const char *list, struct gf_set *set)
 {
     *set = (struct gf_set){0};
-    while (*list) {
-        int first, last;
+    for (char *end; isdigit((unsigned char)*list); list = end + (*end == ',')) {
+        unsigned long first = strtoul(list, &end, 10), last = first;
 
-        if (!take_member(&list, &first))
-            return false;
-        last = first;
-        if (*list == '-') {
-            list++;
-            if (!take_member(&list, &last) || last < first)
-                return false;
-        }
-        if (*list && *list++ != ',')
+        if (*end == '-' && isdigit((unsigned char)end[1]))
+            last = strtoul(end + 1, &end, 10);
+        if (last < first || last >= GF_SET_SIZE || (*end && *end != ','))
             return false;
         while (first <= last)
-            gf_set_add(set, first++);
+            gf_set_add(set, (int)first++);
     }
-    return true;
+    return !*list;
 }

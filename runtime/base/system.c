@@ -27,6 +27,15 @@
 #define READ_BYTES 65536
 #define MAX_TEXT_BYTES (16 << 20)
 
+void gf_close_variable(const int *fd)
+{
+    int cause = errno;
+
+    if (*fd >= 0)
+        close(*fd);
+    errno = cause;
+}
+
 ssize_t gf_read_some(int fd, struct gf_buffer *out)
 {
     ssize_t size = TEMP_FAILURE_RETRY(read(fd, gf_buffer_room(out, READ_BYTES), READ_BYTES));
@@ -51,16 +60,9 @@ int gf_read_all(int fd, size_t limit, struct gf_buffer *out)
 
 int gf_read_file(const char *path, size_t limit, struct gf_buffer *out)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    GF_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    if (fd < 0)
-        return -1;
-
-    int result = gf_read_all(fd, limit, out), cause = errno;
-
-    close(fd);
-    errno = cause;
-    return result;
+    return fd < 0 ? -1 : gf_read_all(fd, limit, out);
 }
 
 char *gf_read_text(const char *format, ...)
@@ -223,15 +225,15 @@ int gf_run_program(const char *const *argv, char *const *envp, int64_t timeout_u
     if (pipe2(ends, O_CLOEXEC) < 0)
         return gf_fail_errno(err, "cannot start %s", argv[0]);
 
+    GF_AUTO_CLOSE int output = ends[0];
     pid_t pid = gf_start_program(argv, envp, (int[]){-1, ends[1], ends[1]}, 3, err);
 
     close(ends[1]);
-
-    int status = pid < 0 ? -1 : collect(pid, ends[0], gf_monotonic_us() + timeout_us, out);
-
-    close(ends[0]);
     if (pid < 0)
         return -1;
+
+    int status = collect(pid, output, gf_monotonic_us() + timeout_us, out);
+
     if (status < 0)
         return gf_fail(err, "%s did not finish within %s", argv[0],
                        gf_show_duration(timeout_us).text);

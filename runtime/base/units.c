@@ -53,12 +53,12 @@ static bool read_unit_time(const char *text, double *seconds)
     *seconds = 0;
     do {
         double value;
-        size_t length = 0;
 
         if (!take_number(&text, &value))
             return false;
-        while (isalpha((unsigned char)text[length]))
-            length++;
+
+        size_t length = strcspn(text, "0123456789.");
+
         while (unit < GF_COUNT(units) && (strlen(units[unit].name) != length ||
                                           strncasecmp(text, units[unit].name, length) != 0))
             unit++;

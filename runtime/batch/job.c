@@ -81,30 +81,12 @@ static const char *const ports[][2] = {{"MASTER_PORT", ""},
 static const char *const srun_guard[] = {
     "SLURM_THREADS", "in a gpufarm task, call srun without a path and keep the start of PATH"};
 
-static bool matches(const char *text, const char *pattern)
-{
-    return fnmatch(pattern, text, FNM_EXTMATCH) == 0;
-}
-
-/* Gives 'value' to the variables that exist and match. */
-static void overwrite(struct gf_env *env, const char *pattern, const char *value)
-{
-    for (size_t i = 0; i < env->entries.count; i++) {
-        char *name = gf_strdup(env->entries.items[i]);
-
-        *strchrnul(name, '=') = '\0';
-        if (matches(name, pattern))
-            gf_env_set(env, name, value);
-        free(name);
-    }
-}
-
 static void overwrite_int(struct gf_env *env, const char *pattern, int value)
 {
     char text[16];
 
     snprintf(text, sizeof text, "%d", value);
-    overwrite(env, pattern, text);
+    gf_env_set_matching(env, pattern, text);
 }
 
 static void export_host(struct gf_env *env, const char *name)
@@ -117,12 +99,13 @@ static void export_host(struct gf_env *env, const char *name)
 
 static void shrink_slurm_job(struct gf_env *env)
 {
-    overwrite(env, "SLURM_@(PROCID|LOCALID|NODEID|GTIDS)", "0");
-    overwrite(env,
-              "SLURM_@(NTASKS|NPROCS|?(N|STEP_)TASKS_PER_NODE|NNODES|@(JOB|STEP)_NUM_NODES|"
-              "STEP_NUM_TASKS)",
-              "1");
-    overwrite(env, "SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1");
+    gf_env_set_matching(env, "SLURM_@(PROCID|LOCALID|NODEID|GTIDS)", "0");
+    gf_env_set_matching(
+        env,
+        "SLURM_@(NTASKS|NPROCS|?(N|STEP_)TASKS_PER_NODE|NNODES|@(JOB|STEP)_NUM_NODES|"
+        "STEP_NUM_TASKS)",
+        "1");
+    gf_env_set_matching(env, "SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1");
 }
 
 static void enter_slurm_job(struct gf_env *env)
@@ -169,8 +152,8 @@ static void export_slurm_share(struct gf_env *env, const struct gf_job_share *sh
 {
     const char *amd = gf_env_get(env, "ROCR_VISIBLE_DEVICES");
 
-    overwrite(env, "SLURM_@(JOB|STEP)_GPUS",
-              amd && *amd ? amd : gf_env_get(env, "CUDA_VISIBLE_DEVICES"));
+    gf_env_set_matching(env, "SLURM_@(JOB|STEP)_GPUS",
+                        amd && *amd ? amd : gf_env_get(env, "CUDA_VISIBLE_DEVICES"));
     overwrite_int(env, "SLURM_GPUS?(_PER_NODE|_PER_TASK)", share->cards);
     overwrite_int(env, "SLURM_@(CPUS_ON_NODE|JOB_CPUS_PER_NODE)", share->cpus);
     gf_env_export_int(env, "SLURM_GPUS_ON_NODE", share->cards);
@@ -244,7 +227,7 @@ static void remove_commands_from_path(struct gf_env *env)
     struct gf_buffer kept = {0};
 
     for (const char *folder; (folder = strsep(&rest, ":"));)
-        if (!matches(folder, "*/libexec/gpufarm/" COMMANDS_FOLDER "*(/)"))
+        if (fnmatch("*/libexec/gpufarm/" COMMANDS_FOLDER "*(/)", folder, FNM_EXTMATCH) != 0)
             gf_buffer_printf(&kept, ":%s", folder);
     gf_env_set(env, "PATH", kept.length ? kept.data + 1 : NULL);
     gf_buffer_free(&kept);

@@ -15,7 +15,8 @@ char *gf_strdup(const char *text);
 char *gf_strdup_or_null(const char *text); /* NULL stays NULL */
 char *gf_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* For a local pointer, which is freed when its scope ends. Initialise it where it is declared. */
+/* For a local pointer or GF_ARRAY, which is freed when its scope ends. Initialise it where it is
+ * declared. Every GF_AUTO_ cleanup keeps errno. */
 #define GF_AUTO_FREE __attribute__((cleanup(gf_free_variable)))
 void gf_free_variable(void *address);
 
@@ -55,5 +56,7 @@ char *gf_arena_copy(struct gf_arena *arena, const char *text, size_t length);
 /* Forgets every object but keeps a block for reuse. */
 void gf_arena_reset(struct gf_arena *arena);
 void gf_arena_free(struct gf_arena *arena);
+
+#define GF_AUTO_ARENA(name) __attribute__((cleanup(gf_arena_free))) struct gf_arena name = {0}
 
 #endif

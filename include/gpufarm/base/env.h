@@ -17,6 +17,11 @@ struct gf_env {
 void gf_env_init(struct gf_env *env, char *const *entries);
 void gf_env_free(struct gf_env *env);
 
+/* Declares a local copy of 'entries', which is freed when its scope ends. */
+#define GF_AUTO_ENV(name, entries)                                                                 \
+    __attribute__((cleanup(gf_env_free))) struct gf_env name;                                      \
+    gf_env_init(&(name), entries)
+
 /* To and from "NAME=value" strings, each terminated, as they travel in a message. */
 void gf_env_pack(const struct gf_env *env, struct gf_buffer *out);
 void gf_env_unpack(struct gf_env *env, const char *bytes, size_t size);
@@ -28,8 +33,9 @@ const char *gf_env_get(const struct gf_env *env, const char *name);
 void gf_env_set(struct gf_env *env, const char *name, const char *value);
 void gf_env_unset(struct gf_env *env, const char *name);
 
-/* Unsets every variable that matches an extended shell pattern. One that holds "=" is for
- * "NAME=value", and any other for the name. */
+/* For every variable that matches an extended shell pattern. One that holds "=" is for
+ * "NAME=value", and any other for the name. A NULL 'value' unsets. */
+void gf_env_set_matching(struct gf_env *env, const char *pattern, const char *value);
 void gf_env_unset_matching(struct gf_env *env, const char *pattern);
 
 /* Sets a variable, or unsets it when 'value' is NULL, also for the inside of Apptainer and

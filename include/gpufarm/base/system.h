@@ -12,6 +12,10 @@ struct gf_buffer;
 struct gf_env;
 struct gf_error;
 
+/* For a local descriptor, which is closed when its scope ends, unless it is negative. */
+#define GF_AUTO_CLOSE __attribute__((cleanup(gf_close_variable)))
+void gf_close_variable(const int *fd);
+
 /* Appends a whole file. Returns 0, or -1 with errno: EFBIG when it exceeds 'limit' bytes. */
 int gf_read_file(const char *path, size_t limit, struct gf_buffer *out);
 int gf_read_all(int fd, size_t limit, struct gf_buffer *out);
