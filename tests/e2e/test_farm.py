@@ -109,6 +109,7 @@ def test_a_task_whose_log_is_cut_short_runs_again(farm, logs):
     assert farm.call("gpufarm-report", "--log", 1, "tasks.txt").stdout.endswith("\n100000\n")
 
 
+@pytest.mark.external  # the preloaded library would run before the sanitizers have started
 @pytest.mark.parametrize("killed", [False, True])
 def test_an_unwritten_log_holds_up_its_own_task_and_no_other(farm, killed):
     (farm / "stall").touch()
