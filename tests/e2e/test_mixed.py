@@ -227,8 +227,9 @@ def check_dry_run(story, report):
             assert any(plans[parent].startswith("run") for parent in task.parents), task
         elif plan == "run":
             assert state in ("pending", "failed", "blocked"), (task, state)
-        elif (plan, state) == ("skip (blocked)", "pending"):  # a farm waits for all of its parents
-            assert "pending" in [states[parent] for parent in task.parents], task
+        elif plan == "skip (blocked)":  # a farm marks it only when all above it has ended
+            assert state in ("blocked", "pending"), (task, state)
+            assert any(plans[name] in (plan, "skip (cancelled)") for name in task.parents), task
         else:
             assert plan == f"skip ({state})", (task, plan, state)
 

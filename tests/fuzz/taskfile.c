@@ -16,7 +16,7 @@
 /* Starting bash takes a hundred times longer than the rest, so most inputs do not find it. */
 #define ONE_IN_WITH_BASH 128
 
-static void check_list(const struct gf_taskfile *file)
+static void check_list(struct gf_taskfile *file)
 {
     const struct gf_task_list *list = gf_taskfile_list(file);
     struct gf_map keys = {0};
