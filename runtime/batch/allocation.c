@@ -76,13 +76,14 @@ int gf_allocation_gpu_count(void)
 static bool read_gpu_file(struct gf_set *numbers)
 {
     const char *path = getenv("PBS_GPUFILE");
-    struct gf_buffer text = {0};
+    GF_AUTO_BUFFER(text);
     char host[HOST_NAME_MAX + 1] = "";
-    bool found = path && gf_read_file(path, 1 << 24, &text) == 0;
 
+    if (!path || gf_read_file(path, 1 << 24, &text) < 0)
+        return false;
     gethostname(host, sizeof host - 1);
     *strchrnul(host, '.') = '\0';
-    for (char *rest = text.data, *line; found && (line = strsep(&rest, " \r\n"));) {
+    for (char *rest = text.data, *line; (line = strsep(&rest, " \r\n"));) {
         if (fnmatch("*-gpu[0-9]?([0-9])?([0-9])", line, FNM_EXTMATCH) != 0)
             continue;
 
@@ -93,8 +94,7 @@ static bool read_gpu_file(struct gf_set *numbers)
         if (strcasecmp(line, host) == 0)
             gf_set_add(numbers, (int)strtol(dash + strlen("-gpu"), NULL, 10));
     }
-    gf_buffer_free(&text);
-    return found;
+    return true;
 }
 
 /* A job that asked for no card may take them all only if it has the host to itself. */
@@ -120,40 +120,34 @@ bool gf_allocation_has_no_gpus(void)
 }
 
 /* Any ancestor of a control group may set the limit. Shortens 'group'. */
-static int64_t group_limit_bytes(const char *mount, char *group, const char *file)
+static int64_t apply_group_limit(int64_t limit, const char *mount, char *group, const char *file)
 {
-    int64_t limit = INT64_MAX;
-
     for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
         *end = '\0';
 
-        char *text = gf_read_text("%s%s/%s", mount, group, file);
+        GF_AUTO_FREE char *text = gf_read_text("%s%s/%s", mount, group, file);
         int64_t bytes = strtoll(text, NULL, 10);
 
         if (bytes > 0)
             limit = GF_MIN(limit, bytes);
-        free(text);
     }
     return limit;
 }
 
 static int64_t cgroup_limit_bytes(void)
 {
-    char *groups = gf_read_text("/proc/self/cgroup");
+    GF_AUTO_FREE char *groups = gf_read_text("/proc/self/cgroup");
     int64_t limit = INT64_MAX;
 
     for (char *rest = groups, *line; (line = strsep(&rest, "\n"));) {
         char *v1 = strstr(line, ":memory:");
-        int64_t bytes = INT64_MAX;
 
         if (v1)
-            bytes = group_limit_bytes("/sys/fs/cgroup/memory", v1 + strlen(":memory:"),
+            limit = apply_group_limit(limit, "/sys/fs/cgroup/memory", v1 + strlen(":memory:"),
                                       "memory.limit_in_bytes");
         else if (strncmp(line, "0::", 3) == 0)
-            bytes = group_limit_bytes("/sys/fs/cgroup", line + 3, "memory.max");
-        limit = GF_MIN(limit, bytes);
+            limit = apply_group_limit(limit, "/sys/fs/cgroup", line + 3, "memory.max");
     }
-    free(groups);
     return limit;
 }
 

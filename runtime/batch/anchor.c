@@ -15,12 +15,9 @@ static const char *temporary_folder(const struct gf_env *env)
 {
     static const char *const open_mpis_order[] = {"TMPDIR", "TEMP", "TMP"};
 
-    for (size_t i = 0; i < GF_COUNT(open_mpis_order); i++) {
-        const char *folder = gf_env_get(env, open_mpis_order[i]);
-
-        if (folder)
-            return folder;
-    }
+    for (size_t i = 0; i < GF_COUNT(open_mpis_order); i++)
+        if (gf_env_get(env, open_mpis_order[i]))
+            return gf_env_get(env, open_mpis_order[i]);
     return "/tmp";
 }
 
@@ -32,12 +29,11 @@ char *gf_anchor_create(const struct gf_env *env)
     gethostname(host, sizeof host - 1);
     host[strcspn(host, ".")] = '\0';
 
-    char *shared = gf_format("%s/ompi.%s.%u", temporary_folder(env), host, geteuid());
+    GF_AUTO_FREE char *shared = gf_format("%s/ompi.%s.%u", temporary_folder(env), host, geteuid());
     char *anchor = gf_format("%s/gpufarm.%d", shared, getpid());
 
     mkdir(shared, S_IRWXU);
     mkdir(anchor, S_IRWXU); /* Open MPI would delete a plain file */
-    free(shared);
     return anchor;
 }
 

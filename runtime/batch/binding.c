@@ -38,15 +38,14 @@ static void *widest_binding(void *cpus)
 
 static bool has_binding_option(pid_t pid)
 {
-    struct gf_buffer words = {0};
-    bool found = false;
+    GF_AUTO_BUFFER(words);
 
     gf_process_read(pid, "cmdline", &words);
-    for (size_t at = 0; at < words.length && !found; at += strlen(words.data + at) + 1)
-        found = matches(words.data + at, "^--?(bind-?to|cpu-set|cpu-list|cpus-per-|rankfile)|"
-                                         ":pe(-list)?=|^rankfile:|_binding_policy$");
-    gf_buffer_free(&words);
-    return found;
+    for (size_t at = 0; at < words.length; at += strlen(words.data + at) + 1)
+        if (matches(words.data + at, "^--?(bind-?to|cpu-set|cpu-list|cpus-per-|rankfile)|"
+                                     ":pe(-list)?=|^rankfile:|_binding_policy$"))
+            return true;
+    return false;
 }
 
 static bool under_mpirun(void)
@@ -187,13 +186,11 @@ static bool read_step_masks(const struct gf_binding *binding, struct gf_set *ste
 static bool slurm_binds_narrowly(void)
 {
     const char *path = getenv("SLURM_CONF");
-    char *config = gf_read_text("%s", path ? path : "/etc/slurm/slurm.conf");
-    bool narrowly = getenv("SLURM_HINT") || getenv("SLURM_THREADS_PER_CORE") ||
-                    matches(config, "^[^#]*(TaskPluginParam|CpuBind)=[^#]*"
-                                    "(core|thread|socket|ldom)");
+    GF_AUTO_FREE char *config = gf_read_text("%s", path ? path : "/etc/slurm/slurm.conf");
 
-    free(config);
-    return narrowly;
+    return getenv("SLURM_HINT") || getenv("SLURM_THREADS_PER_CORE") ||
+           matches(config, "^[^#]*(TaskPluginParam|CpuBind)=[^#]*"
+                           "(core|thread|socket|ldom)");
 }
 
 /* Slurm writes "0x" only before masks of its own making, and by default they cover the step. */
@@ -242,14 +239,13 @@ bool gf_binding_is_too_narrow(const struct gf_binding *binding)
 
 static void bind_step_to(const struct gf_set *cpus, struct gf_env *env)
 {
-    struct gf_buffer option = {0};
+    GF_AUTO_BUFFER(option);
 
     gf_buffer_add_text(&option, "mask_cpu:");
     for (int word = GF_COUNT(cpus->words) - 1; word >= 0; word--)
         if (gf_set_next(cpus, word * 64) >= 0)
             gf_buffer_printf(&option, "%016llx", (unsigned long long)cpus->words[word]);
     gf_env_set(env, "SLURM_CPU_BIND", option.data);
-    gf_buffer_free(&option);
 }
 
 void gf_binding_pass_on(const struct gf_binding *binding, struct gf_env *env)
@@ -267,6 +263,5 @@ void gf_binding_pass_on(const struct gf_binding *binding, struct gf_env *env)
     gf_env_unset_matching(env, "SLURM_CPU_BIND*");
 
     /* With a count of CPUs per task, the new step too would get only those. */
-    gf_env_unset_matching(env, "S*_CPUS_PER_TASK");
-    gf_env_unset(env, "SLURM_TRES_PER_TASK");
+    gf_env_unset_matching(env, "@(S*_CPUS|SLURM_TRES)_PER_TASK");
 }

@@ -3,7 +3,6 @@
 #include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -81,7 +80,7 @@ static const char *const ports[][2] = {{"MASTER_PORT", ""},
 static const char *const srun_guard[] = {
     "SLURM_THREADS", "in a gpufarm task, call srun without a path and keep the start of PATH"};
 
-static void overwrite_int(struct gf_env *env, const char *pattern, int value)
+static void set_matching_int(struct gf_env *env, const char *pattern, int value)
 {
     char text[16];
 
@@ -97,22 +96,11 @@ static void export_host(struct gf_env *env, const char *name)
     gf_env_set(env, name, host);
 }
 
-static void shrink_slurm_job(struct gf_env *env)
-{
-    gf_env_set_matching(env, "SLURM_@(PROCID|LOCALID|NODEID|GTIDS)", "0");
-    gf_env_set_matching(
-        env,
-        "SLURM_@(NTASKS|NPROCS|?(N|STEP_)TASKS_PER_NODE|NNODES|@(JOB|STEP)_NUM_NODES|"
-        "STEP_NUM_TASKS)",
-        "1");
-    gf_env_set_matching(env, "SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1");
-}
-
 static void enter_slurm_job(struct gf_env *env)
 {
     const char *path = gf_env_get(env, "PATH");
-    char *folder = gf_helper_path(COMMANDS_FOLDER);
-    char *longer = gf_format("%s:%s", folder, path ? path : "/usr/bin:/bin");
+    GF_AUTO_FREE char *folder = gf_helper_path(COMMANDS_FOLDER);
+    GF_AUTO_FREE char *longer = gf_format("%s:%s", folder, path ? path : "/usr/bin:/bin");
 
     gf_env_set(env, "PATH", longer);
     gf_env_set(env, srun_guard[0], srun_guard[1]);
@@ -124,8 +112,6 @@ static void enter_slurm_job(struct gf_env *env)
     gf_env_set(env, "SLURM_JOB_NAME", "bash");
     export_host(env, "SLURM_JOB_NODELIST");
     export_host(env, "SLURM_NODELIST");
-    free(longer);
-    free(folder);
 }
 
 bool gf_job_is_slurm_task(const struct gf_env *env)
@@ -139,7 +125,10 @@ void gf_job_enter(struct gf_env *env)
         gf_env_unset_matching(env, dropped[i]);
     if (gf_env_get(env, "WORLD_SIZE"))
         gf_env_unset_matching(env, torch_ranks);
-    shrink_slurm_job(env);
+    gf_env_set_matching(env, "SLURM_@(PROCID|LOCALID|NODEID|GTIDS)", "0");
+    gf_env_set_matching(env, "SLURM_@(NTASKS|NPROCS|STEP_NUM_TASKS|?(N|STEP_)TASKS_PER_NODE)", "1");
+    gf_env_set_matching(env, "SLURM_@(NNODES|@(JOB|STEP)_NUM_NODES)", "1");
+    gf_env_set_matching(env, "SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1");
     for (size_t i = 0; i < GF_COUNT(local_launch); i++)
         gf_env_set(env, local_launch[i][0], local_launch[i][1]);
     for (size_t i = 0; i < GF_COUNT(unbound_launch); i++)
@@ -154,8 +143,8 @@ static void export_slurm_share(struct gf_env *env, const struct gf_job_share *sh
 
     gf_env_set_matching(env, "SLURM_@(JOB|STEP)_GPUS",
                         amd && *amd ? amd : gf_env_get(env, "CUDA_VISIBLE_DEVICES"));
-    overwrite_int(env, "SLURM_GPUS?(_PER_NODE|_PER_TASK)", share->cards);
-    overwrite_int(env, "SLURM_@(CPUS_ON_NODE|JOB_CPUS_PER_NODE)", share->cpus);
+    set_matching_int(env, "SLURM_GPUS?(_PER_NODE|_PER_TASK)", share->cards);
+    set_matching_int(env, "SLURM_@(CPUS_ON_NODE|JOB_CPUS_PER_NODE)", share->cpus);
     gf_env_export_int(env, "SLURM_GPUS_ON_NODE", share->cards);
 
     /* This makes JAX's distributed.initialize() take the process for a rank, with one card. */
@@ -181,10 +170,9 @@ void gf_job_export_share(struct gf_env *env, const struct gf_job_share *share)
 void gf_job_export_port(struct gf_env *env, int port)
 {
     for (size_t i = 0; i < GF_COUNT(ports); i++) {
-        char *value = gf_format("%s%d", ports[i][1], port);
+        GF_AUTO_FREE char *value = gf_format("%s%d", ports[i][1], port);
 
         gf_env_export(env, ports[i][0], value);
-        free(value);
     }
 }
 
@@ -198,7 +186,6 @@ bool gf_job_is_port_variable(const char *entry)
 
 void gf_job_export_rank(struct gf_env *env, int rank, int ranks)
 {
-    static const char *const numbers[] = {"SLURM_PROCID", "SLURM_LOCALID"};
     static const char *const counts[] = {"SLURM_NTASKS",
                                          "SLURM_NPROCS",
                                          "SLURM_NTASKS_PER_NODE",
@@ -206,8 +193,8 @@ void gf_job_export_rank(struct gf_env *env, int rank, int ranks)
                                          "SLURM_STEP_TASKS_PER_NODE",
                                          "SLURM_TASKS_PER_NODE"};
 
-    for (size_t i = 0; i < GF_COUNT(numbers); i++)
-        gf_env_export_int(env, numbers[i], rank);
+    gf_env_export_int(env, "SLURM_PROCID", rank);
+    gf_env_export_int(env, "SLURM_LOCALID", rank);
     for (size_t i = 0; i < GF_COUNT(counts); i++)
         gf_env_export_int(env, counts[i], ranks);
     if (ranks == 1)
@@ -223,15 +210,13 @@ void gf_job_export_rank(struct gf_env *env, int rank, int ranks)
 
 static void remove_commands_from_path(struct gf_env *env)
 {
-    char *path = gf_strdup_or_null(gf_env_get(env, "PATH")), *rest = path;
-    struct gf_buffer kept = {0};
+    GF_AUTO_FREE char *path = gf_strdup_or_null(gf_env_get(env, "PATH"));
+    GF_AUTO_BUFFER(kept);
 
-    for (const char *folder; (folder = strsep(&rest, ":"));)
+    for (char *rest = path, *folder; (folder = strsep(&rest, ":"));)
         if (fnmatch("*/libexec/gpufarm/" COMMANDS_FOLDER "*(/)", folder, FNM_EXTMATCH) != 0)
             gf_buffer_printf(&kept, ":%s", folder);
     gf_env_set(env, "PATH", kept.length ? kept.data + 1 : NULL);
-    gf_buffer_free(&kept);
-    free(path);
 }
 
 /* A value that the task has changed is its own, and stays. */

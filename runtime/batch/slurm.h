@@ -1,4 +1,4 @@
-/* slurm.h - running Slurm's commands, for the other files of this module. */
+/* slurm.h - what only Slurm's commands can tell, for the other files of this module. */
 #ifndef GPUFARM_SLURM_H
 #define GPUFARM_SLURM_H
 
@@ -9,9 +9,6 @@
 /* How long to wait for an answer that there is another way to get, and for one that is needed. */
 #define GF_SLURM_BRIEF_US (10 * GF_SECOND)
 #define GF_SLURM_PATIENT_US (30 * GF_SECOND)
-
-/* Set in the step that repairs a launch, to the pid of the rank that started it. */
-#define GF_RELAUNCH_VARIABLE "GPUFARM_RELAUNCHED_BY"
 
 struct gf_buffer;
 
@@ -28,7 +25,7 @@ char *gf_slurm_ask_word(const char *const *argv, int64_t timeout_us, const char 
 char *gf_slurm_job_name(void);
 char *gf_slurm_step_name(void);
 
-/* request.c: whether this step lacks some of the job's GPUs, although the user did not ask for
+/* Whether this step lacks some of the job's GPUs, although the user did not ask for
  * that. A step inherits what its job asked for, but not what the job holds by being exclusive. */
 bool gf_slurm_has_idle_gpus(void);
 

@@ -111,22 +111,21 @@ char *gf_srun_rewrite_time(const char *text)
 
 int64_t gf_srun_time_us(const char *text)
 {
-    char *duration = gf_srun_rewrite_time(text);
+    GF_AUTO_FREE char *duration = gf_srun_rewrite_time(text);
     struct gf_error ignored;
     int64_t time_us = -1;
 
     if (duration)
         gf_parse_duration(duration, &time_us, &ignored);
-    free(duration);
     return time_us;
 }
 
 int gf_srun_count_gpus(const char *list)
 {
-    char *copy = gf_format("%.*s", (int)strcspn(list, " \n"), list), *rest = copy;
+    GF_AUTO_FREE char *copy = gf_format("%.*s", (int)strcspn(list, " \n"), list);
     unsigned long count = 0;
 
-    for (char *entry; count < MAX_GPUS && (entry = strsep(&rest, ",("));) {
+    for (char *rest = copy, *entry; count < MAX_GPUS && (entry = strsep(&rest, ",("));) {
         const char *last = strrchr(entry, strchr(entry, '=') ? '=' : ':');
 
         if (fnmatch("?(gres[:/])gpu?(:*)[:=]+([0-9])", entry, FNM_EXTMATCH) == 0)
@@ -134,6 +133,5 @@ int gf_srun_count_gpus(const char *list)
         else
             count += fnmatch("?(gres[:/])gpu?(:*)", entry, FNM_EXTMATCH) == 0;
     }
-    free(copy);
     return (int)count;
 }

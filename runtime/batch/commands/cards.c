@@ -21,9 +21,6 @@
 /* Set once a step has chosen its cards. One that is started within it must not wait for them. */
 #define HOLDER_VARIABLE "GPUFARM_STEP_HAS_GPUS"
 
-static const char *const lists[] = {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES",
-                                    "CUDA_VISIBLE_DEVICES"};
-
 static int count_cards(const struct gf_env *env)
 {
     const char *count = gf_env_get(env, "SLURM_GPUS_ON_NODE");
@@ -43,29 +40,27 @@ static struct gf_set range(int first, int count)
 /* Keeps the entries at these places in a list. Returns false if there is no such list. */
 static bool narrow_list(struct gf_env *env, const char *name, const struct gf_set *places)
 {
-    char *list = gf_strdup_or_null(gf_env_get(env, name)), *rest = list;
-    bool found = list && *list;
-    struct gf_buffer kept = {0};
-    const char *entry;
+    GF_AUTO_FREE char *list = gf_strdup_or_null(gf_env_get(env, name));
+    GF_AUTO_BUFFER(kept);
+    char *rest = list, *entry;
 
-    for (int place = 0; found && place < GF_SET_SIZE && (entry = strsep(&rest, ",")); place++)
+    if (!list || !*list)
+        return false;
+    for (int place = 0; place < GF_SET_SIZE && (entry = strsep(&rest, ",")); place++)
         if (gf_set_has(places, place))
             gf_buffer_printf(&kept, "%s%s", kept.length ? "," : "", entry);
-    if (found)
-        gf_env_export(env, name, gf_buffer_text(&kept));
-    gf_buffer_free(&kept);
-    free(list);
-    return found;
+    gf_env_export(env, name, gf_buffer_text(&kept));
+    return true;
 }
 
 /* Where ROCr has a list, the other two count within it. */
 static void narrow(struct gf_env *env, const struct gf_set *places)
 {
     struct gf_set leading = range(0, gf_set_count(places));
-    bool has_rocr = narrow_list(env, lists[0], places);
+    bool has_rocr = narrow_list(env, "ROCR_VISIBLE_DEVICES", places);
 
-    for (size_t i = 1; i < GF_COUNT(lists); i++)
-        narrow_list(env, lists[i], has_rocr ? &leading : places);
+    narrow_list(env, "HIP_VISIBLE_DEVICES", has_rocr ? &leading : places);
+    narrow_list(env, "CUDA_VISIBLE_DEVICES", has_rocr ? &leading : places);
     gf_env_export_int(env, "SLURM_GPUS_ON_NODE", gf_set_count(places));
 }
 

@@ -67,31 +67,27 @@ static char *launcher_among(char *libraries)
 
 static char *launcher_for(const char *word, const struct gf_env *env)
 {
-    struct gf_buffer program = {0}, libraries = {0};
+    GF_AUTO_BUFFER(program);
+    GF_AUTO_BUFFER(libraries);
     struct gf_error ignored;
-    char *launcher = NULL;
 
-    if (gf_find_program(word, env, AT_FDCWD, &program) && access(program.data, X_OK) == 0 &&
+    if (!gf_find_program(word, env, AT_FDCWD, &program) || access(program.data, X_OK) < 0 ||
         gf_run_program((const char *[]){"ldd", "--", program.data, NULL}, NULL, LDD_TIMEOUT_US,
-                       &libraries, &ignored) == 0 &&
-        libraries.length)
-        launcher = launcher_among(libraries.data);
-    gf_buffer_free(&program);
-    gf_buffer_free(&libraries);
-    return launcher;
+                       &libraries, &ignored) != 0)
+        return NULL;
+    return libraries.length ? launcher_among(libraries.data) : NULL;
 }
 
 /* Every word is tried, since wrappers such as env or a binding script may come first. */
 char *gf_step_find_launcher(const struct gf_step *step, const struct gf_env *env)
 {
-    struct gf_buffer hydra = {0};
+    GF_AUTO_BUFFER(hydra);
     char *launcher = NULL;
 
     for (char *const *word = step->command; *word && !launcher; word++)
         launcher = launcher_for(*word, env);
     if (!launcher && gf_same_text(step->values[GF_SRUN_MPI], "pmi2") &&
         gf_find_program(HYDRA, env, AT_FDCWD, &hydra))
-        return hydra.data;
-    gf_buffer_free(&hydra);
+        return gf_strdup(hydra.data);
     return launcher ? launcher : gf_strdup("mpirun");
 }

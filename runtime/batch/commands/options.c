@@ -1,5 +1,4 @@
-/* What a task's srun is asked for. An option is honoured, has no meaning in a task, or is refused.
- */
+/* What a task's srun is asked for. Each option is honoured, ignored or refused. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>

@@ -6,9 +6,8 @@
 
 int main(int argc, char **argv)
 {
-    struct gf_env env;
+    GF_AUTO_ENV(env, environ);
 
     (void)argc;
-    gf_env_init(&env, environ);
     gf_job_exec_real("sbatch", argv, &env);
 }

@@ -29,25 +29,19 @@ static bool requeues_this_job(char *const *argv)
         argv++;
     if (!*argv || strncasecmp(*argv, "req", strlen("req")) != 0) /* commands may be abbreviated */
         return false;
-    while (*++argv) {
-        char *list = gf_strdup(*argv), *rest = list;
-
-        for (char *id; (id = strsep(&rest, "=, "));)
+    while (*++argv)
+        for (char *rest = strdupa(*argv), *id; (id = strsep(&rest, "=, "));)
             found |= is_this_job(id);
-        free(list);
-    }
     return found;
 }
 
 int main(int argc, char **argv)
 {
-    struct gf_env env;
+    GF_AUTO_ENV(env, environ);
 
-    gf_env_init(&env, environ);
     if (argc < 2 || !gf_job_is_slurm_task(&env) || !requeues_this_job(argv + 1))
         gf_job_exec_real("scontrol", argv, &env);
     gf_say("a task cannot requeue the job that it shares with others; start gpufarm with "
            "--requeue N, and it does so once every task has stopped");
-    gf_env_free(&env);
     return EXIT_FAILURE;
 }

@@ -20,8 +20,6 @@
 /* Set only between the launcher and each rank. It holds PATH, to which mpirun may add. */
 #define PATH_VARIABLE "GPUFARM_STEP_PATH"
 
-typedef GF_ARRAY(const char *) words;
-
 static _Noreturn void fail(const struct gf_error *err)
 {
     gf_say("%s", err->text);
@@ -32,7 +30,7 @@ static _Noreturn void fail(const struct gf_error *err)
 static _Noreturn void become(int64_t limit_us, const char *const *front, char *const *rest,
                              const struct gf_env *env)
 {
-    words line = {0};
+    GF_ARRAY(const char *) line = {0};
 
     if (limit_us) {
         GF_PUSH(line, "timeout");
@@ -51,15 +49,14 @@ static _Noreturn void become(int64_t limit_us, const char *const *front, char *c
 /* Only assignments count. The other variables stay, since some of them confine the task. */
 static void apply_exports(const char *exports, struct gf_env *env)
 {
-    char *list = gf_strdup_or_null(exports), *rest = list;
+    GF_AUTO_FREE char *list = gf_strdup_or_null(exports);
 
-    for (char *value; (value = strsep(&rest, ","));) {
+    for (char *rest = list, *value; (value = strsep(&rest, ","));) {
         const char *name = strsep(&value, "=");
 
         if (value)
             gf_env_set(env, name, value);
     }
-    free(list);
 }
 
 /* Unbound ranks with OMP_PROC_BIND would all pin their threads to the task's first cores.
@@ -115,15 +112,12 @@ static _Noreturn void become_launcher(const struct gf_step *step, char **argv, s
 static int prepare(const struct gf_step *step, struct gf_env *env, struct gf_error *err)
 {
     const char *directory = step->values[GF_SRUN_DIRECTORY];
+    char path[PATH_MAX];
 
     if (directory && chdir(directory) < 0)
         return gf_fail_errno(err, "cannot enter %s", directory);
-    if (directory) {
-        char *path = getcwd(NULL, 0);
-
-        gf_env_set(env, "PWD", path);
-        free(path);
-    }
+    if (directory)
+        gf_env_set(env, "PWD", getcwd(path, sizeof path));
     for (int rank = 0; rank < step->ranks; rank++)
         if (gf_step_clear_files(step, rank, err) < 0)
             return -1;
@@ -134,9 +128,8 @@ int main(int argc, char **argv)
 {
     struct gf_step step;
     struct gf_error err;
-    struct gf_env env;
+    GF_AUTO_ENV(env, environ);
 
-    gf_env_init(&env, environ);
     if (!gf_job_is_slurm_task(&env))
         gf_job_exec_real("srun", argv, &env);
     if (gf_step_parse(argv + (argc > 0), &step, &err) < 0)

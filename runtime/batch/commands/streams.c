@@ -7,6 +7,7 @@
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 #include "step.h"
 
 #define MAX_WIDTH 10
@@ -79,20 +80,12 @@ static char *path_for(const char *pattern, int rank)
 /* Opens a rank's file, if it has one, and makes it descriptor 'target' unless that is -1. */
 static int open_as(const char *pattern, int rank, int flags, int target, struct gf_error *err)
 {
-    char *path = path_for(pattern, rank);
+    GF_AUTO_FREE char *path = path_for(pattern, rank);
+    GF_AUTO_CLOSE int fd = path ? open(path, flags | O_CLOEXEC, 0666) : -1;
 
-    if (!path)
-        return 0;
-
-    int fd = open(path, flags | O_CLOEXEC, 0666);
-    int result = fd < 0 || (target >= 0 && dup2(fd, target) < 0)
-                     ? gf_fail_errno(err, "cannot open %s", path)
-                     : 0;
-
-    if (fd >= 0)
-        close(fd);
-    free(path);
-    return result;
+    if (path && (fd < 0 || (target >= 0 && dup2(fd, target) < 0)))
+        return gf_fail_errno(err, "cannot open %s", path);
+    return 0;
 }
 
 int gf_step_clear_files(const struct gf_step *step, int rank, struct gf_error *err)
