@@ -2,7 +2,6 @@
 
 #include <linux/mempolicy.h>
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 

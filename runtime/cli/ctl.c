@@ -82,17 +82,14 @@ static int parse_request(int count, char **words, struct gf_request *request, st
 
 static void show_answer(int status, const struct gf_buffer *answer)
 {
-    for (const char *line = gf_buffer_text(answer); *line;) {
-        int length = (int)strcspn(line, "\n");
-        struct gf_buffer shown = {0};
+    GF_AUTO_BUFFER(shown);
 
-        gf_add_printable(&shown, line, length);
+    gf_add_printable(&shown, answer->data, answer->length);
+    for (char *rest = shown.data; rest && *rest;) {
         if (status == GF_EXIT_DONE)
-            puts(gf_buffer_text(&shown));
+            puts(strsep(&rest, "\n"));
         else
-            gf_say("%s", gf_buffer_text(&shown));
-        gf_buffer_free(&shown);
-        line += length + (line[length] == '\n');
+            gf_say("%s", strsep(&rest, "\n"));
     }
 }
 

@@ -1,7 +1,6 @@
 /* gpufarm: one rank of a farm. */
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/env.h"
@@ -58,17 +57,17 @@ int main(int argc, char **argv)
     struct gf_config config;
     struct gf_error err;
     enum gf_parsed parsed = gf_options_parse(argc, argv, &config, &err);
-    char *own_tasks = config.self_test && launch.rank == 0 ? gf_self_test_name() : NULL;
+    GF_AUTO_FREE char *own_tasks =
+        config.self_test && launch.rank == 0 ? gf_self_test_name() : NULL;
 
     config.task_file = own_tasks ? own_tasks : config.task_file;
 
-    char *run_dir = config.task_file && !config.run_dir ? gf_run_dir_for(config.task_file) : NULL;
-    char *command_line = gf_options_quote("", argv, false);
-    char *resume_command = gf_options_quote(launch.command, argv, true);
-    struct gf_env inherited; /* as it is before MPI adds to it */
-    int status;
+    GF_AUTO_FREE char *run_dir =
+        config.task_file && !config.run_dir ? gf_run_dir_for(config.task_file) : NULL;
+    GF_AUTO_FREE char *command_line = gf_options_quote("", argv, false);
+    GF_AUTO_FREE char *resume_command = gf_options_quote(launch.command, argv, true);
+    GF_AUTO_ENV(inherited, environ); /* as it is before MPI adds to it */
 
-    gf_env_init(&inherited, environ);
     config.environment = launch.is_step ? NULL : &inherited;
     config.start_us = start_us;
     config.run_dir = run_dir ? run_dir : config.run_dir;
@@ -76,13 +75,6 @@ int main(int argc, char **argv)
     config.resume_command = resume_command;
     signal(SIGCHLD, SIG_DFL); /* a parent that ignores it would take away every exit status */
     if (parsed != GF_PARSED_RUN || (config.dry_run && !config.show_slots))
-        status = launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
-    else
-        status = run(&config, &launch, argv, &inherited);
-    gf_env_free(&inherited);
-    free(own_tasks);
-    free(run_dir);
-    free(command_line);
-    free(resume_command);
-    return status;
+        return launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
+    return run(&config, &launch, argv, &inherited);
 }

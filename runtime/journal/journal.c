@@ -62,15 +62,10 @@ struct gf_journal {
     bool closing;
 };
 
-static void wake_caller(struct gf_journal *journal)
-{
-    eventfd_write(journal->wake_fd, 1);
-}
-
 static void note_failure(struct gf_journal *journal)
 {
     if (atomic_compare_exchange_strong(&journal->first_errno, &(int){0}, errno))
-        wake_caller(journal);
+        eventfd_write(journal->wake_fd, 1);
 }
 
 static bool has_unwritten(const struct gf_journal *journal)
@@ -144,25 +139,27 @@ static void *run_writer(void *argument)
         pthread_mutex_unlock(&journal->mutex);
         write_kept(journal);
         if (urgent && !has_unwritten(journal))
-            wake_caller(journal);
+            eventfd_write(journal->wake_fd, 1);
         pthread_mutex_lock(&journal->mutex);
         journal->must_rewrite |= has_unwritten(journal);
         journal->urgent |= urgent && has_unwritten(journal);
         journal->syncable = journal->cursor;
     }
+
+    /* The last records go to the kernel before a slow sync is waited for. */
+    take_queue(journal);
     pthread_mutex_unlock(&journal->mutex);
+    write_kept(journal);
     return NULL;
 }
 
 /* Some file systems cannot sync a folder, and none is the worse for our trying. */
 static void sync_folder(const char *path)
 {
-    int fd = open(dirname(strdupa(path)), O_RDONLY | O_CLOEXEC);
+    GF_AUTO_CLOSE int fd = open(dirname(strdupa(path)), O_RDONLY | O_CLOEXEC);
 
-    if (fd >= 0) {
+    if (fd >= 0)
         fsync(fd);
-        close(fd);
-    }
 }
 
 static bool sync_file(struct gf_journal *journal)
@@ -221,20 +218,17 @@ static void *run_syncer(void *argument)
 struct gf_journal *gf_journal_create(const char *run_dir, uint32_t number, int wake_fd,
                                      struct gf_error *err)
 {
-    char *path = gf_series_path(run_dir, GF_SEGMENTS, number);
+    GF_AUTO_FREE char *path = gf_series_path(run_dir, GF_SEGMENTS, number);
     int fd = gf_create_file(run_dir, path, O_WRONLY | O_EXCL);
 
     if (fd < 0) {
         gf_fail_errno(err, "cannot create %s", path);
-        free(path);
         return NULL;
     }
 
     struct gf_journal *journal = gf_alloc(1, sizeof *journal);
 
-    journal->path = path;
-    journal->fd = fd;
-    journal->wake_fd = wake_fd;
+    *journal = (struct gf_journal){.path = gf_strdup(path), .fd = fd, .wake_fd = wake_fd};
     pthread_mutex_init(&journal->mutex, NULL);
     gf_condition_init(&journal->work_for_writer);
     gf_condition_init(&journal->work_for_syncer);
@@ -293,7 +287,8 @@ bool gf_journal_is_gone(struct gf_journal *journal)
     return journal->is_gone;
 }
 
-static void stop_threads(struct gf_journal *journal)
+/* Ends the threads, and writes again whatever their last write or sync has lost. */
+static bool finish_writing(struct gf_journal *journal)
 {
     pthread_mutex_lock(&journal->mutex);
     journal->closing = true;
@@ -301,15 +296,6 @@ static void stop_threads(struct gf_journal *journal)
     pthread_cond_signal(&journal->work_for_syncer);
     pthread_mutex_unlock(&journal->mutex);
     pthread_join(journal->writer, NULL);
-}
-
-/* The last records go to the kernel before a slow sync is waited for, and again if it fails. */
-static bool finish_writing(struct gf_journal *journal)
-{
-    pthread_mutex_lock(&journal->mutex);
-    take_queue(journal);
-    pthread_mutex_unlock(&journal->mutex);
-    write_kept(journal);
     pthread_join(journal->syncer, NULL);
     journal->must_rewrite |= has_unwritten(journal);
     take_queue(journal);
@@ -322,7 +308,6 @@ int gf_journal_close(struct gf_journal *journal, struct gf_error *err)
 {
     if (!journal)
         return 0;
-    stop_threads(journal);
 
     int result = finish_writing(journal) ? 0 : gf_journal_check(journal, err);
 

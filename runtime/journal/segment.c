@@ -1,6 +1,5 @@
 #include "segment.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,16 +8,15 @@
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 
-#define READ_BYTES ((size_t)256 << 10)
 #define LONGEST_LINE ((size_t)128 << 20)
 
 struct reader {
     struct gf_segment_position *position;
     gf_segment_consumer *consume;
     void *context;
-    struct gf_buffer unread; /* the bytes from the position on */
-    struct gf_arena arena;
+    struct gf_arena *arena;
     bool is_newer;
 };
 
@@ -42,14 +40,14 @@ static void take_line(struct reader *reader, const char *text, const char *end)
         end--;
     if (end == text)
         return;
-    gf_arena_reset(&reader->arena);
+    gf_arena_reset(reader->arena);
 
-    enum gf_decoding decoding = gf_record_decode(text, end - text, &reader->arena, &record);
+    enum gf_decoding decoding = gf_record_decode(text, end - text, reader->arena, &record);
 
     if (decoding == GF_LINE_DAMAGED) {
         reader->consume(reader->context, NULL);
         text = last_line_start(text, end);
-        decoding = gf_record_decode(text, end - text, &reader->arena, &record);
+        decoding = gf_record_decode(text, end - text, reader->arena, &record);
     }
     if (decoding == GF_LINE_RECORD)
         reader->consume(reader->context, &record);
@@ -57,9 +55,9 @@ static void take_line(struct reader *reader, const char *text, const char *end)
 }
 
 /* Only the last 'fresh' unread bytes can hold a newline. */
-static void take_lines(struct reader *reader, size_t fresh)
+static void take_lines(struct reader *reader, struct gf_buffer *unread, size_t fresh)
 {
-    const char *line = reader->unread.data, *end = line + reader->unread.length;
+    const char *line = unread->data, *end = line + unread->length;
 
     for (const char *at = end - fresh; !reader->is_newer && (at = memchr(at, '\n', end - at));) {
         take_line(reader, line, ++at);
@@ -69,23 +67,7 @@ static void take_lines(struct reader *reader, size_t fresh)
         take_line(reader, line, end);
         line = end;
     }
-    gf_buffer_drop(&reader->unread, line - reader->unread.data);
-}
-
-/* Returns 0, or -1 with errno. */
-static int take_file(struct reader *reader, int fd)
-{
-    while (!reader->is_newer) {
-        off_t offset = (off_t)(reader->position->offset + reader->unread.length);
-        char *room = gf_buffer_room(&reader->unread, READ_BYTES);
-        ssize_t size = TEMP_FAILURE_RETRY(pread(fd, room, READ_BYTES, offset));
-
-        if (size <= 0)
-            return (int)size;
-        gf_buffer_advance(&reader->unread, size);
-        take_lines(reader, size);
-    }
-    return 0;
+    gf_buffer_drop(unread, line - unread->data);
 }
 
 /* Whether a writer that was cut short could have left these bytes. */
@@ -101,23 +83,21 @@ static bool is_torn_line(const struct gf_buffer *tail)
 int gf_segment_read(const char *path, struct gf_segment_position *position,
                     gf_segment_consumer *consume, void *context, struct gf_error *err)
 {
-    struct reader reader = {.position = position, .consume = consume, .context = context};
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int result = 0;
+    GF_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    GF_AUTO_BUFFER(unread); /* the bytes from the position on */
+    GF_AUTO_ARENA(arena);
+    struct reader reader = {position, consume, context, &arena, .is_newer = false};
+    ssize_t size = fd < 0 ? -1 : lseek(fd, (off_t)position->offset, SEEK_SET);
 
-    if (fd < 0 || take_file(&reader, fd) < 0)
-        result = gf_fail_errno(err, "cannot read %s", path);
+    while (size >= 0 && !reader.is_newer && (size = gf_read_some(fd, &unread)) > 0)
+        take_lines(&reader, &unread, size);
+    position->damaged_tail = !is_torn_line(&unread);
     if (reader.is_newer) {
         *position = (struct gf_segment_position){0}; /* so that it is refused again */
-        result = gf_fail(err,
-                         "%s was written by a newer gpufarm, and this version reads only journal "
-                         "format %d: use the newer one, or another --run-dir",
-                         path, GF_JOURNAL_FORMAT);
+        return gf_fail(err,
+                       "%s was written by a newer gpufarm, and this version reads only journal "
+                       "format %d: use the newer one, or another --run-dir",
+                       path, GF_JOURNAL_FORMAT);
     }
-    position->damaged_tail = !is_torn_line(&reader.unread);
-    gf_buffer_free(&reader.unread);
-    gf_arena_free(&reader.arena);
-    if (fd >= 0)
-        close(fd);
-    return result;
+    return size < 0 ? gf_fail_errno(err, "cannot read %s", path) : 0;
 }

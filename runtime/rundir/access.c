@@ -87,7 +87,7 @@ static int take_away(const char *path, const struct stat *status, struct rights 
 /* A session's logs may be millions, and are visited only if their folder does not guard them. */
 static int restrict_tree(const char *path, int depth, struct rights rights)
 {
-    struct dirent **entries = NULL;
+    GF_AUTO_FREE struct dirent **entries = NULL;
     struct stat status;
     int found = 0;
 
@@ -96,13 +96,11 @@ static int restrict_tree(const char *path, int depth, struct rights rights)
         return 0;
     for (int left = scandir(path, &entries, NULL, NULL); left-- > 0; free(entries[left])) {
         const char *name = entries[left]->d_name;
-        char *inner = gf_format("%s/%s", path, name);
+        GF_AUTO_FREE char *inner = gf_format("%s/%s", path, name);
 
         if (name[strspn(name, ".")])
             found |= is_ours(name, depth) ? restrict_tree(inner, depth + 1, rights) : FOREIGN;
-        free(inner);
     }
-    free(entries);
     if (!(found & FOREIGN) || fnmatch("*" GF_RUN_SUFFIX, path, 0) == 0)
         found |= take_away(path, &status, rights);
     return found;
@@ -120,10 +118,9 @@ int gf_run_dir_restrict(const char *run_dir, const char *task_file, struct gf_er
     struct rights rights = rights_to(realpath(source, file), top);
 
     /* New files take after lock/, so it comes first. */
-    char *lock = gf_format("%s/%s", top, GF_HOLDERS.folder);
+    GF_AUTO_FREE char *lock = gf_format("%s/%s", top, GF_HOLDERS.folder);
     int found = stat(lock, &status) < 0 ? 0 : take_away(lock, &status, rights);
 
-    free(lock);
     if ((found | restrict_tree(top, 0, rights)) & REFUSED)
         return gf_fail(err,
                        "%s is more open than %s, and only its owner can change that: give the "

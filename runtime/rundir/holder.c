@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -48,25 +47,28 @@ static const struct gf_field holder_fields[] = {
     {0},
 };
 
-void gf_holder_encode(const struct gf_holder *holder, struct gf_buffer *out)
+int gf_holder_write(int fd, const struct gf_holder *holder)
 {
-    gf_json_open_object(out, NULL);
-    gf_fields_write(holder_fields, holder, out);
-    gf_json_close_object(out);
-    gf_buffer_add_char(out, '\n');
+    GF_AUTO_BUFFER(line);
+
+    gf_json_open_object(&line, NULL);
+    gf_fields_write(holder_fields, holder, &line);
+    gf_json_close_object(&line);
+    gf_buffer_add_char(&line, '\n');
+    return lseek(fd, 0, SEEK_SET) < 0 ? -1 : gf_publish(fd, &line);
 }
 
 static const char *own_pid_space(struct gf_arena *arena)
 {
-    char *boot = gf_read_text("/proc/sys/kernel/random/boot_id"), text[128];
-    const char *name = NULL;
+    GF_AUTO_FREE char *boot = gf_read_text("/proc/sys/kernel/random/boot_id");
     struct stat space;
 
-    if (*boot && stat("/proc/self/ns/pid", &space) == 0)
-        name = gf_arena_copy(
-            arena, text, snprintf(text, sizeof text, "%.64s/%ju", boot, (uintmax_t)space.st_ino));
-    free(boot);
-    return name;
+    if (!*boot || stat("/proc/self/ns/pid", &space) < 0)
+        return NULL;
+
+    GF_AUTO_FREE char *name = gf_format("%s/%ju", boot, (uintmax_t)space.st_ino);
+
+    return gf_arena_copy(arena, name, strlen(name));
 }
 
 struct gf_holder gf_holder_self(struct gf_arena *arena)
@@ -105,43 +107,24 @@ enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_h
     return GF_LIFE_ALIVE;
 }
 
-/* Makes the holder an unknown one, and returns false, when 'line' is unfinished or damaged. */
-static bool decode(const struct gf_buffer *line, struct gf_arena *arena, struct gf_holder *holder)
-{
-    const char *text = gf_buffer_text(line);
-    const struct cJSON *json = gf_fields_parse(text, strcspn(text, "\n"), arena);
-
-    if (json && gf_fields_read(holder_fields, json, holder))
-        return true;
-    *holder = (struct gf_holder){.batch.job = GF_UNKNOWN};
-    return false;
-}
-
 /* Opening the file, unlike stat, makes an NFS client ask the server. */
 static int read_file(const char *path, struct gf_arena *arena, struct gf_holder_file *seen)
 {
-    struct gf_buffer line = {0};
+    GF_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    char line[MOST_HOLDER_BYTES + 1] = "";
     struct stat status;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
 
-    if (fd < 0)
+    if (fd < 0 || fstat(fd, &status) < 0 || read(fd, line, MOST_HOLDER_BYTES) < 0)
         return -1;
 
-    ssize_t size = fstat(fd, &status) < 0
-                       ? -1
-                       : read(fd, gf_buffer_room(&line, MOST_HOLDER_BYTES), MOST_HOLDER_BYTES);
-    int cause = errno;
+    const struct cJSON *json = gf_fields_parse(line, strcspn(line, "\n"), arena);
 
-    if (size >= 0) {
-        gf_buffer_advance(&line, size);
-        seen->legible = decode(&line, arena, &seen->holder);
-        seen->inode = status.st_ino;
-        seen->beat_us = gf_timespec_us(status.st_mtim);
-    }
-    gf_buffer_free(&line);
-    close(fd);
-    errno = cause;
-    return size < 0 ? -1 : 0;
+    seen->legible = json && gf_fields_read(holder_fields, json, &seen->holder);
+    if (!seen->legible) /* unfinished or damaged, so the holder is an unknown one */
+        seen->holder = (struct gf_holder){.batch.job = GF_UNKNOWN};
+    seen->inode = status.st_ino;
+    seen->beat_us = gf_timespec_us(status.st_mtim);
+    return 0;
 }
 
 int gf_holder_read(const char *run_dir, struct gf_arena *arena, struct gf_holder_file *seen)
@@ -156,28 +139,26 @@ int gf_holder_read(const char *run_dir, struct gf_arena *arena, struct gf_holder
         if (number <= 0)
             return (int)number;
 
-        char *path = gf_series_path(run_dir, GF_HOLDERS, seen->number);
-        int result = read_file(path, arena, seen), cause = errno;
+        GF_AUTO_FREE char *path = gf_series_path(run_dir, GF_HOLDERS, seen->number);
+        int result = read_file(path, arena, seen);
 
-        free(path);
-        errno = cause;
-        if (result == 0 || (cause != ENOENT && cause != ESTALE))
+        if (result == 0 || (errno != ENOENT && errno != ESTALE))
             return result;
     }
     return -1;
 }
 
-char *gf_holder_describe(const struct gf_holder *holder)
+struct gf_holder_label gf_holder_describe(const struct gf_holder *holder)
 {
-    struct gf_buffer text = {0};
+    struct gf_holder_label label = {"on an unknown host"};
+    GF_AUTO_BUFFER(job);
 
-    if (!holder->host)
-        return gf_strdup("on an unknown host");
-    gf_buffer_printf(&text, "on %s (process %d", holder->host, holder->pid);
     if (holder->batch.job >= 0)
-        gf_buffer_printf(&text, ", job %" PRId64, holder->batch.job);
+        gf_buffer_printf(&job, ", job %" PRId64, holder->batch.job);
     if (holder->batch.job >= 0 && holder->batch.step >= 0)
-        gf_buffer_printf(&text, ".%" PRId64, holder->batch.step);
-    gf_buffer_add_char(&text, ')');
-    return text.data;
+        gf_buffer_printf(&job, ".%" PRId64, holder->batch.step);
+    if (holder->host)
+        snprintf(label.text, sizeof label.text, "on %s (process %d%s)", holder->host, holder->pid,
+                 gf_buffer_text(&job));
+    return label;
 }

@@ -14,7 +14,6 @@
 #define GF_LOOK_US (100 * GF_MILLISECOND)
 
 struct gf_arena;
-struct gf_buffer;
 
 enum gf_holding { GF_HOLDING_HELD, GF_HOLDING_FREE };
 
@@ -43,14 +42,19 @@ struct gf_holder_file {
 /* This process, without the lock's terms. Its strings live in 'arena'. */
 struct gf_holder gf_holder_self(struct gf_arena *arena);
 
-/* Appends one line, whose length does not depend on 'state'. */
-void gf_holder_encode(const struct gf_holder *holder, struct gf_buffer *out);
+/* Writes one line at the file's start. Its length does not depend on 'state'.
+ * Returns 0, or -1 with errno. */
+int gf_holder_write(int fd, const struct gf_holder *holder);
 
 /* Returns 0, or -1 with errno. The holder's strings live in 'arena'. */
 int gf_holder_read(const char *run_dir, struct gf_arena *arena, struct gf_holder_file *seen);
 
-/* Such as "on HOST (process 12)". The caller frees it. */
-char *gf_holder_describe(const struct gf_holder *holder);
+struct gf_holder_label {
+    char text[192];
+};
+
+/* Such as "on HOST (process 12)". */
+struct gf_holder_label gf_holder_describe(const struct gf_holder *holder);
 
 /* Known only for a process that 'self' can see. */
 enum gf_life gf_holder_process(const struct gf_holder *holder, const struct gf_holder *self);

@@ -9,6 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/system.h"
 
 #define NAME_FORMAT "%06u%s"
 
@@ -27,23 +31,13 @@ static uint32_t number_in(const char *name, struct gf_series series)
     return number < INT32_MAX && strcmp(own, name) == 0 ? number : 0;
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-    return (int)*(const uint32_t *)left - (int)*(const uint32_t *)right;
-}
-
 int gf_series_list(const char *run_dir, struct gf_series series, gf_numbers *numbers)
 {
-    char *path = gf_format("%s/%s", run_dir, series.folder);
-    struct dirent **entries;
-    int count = scandir(path, &entries, NULL, NULL), cause = errno;
+    GF_AUTO_FREE char *path = gf_format("%s/%s", run_dir, series.folder);
+    GF_AUTO_FREE struct dirent **entries = NULL;
+    int count = scandir(path, &entries, NULL, versionsort);
 
-    free(path);
     numbers->count = 0;
-    if (count < 0) {
-        errno = cause;
-        return cause == ENOENT ? 0 : -1;
-    }
     for (int i = 0; i < count; i++) {
         uint32_t number = number_in(entries[i]->d_name, series);
 
@@ -51,36 +45,28 @@ int gf_series_list(const char *run_dir, struct gf_series series, gf_numbers *num
             GF_PUSH(*numbers, number);
         free(entries[i]);
     }
-    free(entries);
-    if (numbers->count)
-        qsort(numbers->items, numbers->count, sizeof *numbers->items, compare_numbers);
-    return 0;
+    return count < 0 && errno != ENOENT ? -1 : 0;
 }
 
 int64_t gf_series_last(const char *run_dir, struct gf_series series)
 {
-    gf_numbers numbers = {0};
-    int64_t last = gf_series_list(run_dir, series, &numbers);
+    GF_AUTO_FREE gf_numbers numbers = {0};
+    int64_t result = gf_series_list(run_dir, series, &numbers);
 
-    if (numbers.count)
-        last = numbers.items[numbers.count - 1];
-    free(numbers.items);
-    return last;
+    return numbers.count ? numbers.items[numbers.count - 1] : result;
 }
 
 void gf_series_remove_before(const char *run_dir, struct gf_series series, uint32_t number,
                              int (*remove)(const char *path))
 {
-    gf_numbers numbers = {0};
+    GF_AUTO_FREE gf_numbers numbers = {0};
 
     gf_series_list(run_dir, series, &numbers);
     for (size_t i = 0; i < numbers.count && numbers.items[i] < number; i++) {
-        char *path = gf_series_path(run_dir, series, numbers.items[i]);
+        GF_AUTO_FREE char *path = gf_series_path(run_dir, series, numbers.items[i]);
 
         remove(path);
-        free(path);
     }
-    free(numbers.items);
 }
 
 /* Works upwards only as far as it must, since every step may be a request to a server. */
@@ -96,10 +82,9 @@ int gf_make_folder(const char *path, mode_t mode)
 
 mode_t gf_run_dir_mode(const char *run_dir)
 {
-    char lock[PATH_MAX];
+    GF_AUTO_FREE char *lock = gf_format("%s/%s", run_dir, GF_HOLDERS.folder);
     struct stat status;
 
-    snprintf(lock, sizeof lock, "%s/%s", run_dir, GF_HOLDERS.folder);
     return stat(lock, &status) < 0 ? 0 : status.st_mode & ACCESSPERMS;
 }
 
@@ -114,4 +99,11 @@ int gf_create_file(const char *run_dir, const char *path, int flags)
     if (mode && fd < 0 && errno == ENOENT && gf_make_folder(dirname(strdupa(path)), mode) == 0)
         fd = open(path, flags, mode & DEFFILEMODE);
     return fd;
+}
+
+/* Closing any copy of a descriptor does that, and is free on a local disk. */
+int gf_publish(int fd, const struct gf_buffer *bytes)
+{
+    return gf_write_all(fd, bytes->data, bytes->length) < 0 ? -1
+                                                            : close(fcntl(fd, F_DUPFD_CLOEXEC, 0));
 }

@@ -11,16 +11,15 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
-#include "gpufarm/base/system.h"
 #include "gpufarm/run/layout.h"
 #include "succession.h"
 
@@ -30,31 +29,14 @@
 
 struct gf_lock {
     char *run_dir;
-    char *real_path; /* where 'run_dir' led when the lock was taken */
-    int name_fd;     /* holds the lock on that path, or is -1 */
+    char real_path[PATH_MAX]; /* where 'run_dir' led when the lock was taken */
+    int name_fd;              /* holds the lock on that path, or is -1 */
     struct gf_arena arena;
     struct gf_holder self;
     uint32_t number;
     int fd;
     ino_t inode;
 };
-
-/* Closing a copy of the descriptor sends the line to an NFS server, and is free locally. */
-static int write_holder(const struct gf_lock *lock)
-{
-    struct gf_buffer line = {0};
-
-    gf_holder_encode(&lock->self, &line);
-
-    bool written = lseek(lock->fd, 0, SEEK_SET) == 0 &&
-                   gf_write_all(lock->fd, line.data, line.length) == 0 &&
-                   close(fcntl(lock->fd, F_DUPFD_CLOEXEC, 0)) == 0;
-    int cause = errno;
-
-    gf_buffer_free(&line);
-    errno = cause;
-    return written ? 0 : -1;
-}
 
 /* The nearest folder above 'path' that this user cannot remove, where a lock outlasts any rm -r.
  * It is never "/" or beyond a mount, since jobs may have private folders of the same name. */
@@ -104,93 +86,79 @@ static int fail_to_write(const struct gf_lock *lock, struct gf_error *err)
 /* Returns 1 with the lock taken, 0 when another farm was quicker, or -1 with 'err' filled. */
 static int claim(struct gf_lock *lock, uint32_t number, struct gf_error *err)
 {
-    char *path = gf_series_path(lock->run_dir, GF_HOLDERS, number);
+    GF_AUTO_FREE char *path = gf_series_path(lock->run_dir, GF_HOLDERS, number);
     struct stat status;
-    int result = 0;
 
     lock->fd = gf_create_file(lock->run_dir, path, O_WRONLY | O_EXCL);
-    if (lock->fd < 0 ? errno != EEXIST : write_holder(lock) < 0 || fstat(lock->fd, &status) < 0) {
-        result = fail_to_write(lock, err);
-    } else if (lock->fd >= 0 && gf_series_last(lock->run_dir, GF_HOLDERS) <= number) {
-        /* Otherwise the number was free only because a later holder had tidied it away. */
-        lock->number = number;
-        lock->inode = status.st_ino;
-        gf_series_remove_before(lock->run_dir, GF_HOLDERS, number, unlink);
-        result = 1;
-    }
-    if (result != 1 && lock->fd >= 0) {
+    if (lock->fd < 0)
+        return errno == EEXIST ? 0 : fail_to_write(lock, err);
+
+    bool written = gf_holder_write(lock->fd, &lock->self) == 0 && fstat(lock->fd, &status) == 0;
+    int result = written ? 0 : fail_to_write(lock, err);
+
+    /* If there is a higher number, this one was free only because that holder had removed it. */
+    if (!written || gf_series_last(lock->run_dir, GF_HOLDERS) > number) {
         close(lock->fd);
         unlink(path);
+        return result;
     }
-    free(path);
-    return result;
+    lock->number = number;
+    lock->inode = status.st_ino;
+    gf_series_remove_before(lock->run_dir, GF_HOLDERS, number, unlink);
+    return 1;
 }
 
 /* Returns as claim does. A holder that was still named in the directory has been judged already. */
 static int claim_vacancy(struct gf_lock *lock, const struct gf_holder_file *seen, bool may_wait,
                          struct gf_error *err)
 {
-    char *folder = gf_format("%s/%s", lock->run_dir, GF_HOLDERS.folder);
-    int result = 0;
+    GF_AUTO_FREE char *folder = gf_format("%s/%s", lock->run_dir, GF_HOLDERS.folder);
 
-    free(lock->real_path);
-    lock->real_path = gf_make_folder(folder, 0777) < 0 ? NULL : realpath(lock->run_dir, NULL);
-    if (!lock->real_path)
-        result = fail_to_write(lock, err);
-    else if (take_name(lock) || (!may_wait && seen->holder.state == GF_HOLDING_HELD))
-        result = claim(lock, seen->number + 1, err);
-    else if (!may_wait)
-        result = gf_fail(err,
-                         "a farm on this host is still running in an earlier %s, which was "
-                         "removed or replaced under it: end that farm first",
-                         lock->run_dir);
-    if (!result) {
-        release_name(lock);
-        gf_sleep_us(GF_LOOK_US / 10);
-    }
-    free(folder);
-    return result;
-}
-
-static int fail_occupied(const struct gf_lock *lock, const struct gf_holder *holder,
-                         struct gf_error *err)
-{
-    char *whom = gf_holder_describe(holder);
-
-    gf_fail(err,
-            "a farm is already running in %s, %s: wait for it, give it more tasks with "
-            "gpufarm-ctl, or choose another --run-dir",
-            lock->run_dir, whom);
-    free(whom);
-    return -1;
+    if (gf_make_folder(folder, 0777) < 0 || !realpath(lock->run_dir, lock->real_path))
+        return fail_to_write(lock, err);
+    if (take_name(lock) || (!may_wait && seen->holder.state == GF_HOLDING_HELD))
+        return claim(lock, seen->number + 1, err);
+    if (may_wait)
+        return 0;
+    return gf_fail(err,
+                   "a farm on this host is still running in an earlier %s, which was "
+                   "removed or replaced under it: end that farm first",
+                   lock->run_dir);
 }
 
 static int take(struct gf_lock *lock, struct gf_error *err)
 {
     int64_t deadline_us = gf_monotonic_us() + NAME_PATIENCE_US;
-    int result = 0;
 
-    while (!result) {
+    for (;;) {
         struct gf_holder_file seen;
         enum gf_succession verdict =
             gf_succession_judge(lock->run_dir, &lock->self, &lock->arena, &seen);
+        bool may_wait = gf_monotonic_us() < deadline_us;
 
         if (verdict == GF_LOCK_UNREADABLE)
-            result = gf_fail_errno(err, "cannot use %s as a run directory: cannot read %s/%s",
-                                   lock->run_dir, lock->run_dir, GF_HOLDERS.folder);
-        else if (verdict == GF_LOCK_OCCUPIED)
-            result = fail_occupied(lock, &seen.holder, err);
-        else if (verdict == GF_LOCK_VACANT)
-            result = claim_vacancy(lock, &seen, gf_monotonic_us() < deadline_us, err);
+            return gf_fail_errno(err, "cannot use %s as a run directory: cannot read %s/%s",
+                                 lock->run_dir, lock->run_dir, GF_HOLDERS.folder);
+        if (verdict == GF_LOCK_OCCUPIED)
+            return gf_fail(
+                err,
+                "a farm is already running in %s, %s: wait for it, give it more tasks with "
+                "gpufarm-ctl, or choose another --run-dir",
+                lock->run_dir, gf_holder_describe(&seen.holder).text);
+
+        int result = verdict == GF_LOCK_VACANT ? claim_vacancy(lock, &seen, may_wait, err) : 0;
+
+        if (result)
+            return result;
+        release_name(lock);
+        gf_sleep_us(GF_LOOK_US / 10);
     }
-    return result;
 }
 
 static void destroy(struct gf_lock *lock)
 {
     release_name(lock);
     gf_arena_free(&lock->arena);
-    free(lock->real_path);
     free(lock->run_dir);
     free(lock);
 }
@@ -213,12 +181,12 @@ struct gf_lock *gf_lock_acquire(const char *run_dir, const struct gf_lock_terms 
 
 int gf_lock_refresh(struct gf_lock *lock, struct gf_error *err)
 {
-    struct gf_arena arena = {0};
+    GF_AUTO_ARENA(arena);
     struct gf_holder_file seen;
 
     futimens(lock->fd, NULL);
 
-    char *path = realpath(lock->run_dir, NULL);
+    GF_AUTO_FREE char *path = realpath(lock->run_dir, NULL);
     int result = path ? gf_holder_read(lock->run_dir, &arena, &seen) : -1;
 
     /* Any other error is the file system's own trouble, which may pass. */
@@ -226,8 +194,6 @@ int gf_lock_refresh(struct gf_lock *lock, struct gf_error *err)
                               : seen.number != lock->number || seen.inode != lock->inode ||
                                     strcmp(path, lock->real_path) != 0;
 
-    gf_arena_free(&arena);
-    free(path);
     if (result == 0 && seen.number > lock->number)
         return gf_fail(err, "another farm has taken this run over");
     return is_gone ? gf_fail(err, GF_GONE_FORMAT, lock->run_dir) : 0;
@@ -239,14 +205,14 @@ void gf_lock_release(struct gf_lock *lock)
     if (!lock)
         return;
     lock->self.state = GF_HOLDING_FREE;
-    write_holder(lock);
+    gf_holder_write(lock->fd, &lock->self);
     close(lock->fd);
     destroy(lock);
 }
 
 static enum gf_life glance(const char *run_dir, int64_t *beat_us)
 {
-    struct gf_arena arena = {0};
+    GF_AUTO_ARENA(arena);
     struct gf_holder self = gf_holder_self(&arena);
     struct gf_holder_file seen;
     enum gf_life life = GF_LIFE_GONE;
@@ -258,7 +224,6 @@ static enum gf_life glance(const char *run_dir, int64_t *beat_us)
     if (life == GF_LIFE_UNKNOWN && imaxabs(gf_unix_us() - seen.beat_us) < GF_FEW_BEATS_US)
         life = GF_LIFE_ALIVE;
     *beat_us = seen.beat_us;
-    gf_arena_free(&arena);
     return life;
 }
 

@@ -51,10 +51,12 @@ struct gf_log_reader {
     GF_ARRAY(struct pack) packs;
 };
 
-struct sink {
-    void (*take)(void *context, const char *bytes, size_t size);
-    void *context;
+struct range {
+    uint64_t offset;
+    uint64_t size;
 };
+
+typedef GF_ARRAY(struct range) ranges;
 
 static void add_part(struct gf_buffer *out, const char *prefix, uint64_t number)
 {
@@ -91,12 +93,8 @@ static bool is_pack(const struct gf_log_name *name)
 
 int gf_log_open(const char *run_dir, const struct gf_log_name *name)
 {
-    char path[PATH_MAX];
+    GF_AUTO_FREE char *path = gf_format("%s/%s", run_dir, name->path);
 
-    if (snprintf(path, sizeof path, "%s/%s", run_dir, name->path) >= (int)sizeof path) {
-        errno = ENAMETOOLONG;
-        return -1;
-    }
     return gf_create_file(run_dir, path, O_WRONLY | O_APPEND);
 }
 
@@ -234,57 +232,40 @@ static struct pack *indexed_pack(struct gf_log_reader *reader, const char *path,
     return pack;
 }
 
-/* Passes on the last 'limit' bytes of a range of the file. */
-static int pour(int fd, uint64_t offset, uint64_t size, size_t limit, const struct sink *sink)
+/* Adds the last 'limit' bytes of a range, and returns how many they are. */
+static size_t add_tail(ranges *found, uint64_t offset, uint64_t size, size_t limit)
 {
-    char bytes[READ_BYTES];
+    size_t wanted = GF_MIN(size, limit);
 
-    for (uint64_t left = GF_MIN(size, limit); left;) {
-        ssize_t got = TEMP_FAILURE_RETRY(
-            pread(fd, bytes, GF_MIN(left, sizeof bytes), (off_t)(offset + size - left)));
-
-        if (got <= 0)
-            return (int)got;
-        sink->take(sink->context, bytes, got);
-        left -= got;
-    }
-    return 0;
+    GF_PUSH(*found, (struct range){offset + size - wanted, wanted});
+    return wanted;
 }
 
-static int pour_packed(const struct pack *pack, int fd, const struct gf_log_name *name,
-                       size_t limit, const struct sink *sink)
+/* Lists where a log's last 'limit' bytes are, the newest first. Returns 0, or -1 with errno. */
+static int locate(struct gf_log_reader *reader, int fd, const struct gf_log_name *name,
+                  size_t limit, ranges *found)
 {
-    GF_ARRAY(struct piece) wanted = {0}; /* the newest first */
-    uint32_t number = gf_map_get(&pack->last_pieces, attempt_key(name->task_id, name->attempt));
-    int result = 0;
-
-    while (number && limit) {
-        struct piece piece = pack->pieces.items[number - 1];
-        uint32_t size = GF_MIN(piece.size, limit);
-
-        GF_PUSH(wanted, (struct piece){piece.offset + piece.size - size, size, 0});
-        limit -= size;
-        number = piece.previous;
-    }
-    for (size_t i = wanted.count; i-- && result == 0;)
-        result = pour(fd, wanted.items[i].offset, wanted.items[i].size, SIZE_MAX, sink);
-    free(wanted.items);
-    return result;
-}
-
-static int pour_log(struct gf_log_reader *reader, int fd, const struct gf_log_name *name,
-                    size_t limit, const struct sink *sink)
-{
+    uint64_t key = attempt_key(name->task_id, name->attempt);
     struct stat status;
 
     if (fstat(fd, &status) < 0)
         return -1;
-    if (!is_pack(name))
-        return pour(fd, 0, status.st_size, limit, sink);
+    if (!is_pack(name)) {
+        add_tail(found, 0, status.st_size, limit);
+        return 0;
+    }
 
     const struct pack *pack = indexed_pack(reader, name->path, fd, status.st_size);
 
-    return pack ? pour_packed(pack, fd, name, limit, sink) : -1;
+    if (!pack)
+        return -1;
+    for (uint32_t number = gf_map_get(&pack->last_pieces, key); number && limit;) {
+        const struct piece *piece = &pack->pieces.items[number - 1];
+
+        limit -= add_tail(found, piece->offset, piece->size, limit);
+        number = piece->previous;
+    }
+    return 0;
 }
 
 int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, size_t limit,
@@ -297,15 +278,25 @@ int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, si
     if (strstr(name->path, "../"))
         return gf_fail(err, "the log %s is outside the run directory", name->path);
 
-    char *path = gf_format("%s/%s", reader->run_dir, name->path);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    int result = 0;
+    GF_AUTO_FREE char *path = gf_format("%s/%s", reader->run_dir, name->path);
+    GF_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+    GF_AUTO_FREE ranges unread = {0};
 
-    if (fd < 0 ? errno != ENOENT
-               : pour_log(reader, fd, name, limit, &(struct sink){take, context}) < 0)
-        result = gf_fail_errno(err, "cannot read %s", path);
-    if (fd >= 0)
-        close(fd);
-    free(path);
-    return result;
+    if (fd < 0 ? errno != ENOENT : locate(reader, fd, name, limit, &unread) < 0)
+        return gf_fail_errno(err, "cannot read %s", path);
+    while (unread.count) {
+        struct range *range = &unread.items[unread.count - 1];
+        char bytes[READ_BYTES];
+        ssize_t size = TEMP_FAILURE_RETRY(
+            pread(fd, bytes, GF_MIN(range->size, sizeof bytes), (off_t)range->offset));
+
+        if (size < 0)
+            return gf_fail_errno(err, "cannot read %s", path);
+        if (size)
+            take(context, bytes, size);
+        *range = (struct range){range->offset + size, range->size - size};
+        if (!size || !range->size) /* the file may have been cut */
+            unread.count--;
+    }
+    return 0;
 }

@@ -17,17 +17,12 @@
 #define TICKET_LENGTH ((int)sizeof(struct gf_ticket) - 1)
 #define MOST_FILE_BYTES (2 * GF_MOST_REQUEST_BYTES)
 
-const char *gf_verb_name(enum gf_verb verb)
-{
-    static const char *const names[GF_VERBS] = {"add", "cancel", "pause", "resume", "drain"};
-
-    return names[verb];
-}
+const char *const gf_verb_names[GF_VERBS] = {"add", "cancel", "pause", "resume", "drain"};
 
 bool gf_verb_parse(const char *name, enum gf_verb *verb)
 {
     for (*verb = 0; *verb < GF_VERBS; ++*verb)
-        if (strcmp(name, gf_verb_name(*verb)) == 0)
+        if (strcmp(name, gf_verb_names[*verb]) == 0)
             return true;
     return false;
 }
@@ -47,16 +42,6 @@ struct gf_mail_name gf_mail_name(const char *ticket, const char *suffix)
     return name;
 }
 
-/* Returns -1, keeping errno. */
-static int abandon(int fd)
-{
-    int cause = errno;
-
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
 int gf_mailbox_open(int folder, const char *name, int flags)
 {
     struct stat status;
@@ -64,31 +49,28 @@ int gf_mailbox_open(int folder, const char *name, int flags)
 
     if (fd < 0)
         return -1;
-    if (fstat(fd, &status) < 0)
-        return abandon(fd);
-    if (status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)))
-        return fd;
-    errno = EPERM;
-    return abandon(fd);
+    if (fstat(fd, &status) == 0) {
+        if (status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH)))
+            return fd;
+        errno = EPERM;
+    }
+    gf_close_variable(&fd);
+    return -1;
 }
 
 int gf_mailbox_read(int mailbox, struct gf_mail_name name, struct gf_buffer *out)
 {
-    int fd = gf_mailbox_open(mailbox, name.text, O_RDONLY);
+    GF_AUTO_CLOSE int fd = gf_mailbox_open(mailbox, name.text, O_RDONLY);
 
-    if (fd < 0)
-        return -1;
-    return gf_read_all(fd, MOST_FILE_BYTES, out) < 0 ? abandon(fd) : close(fd);
+    return fd < 0 ? -1 : gf_read_all(fd, MOST_FILE_BYTES, out);
 }
 
 int gf_mailbox_write(int mailbox, struct gf_mail_name name, int flags,
                      const struct gf_buffer *bytes)
 {
-    int fd = gf_mailbox_open(mailbox, name.text, O_WRONLY | flags);
+    GF_AUTO_CLOSE int fd = gf_mailbox_open(mailbox, name.text, O_WRONLY | flags);
 
-    if (fd < 0)
-        return -1;
-    return gf_write_all(fd, bytes->data, bytes->length) < 0 ? abandon(fd) : close(fd);
+    return fd < 0 ? -1 : gf_publish(fd, bytes);
 }
 
 static int is_request(const struct dirent *entry)
@@ -99,7 +81,7 @@ static int is_request(const struct dirent *entry)
 
 void gf_mailbox_list(int mailbox, gf_tickets *tickets)
 {
-    struct dirent **entries = NULL;
+    GF_AUTO_FREE struct dirent **entries = NULL;
 
     tickets->count = 0;
     for (int left = scandirat(mailbox, ".", &entries, is_request, alphasort); left-- > 0;) {
@@ -109,5 +91,4 @@ void gf_mailbox_list(int mailbox, gf_tickets *tickets)
         GF_PUSH(*tickets, ticket);
         free(entries[left]);
     }
-    free(entries);
 }

@@ -2,7 +2,6 @@
 #include "gpufarm/run/control.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -13,6 +12,7 @@
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/run/layout.h"
 #include "mailbox.h"
 
@@ -38,21 +38,19 @@ static int remove_mailbox(const char *path)
 
 struct gf_control *gf_control_open(const char *run_dir, struct gf_error *err)
 {
-    char *path = gf_mailbox_path(run_dir);
+    GF_AUTO_FREE char *path = gf_mailbox_path(run_dir);
     struct stat status;
 
     gf_series_remove_before(run_dir, GF_MAILBOXES, UINT32_MAX, remove_mailbox);
     if (gf_make_folder(dirname(strdupa(path)), gf_run_dir_mode(run_dir)) < 0 ||
         mkdir(path, 0700) < 0 || lstat(path, &status) < 0) {
         gf_fail_errno(err, "cannot create %s", path);
-        free(path);
         return NULL;
     }
 
     struct gf_control *control = gf_alloc(1, sizeof *control);
 
-    control->path = path;
-    control->inode = status.st_ino;
+    *control = (struct gf_control){.path = gf_strdup(path), .inode = status.st_ino};
     return control;
 }
 
@@ -88,35 +86,33 @@ static bool take_request(struct gf_control *control, int mailbox, const char *ti
                          struct gf_request *request)
 {
     struct gf_mail_name name = gf_mail_name(ticket, GF_REQUEST);
-    struct gf_buffer file = {0};
-    bool taken = gf_mailbox_read(mailbox, name, &file) == 0 && unlinkat(mailbox, name.text, 0) == 0;
+    GF_AUTO_BUFFER(file);
 
     *request = (struct gf_request){0};
     snprintf(request->ticket, sizeof request->ticket, "%s", ticket);
-    if (taken && !parse_request(&file, request)) {
-        gf_control_reply(control, request, GF_EXIT_USAGE,
-                         "the farm does not understand this request: use its own gpufarm-ctl");
-        taken = false;
-    }
-    gf_buffer_free(&file);
-    return taken;
+    if (gf_mailbox_read(mailbox, name, &file) < 0 || unlinkat(mailbox, name.text, 0) < 0)
+        return false;
+    if (parse_request(&file, request))
+        return true;
+    gf_control_reply(control, request, GF_EXIT_USAGE,
+                     "the farm does not understand this request: use its own gpufarm-ctl");
+    return false;
 }
 
 bool gf_control_take(struct gf_control *control, struct gf_request *request)
 {
     gf_tickets *waiting = &control->waiting;
-    int mailbox = open_own_mailbox(control);
-    bool taken = false;
+    GF_AUTO_CLOSE int mailbox = open_own_mailbox(control);
 
     control->is_missing = mailbox < 0;
     if (mailbox < 0)
         return false;
     if (!waiting->count)
         gf_mailbox_list(mailbox, waiting);
-    while (!taken && waiting->count)
-        taken = take_request(control, mailbox, waiting->items[--waiting->count].text, request);
-    close(mailbox);
-    return taken;
+    while (waiting->count)
+        if (take_request(control, mailbox, waiting->items[--waiting->count].text, request))
+            return true;
+    return false;
 }
 
 bool gf_control_is_missing(const struct gf_control *control)
@@ -128,18 +124,14 @@ void gf_control_reply(struct gf_control *control, struct gf_request *request, in
                       const char *text)
 {
     struct gf_mail_name name = gf_mail_name(request->ticket, GF_ANSWER);
-    struct gf_buffer answer = {0};
-    int mailbox = open_own_mailbox(control);
+    GF_AUTO_BUFFER(answer);
+    GF_AUTO_CLOSE int mailbox = open_own_mailbox(control);
 
     gf_buffer_printf(&answer, "%d %.*s", status, (int)GF_MOST_REQUEST_BYTES, text ? text : "");
     gf_buffer_add_char(&answer, '\0');
-    if (mailbox >= 0) {
-        /* On a full disk, the file's absence still tells the sender to stop waiting. */
-        if (gf_mailbox_write(mailbox, name, 0, &answer) < 0)
-            unlinkat(mailbox, name.text, 0);
-        close(mailbox);
-    }
-    gf_buffer_free(&answer);
+    /* On a full disk, the file's absence still tells the sender to stop waiting. */
+    if (mailbox >= 0 && gf_mailbox_write(mailbox, name, 0, &answer) < 0)
+        unlinkat(mailbox, name.text, 0);
     gf_buffer_free(&request->sender);
     gf_buffer_free(&request->name);
     gf_buffer_free(&request->body);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <glob.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -36,40 +35,25 @@ char *gf_run_dir_for(const char *task_file)
 /* A run that may not be looked into counts, so that reading it reports the true cause. */
 static bool is_run(const char *path)
 {
-    char *journal = gf_format("%s/%s/", path, GF_SEGMENTS.folder);
+    GF_AUTO_FREE char *journal = gf_format("%s/%s/", path, GF_SEGMENTS.folder);
     struct stat status;
-    bool found = stat(journal, &status) == 0 || errno == EACCES;
 
-    free(journal);
-    return found;
-}
-
-static bool explain_array(const char *task_file, struct gf_error *err)
-{
-    struct gf_buffer pattern = {0};
-    glob_t runs;
-
-    for (const char *at = stem_for(task_file); *at; at++)
-        gf_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
-    gf_buffer_add_text(&pattern, ".[0-9]*" GF_RUN_SUFFIX);
-
-    bool found = glob(pattern.data, GLOB_ONLYDIR, NULL, &runs) == 0;
-
-    if (found)
-        gf_fail(err, "%s has a run for each index of a job array: name one, such as %s", task_file,
-                runs.gl_pathv[0]);
-    globfree(&runs);
-    gf_buffer_free(&pattern);
-    return found;
+    return stat(journal, &status) == 0 || errno == EACCES;
 }
 
 static void explain_absence(const char *run, struct gf_error *err)
 {
+    GF_AUTO_BUFFER(pattern);
     struct stat status;
+    glob_t runs;
 
-    if (explain_array(run, err))
-        return;
-    if (stat(run, &status) < 0)
+    for (const char *at = stem_for(run); *at; at++)
+        gf_buffer_printf(&pattern, strchr("*?[\\", *at) ? "\\%c" : "%c", *at);
+    gf_buffer_add_text(&pattern, ".[0-9]*" GF_RUN_SUFFIX);
+    if (glob(pattern.data, GLOB_ONLYDIR, NULL, &runs) == 0)
+        gf_fail(err, "%s has a run for each index of a job array: name one, such as %s", run,
+                runs.gl_pathv[0]);
+    else if (stat(run, &status) < 0)
         gf_fail_errno(err, "cannot find the run %s", run);
     else if (S_ISDIR(status.st_mode))
         gf_fail(err, "%s is not a run directory: it has no journal", run);
@@ -78,23 +62,21 @@ static void explain_absence(const char *run, struct gf_error *err)
                 "%s has not been run: there is no %s" GF_RUN_SUFFIX
                 " (if it ran with --run-dir, name that directory)",
                 run, stem_for(run));
+    globfree(&runs);
 }
 
 char *gf_run_dir_find(const char *run, struct gf_error *err)
 {
-    char *candidates[] = {gf_strdup(run), gf_run_dir_for(run),
-                          gf_format("%s" GF_RUN_SUFFIX, stem_for(run))};
-    char *found = NULL;
+    GF_AUTO_FREE char *itself = gf_strdup(run);
+    GF_AUTO_FREE char *own_index = gf_run_dir_for(run);
+    GF_AUTO_FREE char *plain = gf_format("%s" GF_RUN_SUFFIX, stem_for(run));
+    const char *candidates[] = {itself, own_index, plain};
 
     for (size_t end = strlen(run); end > 1 && run[end - 1] == '/'; end--)
-        candidates[0][end - 1] = '\0';
-    for (size_t i = 0; i < GF_COUNT(candidates); i++) {
-        if (!found && is_run(candidates[i]))
-            found = candidates[i];
-        else
-            free(candidates[i]);
-    }
-    if (!found)
-        explain_absence(run, err);
-    return found;
+        itself[end - 1] = '\0';
+    for (size_t i = 0; i < GF_COUNT(candidates); i++)
+        if (is_run(candidates[i]))
+            return gf_strdup(candidates[i]);
+    explain_absence(run, err);
+    return NULL;
 }

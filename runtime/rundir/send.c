@@ -14,7 +14,7 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
-#include "gpufarm/base/units.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/run/lock.h"
 #include "gpufarm/run/rundir.h"
 #include "mailbox.h"
@@ -25,7 +25,7 @@
 #define LIVE_FARM_US (5 * GF_SECOND)
 #define TAKEN_REQUEST_US (120 * GF_SECOND)
 
-enum { NO_ANSWER_YET = -1, NO_ANSWER_EVER = -2 };
+enum { NO_ANSWER_YET = -2, NO_ANSWER_EVER = -3 }; /* -1 is a failure, as everywhere */
 
 struct delivery {
     const char *run_dir;
@@ -62,19 +62,18 @@ static int fail_unheard(const struct delivery *delivery, struct gf_error *err)
                    delivery->run_dir);
 }
 
-/* A farm takes its lock a moment before it opens its mailbox. */
-static int find_mailbox(struct delivery *delivery, struct gf_error *err)
+/* Returns its descriptor. A farm takes its lock a moment before it opens its mailbox. */
+static int find_mailbox(const struct delivery *delivery, struct gf_error *err)
 {
     /* A dead farm's mailbox may still be there, and its successor would clear the request away. */
     if (gf_lock_glance(delivery->run_dir) == GF_LIFE_GONE)
         return fail_unheard(delivery, err);
     do {
-        char *path = gf_mailbox_path(delivery->run_dir);
+        GF_AUTO_FREE char *path = gf_mailbox_path(delivery->run_dir);
+        int mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
 
-        delivery->mailbox = gf_mailbox_open(AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
-        free(path);
-        if (delivery->mailbox >= 0)
-            return 0;
+        if (mailbox >= 0)
+            return mailbox;
         if (errno == EPERM || errno == EACCES)
             return gf_fail(err, "only the user who started the farm in %s can control it",
                            delivery->run_dir);
@@ -95,51 +94,45 @@ static struct gf_ticket new_ticket(void)
     return ticket;
 }
 
-static int post(const struct delivery *delivery, const struct gf_request *request,
-                struct gf_error *err)
+/* Returns 0, or -1 with errno. */
+static int post(int mailbox, const char *ticket, const struct gf_request *request)
 {
-    const char *ticket = delivery->ticket.text;
     struct gf_mail_name draft = gf_mail_name(ticket, GF_DRAFT);
-    struct gf_buffer file = {0};
-    int mailbox = delivery->mailbox, result = 0;
+    GF_AUTO_BUFFER(file);
 
-    gf_buffer_printf(&file, "%s %s%c%s%c", gf_verb_name(request->verb),
+    if (gf_mailbox_write(mailbox, gf_mail_name(ticket, GF_ANSWER), O_CREAT | O_EXCL, &file) < 0)
+        return -1;
+    gf_buffer_printf(&file, "%s %s%c%s%c", gf_verb_names[request->verb],
                      gf_buffer_text(&request->sender), '\0', gf_buffer_text(&request->name), '\0');
     gf_buffer_add(&file, request->body.data, request->body.length);
-    if (gf_mailbox_write(mailbox, gf_mail_name(ticket, GF_ANSWER), O_CREAT | O_EXCL,
-                         &(struct gf_buffer){0}) < 0 ||
-        gf_mailbox_write(mailbox, draft, O_CREAT | O_EXCL, &file) < 0 ||
-        renameat(mailbox, draft.text, mailbox, gf_mail_name(ticket, GF_REQUEST).text) < 0) {
-        result = errno == ENOENT
-                     ? fail_unheard(delivery, err)
-                     : gf_fail_errno(err, "cannot leave a request in %s", delivery->run_dir);
-        unlinkat(mailbox, draft.text, 0);
-    }
-    gf_buffer_free(&file);
-    return result;
+    if (gf_mailbox_write(mailbox, draft, O_CREAT | O_EXCL, &file) < 0)
+        return -1;
+    return renameat(mailbox, draft.text, mailbox, gf_mail_name(ticket, GF_REQUEST).text);
+}
+
+static bool remove_mail(const struct delivery *delivery, const char *suffix)
+{
+    return unlinkat(delivery->mailbox, gf_mail_name(delivery->ticket.text, suffix).text, 0) == 0;
 }
 
 /* Returns the answer's status, having appended its text, or one of the NO_ANSWER values. */
 static int read_answer(const struct delivery *delivery, struct gf_buffer *text)
 {
-    struct gf_buffer file = {0};
-    int status = NO_ANSWER_YET;
+    struct gf_mail_name name = gf_mail_name(delivery->ticket.text, GF_ANSWER);
+    GF_AUTO_BUFFER(file);
 
-    if (gf_mailbox_read(delivery->mailbox, gf_mail_name(delivery->ticket.text, GF_ANSWER), &file) <
-        0) {
-        status = NO_ANSWER_EVER;
-    } else if (file.length && strlen(file.data) == file.length - 1 && strchr(file.data, ' ')) {
-        status = (unsigned char)strtol(file.data, NULL, 10);
-        gf_buffer_add_text(text, strchr(file.data, ' ') + 1);
-    }
-    gf_buffer_free(&file);
-    return status;
+    if (gf_mailbox_read(delivery->mailbox, name, &file) < 0)
+        return NO_ANSWER_EVER;
+    if (!file.length || strlen(file.data) != file.length - 1 || !strchr(file.data, ' '))
+        return NO_ANSWER_YET;
+    gf_buffer_add_text(text, strchr(file.data, ' ') + 1);
+    return (unsigned char)strtol(file.data, NULL, 10);
 }
 
 /* A farm that is working through other senders' requests earns more time. */
 static bool queue_has_moved(struct delivery *delivery)
 {
-    gf_tickets waiting = {0};
+    GF_AUTO_FREE gf_tickets waiting = {0};
     size_t before = delivery->queue_ahead;
 
     gf_mailbox_list(delivery->mailbox, &waiting);
@@ -147,7 +140,6 @@ static bool queue_has_moved(struct delivery *delivery)
     for (size_t i = 0; i < waiting.count; i++)
         delivery->queue_ahead += strcmp(waiting.items[i].text, delivery->ticket.text) < 0;
     delivery->start_us = gf_monotonic_us();
-    free(waiting.items);
     return delivery->queue_ahead < before;
 }
 
@@ -160,16 +152,27 @@ static bool is_interrupted(const sigset_t *held)
     return !sigisemptyset(&pending);
 }
 
-/* Returns the answer's status, or a NO_ANSWER value once the farm has had its chance. */
-static int offer(struct delivery *delivery, const sigset_t *held, struct gf_buffer *answer)
+/* Returns the answer's status; NO_ANSWER_YET if the farm has taken the request and not answered;
+ * or -1 with 'err' filled if it could not be posted or has been withdrawn. */
+static int offer(struct delivery *delivery, const struct gf_request *request, const sigset_t *held,
+                 struct gf_buffer *answer, struct gf_error *err)
 {
     int status;
 
+    if (post(delivery->mailbox, delivery->ticket.text, request) < 0) {
+        status = errno == ENOENT
+                     ? fail_unheard(delivery, err)
+                     : gf_fail_errno(err, "cannot leave a request in %s", delivery->run_dir);
+        remove_mail(delivery, GF_DRAFT);
+        return status;
+    }
     queue_has_moved(delivery);
     while ((status = read_answer(delivery, answer)) == NO_ANSWER_YET && !is_interrupted(held))
         if (!wait_more(delivery, LIVE_FARM_US, SILENT_FARM_US) && !queue_has_moved(delivery))
             break;
-    return status;
+    if (status >= 0)
+        return status;
+    return remove_mail(delivery, GF_REQUEST) ? fail_unheard(delivery, err) : NO_ANSWER_YET;
 }
 
 /* The farm has the request, so it cannot be withdrawn any more. */
@@ -203,44 +206,24 @@ static void hold_signals(sigset_t *held, sigset_t *before)
     pthread_sigmask(SIG_BLOCK, held, before);
 }
 
-/* Returns false when the farm has the request, and has yet to answer. */
-static bool settle(struct delivery *delivery, const sigset_t *held, struct gf_buffer *answer,
-                   int *status, struct gf_error *err)
-{
-    *status = offer(delivery, held, answer);
-    if (*status >= 0)
-        return true;
-    if (unlinkat(delivery->mailbox, gf_mail_name(delivery->ticket.text, GF_REQUEST).text, 0) < 0)
-        return false;
-    *status = fail_unheard(delivery, err);
-    return true;
-}
-
 int gf_control_send(const char *run_dir, const struct gf_request *request, struct gf_buffer *answer,
                     struct gf_error *err)
 {
     struct delivery delivery = {.run_dir = run_dir, .start_us = gf_monotonic_us()};
+    GF_AUTO_CLOSE int mailbox = find_mailbox(&delivery, err);
     sigset_t held, before;
-    int status = -1;
 
-    if (request->body.length > GF_MOST_REQUEST_BYTES)
-        return gf_fail(err, "a request holds at most %s", gf_show_size(GF_MOST_REQUEST_BYTES).text);
-    if (find_mailbox(&delivery, err) < 0)
+    if (mailbox < 0 || (request->file && gf_run_dir_restrict(run_dir, request->file, err) < 0))
         return -1;
-    if (request->file && gf_run_dir_restrict(run_dir, request->file, err) < 0) {
-        close(delivery.mailbox);
-        return -1;
-    }
+    delivery.mailbox = mailbox;
     delivery.ticket = new_ticket();
     hold_signals(&held, &before);
 
-    bool settled =
-        post(&delivery, request, err) < 0 || settle(&delivery, &held, answer, &status, err);
+    int status = offer(&delivery, request, &held, answer, err);
 
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (!settled)
+    if (status == NO_ANSWER_YET)
         status = await_answer(&delivery, answer);
-    unlinkat(delivery.mailbox, gf_mail_name(delivery.ticket.text, GF_ANSWER).text, 0);
-    close(delivery.mailbox);
+    remove_mail(&delivery, GF_ANSWER);
     return status;
 }

@@ -1,16 +1,13 @@
 #include "succession.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/units.h"
 #include "gpufarm/run/layout.h"
 
-#define STALL_US GF_BEAT_US /* a look that takes longer shows that the file system is in trouble   \
-                             */
+#define STALL_US GF_BEAT_US /* a look that takes longer means a stalled file system */
 #define ENDING_STEP_US (8 * GF_SECOND)
 
 /* What a would-be successor has learnt about one holder. */
@@ -30,11 +27,10 @@ struct watchdog {
 /* Touching the folder stamps it with the same clock as the heartbeat. */
 static int64_t silence_so_far_us(const char *run_dir, const struct gf_holder_file *seen)
 {
-    char *path = gf_format("%s/%s", run_dir, GF_HOLDERS.folder);
+    GF_AUTO_FREE char *path = gf_format("%s/%s", run_dir, GF_HOLDERS.folder);
     struct stat status;
     bool stamped = utimensat(AT_FDCWD, path, NULL, 0) == 0 && stat(path, &status) == 0;
 
-    free(path);
     return stamped ? GF_MAX(gf_timespec_us(status.st_mtim) - seen->beat_us, 0) : 0;
 }
 
@@ -90,22 +86,19 @@ static enum gf_succession judge(struct watchdog *watchdog)
 /* Waits a moment, and sees whether the lock has been touched or has changed hands. */
 static enum gf_succession look_again(struct watchdog *watchdog)
 {
-    struct gf_arena arena = {0};
+    GF_AUTO_ARENA(arena);
     struct gf_holder_file now;
     int64_t start_us = gf_monotonic_us();
 
     gf_sleep_us(GF_LOOK_US);
-
-    int result = gf_holder_read(watchdog->run_dir, &arena, &now), cause = errno;
-    int64_t took_us = gf_monotonic_us() - start_us;
-
-    gf_arena_free(&arena);
-    errno = cause;
-    if (result < 0)
+    if (gf_holder_read(watchdog->run_dir, &arena, &now) < 0)
         return GF_LOCK_UNREADABLE;
     if (now.number != watchdog->first.number || now.legible != watchdog->first.legible ||
         now.holder.state == GF_HOLDING_FREE)
         return GF_LOCK_CHANGED_HANDS;
+
+    int64_t took_us = gf_monotonic_us() - start_us;
+
     watchdog->watched_us += took_us < STALL_US ? took_us : GF_LOOK_US;
     watchdog->steady_us = took_us < STALL_US ? watchdog->steady_us + took_us : 0;
     return now.beat_us == watchdog->first.beat_us ? GF_LOCK_UNDECIDED : GF_LOCK_OCCUPIED;
@@ -118,15 +111,11 @@ static void announce_wait(struct watchdog *watchdog)
     if (watchdog->announced || watchdog->watched_us < GF_FEW_BEATS_US || left_us < GF_BEAT_US ||
         watchdog->job == GF_LIFE_ALIVE)
         return;
-
-    char *whom = gf_holder_describe(&watchdog->first.holder);
-
     gf_say("the farm %s that held %s has fallen silent; waiting up to %s, until its tasks must "
            "have ended",
-           whom, watchdog->run_dir,
+           gf_holder_describe(&watchdog->first.holder).text, watchdog->run_dir,
            gf_show_duration(left_us - left_us % GF_SECOND + GF_SECOND).text);
     watchdog->announced = true;
-    free(whom);
 }
 
 enum gf_succession gf_succession_judge(const char *run_dir, const struct gf_holder *self,

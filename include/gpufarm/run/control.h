@@ -14,7 +14,8 @@ enum gf_verb { GF_VERB_ADD, GF_VERB_CANCEL, GF_VERB_PAUSE, GF_VERB_RESUME, GF_VE
 #define GF_VERBS (GF_VERB_DRAIN + 1)
 #define GF_MOST_REQUEST_BYTES ((size_t)16 << 20) /* of its body */
 
-const char *gf_verb_name(enum gf_verb verb);
+extern const char *const gf_verb_names[GF_VERBS];
+
 bool gf_verb_parse(const char *name, enum gf_verb *verb);
 
 struct gf_request {

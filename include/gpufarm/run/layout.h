@@ -7,6 +7,8 @@
 
 #include "gpufarm/base/alloc.h"
 
+struct gf_buffer;
+
 #define GF_RUN_SUFFIX ".run"
 
 #define GF_GONE_FORMAT "%s has been removed, renamed or replaced under this farm"
@@ -46,5 +48,9 @@ mode_t gf_run_dir_mode(const char *run_dir);
  * missing. A run directory that has gone is not made again.
  * Returns a descriptor, or -1 with errno. */
 int gf_create_file(const char *run_dir, const char *path, int flags);
+
+/* Writes, and sends the bytes on to an NFS server, which may only then refuse them.
+ * Returns 0, or -1 with errno. */
+int gf_publish(int fd, const struct gf_buffer *bytes);
 
 #endif
