@@ -87,8 +87,8 @@ static int look_around(const struct gf_config *config, struct gf_devices *device
 int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
                 const struct gf_env *inherited)
 {
-    struct gf_devices *devices = gf_alloc(1, sizeof *devices);
-    struct gf_buffer view = {0};
+    GF_AUTO_FREE struct gf_devices *devices = gf_alloc(1, sizeof *devices);
+    GF_AUTO_BUFFER(view);
     struct gf_error err;
     int signal_fd = gf_signals_install();
 
@@ -96,8 +96,6 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
     struct gf_network *network = launch->ranks > 1 ? gf_network_open(launch->one_host) : NULL;
 
     if (network && launch->is_repairable && gf_network_agree(launch->partial)) {
-        gf_buffer_free(&view);
-        free(devices);
         gf_network_close(network, true, GF_EXIT_BROKEN);
         return GF_RANK_NEEDS_REPAIR;
     }
@@ -123,8 +121,6 @@ int gf_rank_run(const struct gf_config *config, const struct gf_launch *launch,
     gf_agent_destroy(rank.agent);
     gf_master_destroy(rank.master);
     gf_transport_destroy(rank.transport);
-    gf_buffer_free(&view);
-    free(devices);
     gf_launch_end(launch, rank.together, status);
     gf_network_close(network, rank.together, status);
     return status;

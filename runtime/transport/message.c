@@ -35,12 +35,11 @@ void gf_message_put(struct gf_buffer *stream, const struct gf_message *message)
 
 void gf_message_write(FILE *peer, const struct gf_message *message)
 {
-    struct gf_buffer frame = {0};
+    GF_AUTO_BUFFER(frame);
 
     gf_message_put(&frame, message);
     fwrite(frame.data, 1, frame.length, peer);
     fflush(peer);
-    gf_buffer_free(&frame);
 }
 
 bool gf_message_next(const struct gf_buffer *stream, size_t *offset, struct gf_message *message)

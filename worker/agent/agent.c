@@ -162,13 +162,13 @@ static int find_shared_folders(const char *const *texts, struct gf_error *err)
 
 static int sweep_dead_sessions(const char *tokens, int64_t grace_us, struct gf_error *err)
 {
-    char *list = gf_strdup(tokens), *rest = list;
+    GF_AUTO_FREE char *list = gf_strdup(tokens);
+    char *rest = list;
     int result = 0;
 
     for (const char *token; (token = strsep(&rest, "\n")) && *token;)
         if (!gf_sweep_session(token, grace_us + GF_SECOND))
             result = gf_fail(err, "a process of an earlier start of this run cannot be killed");
-    free(list);
     return result;
 }
 

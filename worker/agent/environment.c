@@ -43,16 +43,15 @@ void gf_environment_welcome(struct gf_env *env, const struct gf_message *message
         gf_env_export(env, "PYTHONUNBUFFERED", "1");
 }
 
-struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_setting *setting,
+struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_cards *cards,
                                        const struct gf_message *message)
 {
     const struct gf_order *order = message->body;
     struct gf_set cpus;
 
-    gf_env_init(env, setting->env.entries.items);
     gf_set_parse(message->texts[GF_ORDER_CPUS], &cpus);
 
-    struct gf_set devices = gf_cards_expose(setting->cards, message->texts[GF_ORDER_SLOTS], env);
+    struct gf_set devices = gf_cards_expose(cards, message->texts[GF_ORDER_SLOTS], env);
 
     gf_env_export_int(env, "GPUFARM_GPUS", gf_set_count(&devices));
     gf_env_export_int(env, "GPUFARM_SLOT", order->slot);

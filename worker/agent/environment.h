@@ -21,8 +21,8 @@ void gf_environment_init(struct gf_env *env, char *const *inherited);
 void gf_environment_adopt(struct gf_env *env, const struct gf_message *message);
 void gf_environment_welcome(struct gf_env *env, const struct gf_message *message);
 
-/* Initialises 'env' for the tasks in an order's place, and returns that place's devices. */
-struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_setting *setting,
+/* Adds an order's place to a copy of the common environment, and returns that place's devices. */
+struct gf_set gf_environment_for_place(struct gf_env *env, const struct gf_cards *cards,
                                        const struct gf_message *order);
 
 #endif

@@ -18,7 +18,7 @@
 struct target {
     uint64_t mark;
     int ignored_bits;
-    struct gf_env variables; /* or else it has all of these, if there are any */
+    const struct gf_env *variables; /* or else it has all of these, unless that is NULL */
 };
 
 uint64_t gf_sweep_mark(const char *token, uint64_t lease)
@@ -35,10 +35,10 @@ static bool matches(pid_t pid, const struct target *target)
     if (prlimit(pid, GF_MARK_LIMIT, NULL, &limit) == 0 &&
         (limit.rlim_cur ^ target->mark) >> target->ignored_bits == 0)
         return true;
-    for (size_t i = 0; i < target->variables.entries.count; i++)
-        if (!gf_process_has_variable(pid, target->variables.entries.items[i]))
+    for (size_t i = 0; target->variables && i < target->variables->entries.count; i++)
+        if (!gf_process_has_variable(pid, target->variables->entries.items[i]))
             return false;
-    return target->variables.entries.count;
+    return target->variables;
 }
 
 /* Returns how many were alive. While 'patient', it kills none if a worker is among them. */
@@ -86,15 +86,10 @@ bool gf_sweep_worker(uint64_t mark)
  * tasks have submitted inherit it too, but have another job's id. */
 bool gf_sweep_session(const char *token, int64_t grace_us)
 {
-    struct target target = {.mark = gf_sweep_mark(token, 0), .ignored_bits = WORKER_BITS};
     const char *job = strchr(token, '@');
+    GF_AUTO_ENV(variables, NULL);
 
-    gf_env_init(&target.variables, NULL);
-    gf_env_set(&target.variables, GF_SESSION_VARIABLE, token);
-    gf_batch_set_job_id(&target.variables, job ? job + 1 : NULL);
-
-    bool clean = sweep(&target, grace_us);
-
-    gf_env_free(&target.variables);
-    return clean;
+    gf_env_set(&variables, GF_SESSION_VARIABLE, token);
+    gf_batch_set_job_id(&variables, job ? job + 1 : NULL);
+    return sweep(&(struct target){gf_sweep_mark(token, 0), WORKER_BITS, &variables}, grace_us);
 }

@@ -39,11 +39,10 @@ struct gf_threads *gf_threads_create(void)
 
 void gf_threads_destroy(struct gf_threads *threads)
 {
-    struct gf_buffer dropped = {0};
+    GF_AUTO_BUFFER(dropped);
 
     while (threads->running)
         gf_threads_collect(threads, &dropped);
-    gf_buffer_free(&dropped);
     close(threads->finished[0]);
     close(threads->finished[1]);
     free(threads);

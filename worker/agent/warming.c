@@ -87,23 +87,20 @@ void gf_warming_update(struct gf_warming *warming)
 static const char *ask(struct gf_warming *warming, size_t tasks, struct gf_warm_start *start)
 {
     const char *const *texts = start->order->texts;
-    struct gf_set cpus, numa_nodes;
-    struct gf_env env;
+    GF_AUTO_ENV(env, warming->setting->env.entries.items);
 
-    gf_set_parse(texts[GF_ORDER_CPUS], &cpus);
-    gf_set_parse(texts[GF_ORDER_NUMA_NODES], &numa_nodes);
-    gf_environment_for_place(&env, warming->setting, start->order);
+    gf_environment_for_place(&env, warming->setting->cards, start->order);
     gf_export_task(&env, start->order);
     gf_job_export_port(&env, PLACEHOLDER_PORT);
 
     struct gf_warm_answer answer = gf_warm_pool_ask(
-        warming->pool, &(struct gf_warm_task){texts[GF_ORDER_COMMAND], texts[GF_ORDER_DIR], &env,
-                                              &cpus, &numa_nodes, (int)tasks});
+        warming->pool,
+        &(struct gf_warm_task){texts[GF_ORDER_COMMAND], texts[GF_ORDER_DIR], &env,
+                               texts[GF_ORDER_CPUS], texts[GF_ORDER_NUMA_NODES], (int)tasks});
 
     start->socket = answer.socket;
     if (answer.socket >= 0)
         watch(warming, EPOLL_CTL_ADD, answer.socket);
-    gf_env_free(&env);
     return answer.cold_reason;
 }
 

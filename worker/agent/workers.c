@@ -166,12 +166,12 @@ static void move(const struct gf_setting *setting, struct worker *worker,
     struct gf_worker_place place = {.logs = setting->terms->logs,
                                     .session = ((const struct gf_welcome *)welcome->body)->session,
                                     .grace_us = setting->terms->grace_us};
-    struct gf_buffer body = {0};
-    struct gf_env env;
+    GF_AUTO_BUFFER(body);
+    GF_AUTO_ENV(env, setting->env.entries.items);
 
     free(worker->place);
     worker->place = gf_message_copy(order);
-    worker->devices = gf_environment_for_place(&env, setting, order);
+    worker->devices = gf_environment_for_place(&env, setting->cards, order);
     worker->mark = place.mark = gf_sweep_mark(welcome->texts[GF_WELCOME_TOKEN],
                                               ((const struct gf_order *)order->body)->lease);
     gf_set_parse(order->texts[GF_ORDER_CPUS], &place.cpus);
@@ -183,8 +183,6 @@ static void move(const struct gf_setting *setting, struct worker *worker,
                                                       body.length,
                                                       {welcome->texts[GF_WELCOME_RUN_DIR],
                                                        welcome->texts[GF_WELCOME_HOST]}});
-    gf_buffer_free(&body);
-    gf_env_free(&env);
 }
 
 static void run(struct gf_workers *workers, struct worker *worker, const struct gf_message *order)

@@ -22,19 +22,17 @@ static const char comparison[] =
 static void examine(struct gf_bash_env *known, const struct gf_env *env, const char *path)
 {
     const char *argv[] = {"bash", "--norc", "-c", comparison, path, NULL};
-    struct gf_env without;
+    GF_AUTO_ENV(without, env->entries.items);
     struct gf_error err;
 
     free(known->path);
     known->path = gf_strdup(path);
     gf_buffer_clear(&known->functions);
-    gf_env_init(&without, env->entries.items);
     gf_env_unset(&without, "BASH_ENV");
     known->harmless =
         fnmatch("/*/init/bash", path, 0) == 0 &&
         gf_run_program(argv, without.entries.items, 10 * GF_SECOND, &known->functions, &err) == 0 &&
         gf_starts_with(gf_buffer_text(&known->functions), UNCHANGED);
-    gf_env_free(&without);
 }
 
 bool gf_bash_env_allows(struct gf_bash_env *known, const struct gf_env *env, const char *program)

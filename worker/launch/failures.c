@@ -53,11 +53,11 @@ static const char plain_writers[] = "cat echo find grep ls printf seq sort tail 
 static const char early_quitters[] = "awk grep head read sed";
 
 /* The order of insertions at one place. */
-enum rank { JOB_NOTE, BRACE, WITNESS, ASSIGNMENT, PREFIX, JOB_CHECK };
+enum priority { JOB_NOTE, BRACE, RELAY, ASSIGNMENT, PREFIX, JOB_CHECK };
 
 struct insertion {
     size_t at;
-    enum rank rank;
+    enum priority priority;
     char *text;
 };
 
@@ -95,15 +95,15 @@ static bool wants_only_the_start(const struct gf_stage *reader)
            (strcmp(name, "grep") == 0 && gf_has_argument(&reader->command, "-*([a-zA-Z])[qm]*"));
 }
 
-static void insert(struct edit *edit, size_t at, enum rank rank, char *text)
+static void insert(struct edit *edit, size_t at, enum priority priority, char *text)
 {
-    GF_PUSH(edit->insertions, (struct insertion){at, rank, text});
+    GF_PUSH(edit->insertions, (struct insertion){at, priority, text});
 }
 
 static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
 {
     const struct gf_stage *stage = last;
-    struct gf_buffer kinds = {0};
+    GF_AUTO_BUFFER(kinds);
     bool gets_cut = false;
 
     gf_buffer_add_char(&kinds, LAST);
@@ -111,7 +111,7 @@ static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
         const struct gf_stage *writer = &edit->stages->all.items[stage->writer];
 
         if (needs_relay(program_of(writer), program_of(stage))) {
-            insert(edit, stage->command.first->start, WITNESS, gf_strdup("command -p cat | "));
+            insert(edit, stage->command.first->start, RELAY, gf_strdup("command -p cat | "));
             gf_buffer_add_char(&kinds, WRITER);
         }
 
@@ -125,7 +125,6 @@ static void wrap_pipeline(struct edit *edit, const struct gf_stage *last)
     insert(edit, stage->command.first->start, BRACE, gf_strdup(" { "));
     insert(edit, last->command.end[-1].end, BRACE,
            gf_format("; gpufarm_pipe %s \"${PIPESTATUS[@]}\"; }", kinds.data));
-    gf_buffer_free(&kinds);
 }
 
 static bool wrap_pipelines(struct edit *edit)
@@ -229,7 +228,7 @@ static int by_place(const void *a, const void *b)
 {
     const struct insertion *left = a, *right = b;
 
-    return left->at == right->at  ? (int)left->rank - (int)right->rank
+    return left->at == right->at  ? (int)left->priority - (int)right->priority
            : left->at < right->at ? -1
                                   : 1;
 }

@@ -16,7 +16,7 @@
 
 static const char shells[] = "bash sh dash zsh ksh";
 
-/* What surrounds a launch, and leaves no result. */
+/* Commands that often surround a launch, and that are not work since they leave no result. */
 static const char formalities[] =
     ": cd conda date disown echo exit export hostname mkdir ml module "
     "popd printf pushd pwd set sleep trap true ulimit umask unset";
@@ -67,7 +67,7 @@ static bool hides_commands(const struct gf_command *command)
     return gf_listed(". source eval", gf_program_name(command));
 }
 
-/* Commands that cannot be seen are taken for set-up before a launch, and for work after one. */
+/* What source, eval or $(...) runs is taken for set-up before a launch, and for work after one. */
 static bool is_formality(const struct reading *reading, const struct gf_command *command)
 {
     const char *name = gf_program_name(command);
@@ -124,18 +124,18 @@ static const char *find_script(struct gf_spawner *spawner, const struct gf_comma
         return command->program->text;
     }
 
-    char *list = gf_strdup(scripts), *rest = list, *path;
+    GF_AUTO_FREE char *list = gf_strdup(scripts);
+    char *rest = list, *path;
 
     while ((path = strsep(&rest, "\n")) && strcmp(basename(path), basename(word->text)) != 0)
         continue;
 
     const char *contents = path ? load(spawner, path) : NULL;
-    bool found = contents && is_shell_script(contents, is_shell);
 
-    if (found)
-        gf_buffer_add_text(text, contents);
-    free(list);
-    return found ? word->text : NULL;
+    if (!contents || !is_shell_script(contents, is_shell))
+        return NULL;
+    gf_buffer_add_text(text, contents);
+    return word->text;
 }
 
 /* A script that launches nothing is work, whatever it holds. */
@@ -143,7 +143,8 @@ static bool launches_in_script(struct reading *reading, const struct gf_command 
                                const char *scripts)
 {
     struct gf_intent *intent = &reading->intent;
-    struct gf_buffer text = {0}, named = {0};
+    GF_AUTO_BUFFER(text);
+    GF_AUTO_BUFFER(named);
     struct gf_stages stages = {0};
     const char *script =
         reading->scripts_left ? find_script(reading->spawner, command, scripts, &text) : NULL;
@@ -156,8 +157,6 @@ static bool launches_in_script(struct reading *reading, const struct gf_command 
             snprintf(intent->script, sizeof intent->script, "%s", basename(script));
     }
     gf_stages_free(&stages);
-    gf_buffer_free(&named);
-    gf_buffer_free(&text);
     return intent->launches > launches;
 }
 

@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -77,12 +76,11 @@ static void set_pwd(struct gf_spawner *spawner, const struct gf_spawn *spawn)
     if (!spawn->dir && !spawner->own_pwd)
         spawner->own_pwd = working_directory(spawner);
 
-    char *other = spawn->dir ? working_directory(spawner) : NULL;
+    GF_AUTO_FREE char *other = spawn->dir ? working_directory(spawner) : NULL;
 
     gf_buffer_clear(&spawner->pwd);
     gf_buffer_add_text(&spawner->pwd, "PWD=");
     gf_buffer_add_text(&spawner->pwd, other ? other : spawner->own_pwd);
-    free(other);
 }
 
 const char *gf_spawner_open(struct gf_spawner *spawner, const struct gf_spawn *spawn,

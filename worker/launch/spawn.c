@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -41,12 +40,11 @@ struct gf_spawner *gf_spawner_create(void)
 
 static void look_around(struct gf_spawner *spawner, const struct gf_env *env)
 {
-    struct gf_buffer path = {0};
+    GF_AUTO_BUFFER(path);
     struct sigaction action;
 
     spawner->bash =
         gf_strdup(gf_find_program("bash", env, AT_FDCWD, &path) ? path.data : "/bin/bash");
-    gf_buffer_free(&path);
     sigemptyset(&spawner->changed_signals);
     for (int number = 1; number < NSIG; number++) {
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL)

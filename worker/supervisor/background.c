@@ -9,7 +9,7 @@
 #include "gpufarm/base/system.h"
 #include "gpufarm/tasks/words.h"
 
-/* A window lasts a second. After one that saw computing, the work is left in peace for a while. */
+/* Samples are judged in windows of a second. After one that saw computing, sampling pauses. */
 #define SAMPLE_US (50 * GF_MILLISECOND)
 #define WINDOW_SAMPLES 20
 #define REST_US (3 * GF_SECOND)
@@ -20,7 +20,7 @@
 #define SAMPLE_SHARE 3
 #define MIN_SAMPLES 4
 
-/* What has worked before, or is what the line was for, may pause for this many windows. */
+/* Processes that have computed, or that the line exists to launch, may idle for this many. */
 #define PATIENT_WINDOWS 10
 
 /* Less than this is only a process starting and ending. */
@@ -51,7 +51,7 @@ static bool is_monitor(const struct gf_descendants *all, const struct gf_process
 
 static struct sample take_sample(void)
 {
-    struct gf_descendants all = gf_descendants_list();
+    GF_AUTO_DESCENDANTS(all);
     struct sample sample = {0};
 
     for (size_t i = 0; i < all.processes.count; i++) {
@@ -67,7 +67,6 @@ static struct sample take_sample(void)
             used_us >= WORK_CPU_US && used_us >= gf_process_age_us(process) / CPU_SHARE;
         sample.cpu_us += process->cpu_us;
     }
-    gf_descendants_free(&all);
     return sample;
 }
 
@@ -114,7 +113,7 @@ int64_t gf_background_sample(struct gf_background *background)
                : GF_NEVER;
 }
 
-/* Late in the window, so that the reading is not of what the first process did. */
+/* Late in the window, so that the card's reading no longer covers the task's first process. */
 bool gf_background_wants_card_reading(const struct gf_background *background)
 {
     return background->window.samples == WINDOW_SAMPLES - 2;
@@ -173,11 +172,10 @@ static bool is_first_of_name(const struct gf_descendants *all, size_t index)
 
 void gf_background_name(struct gf_buffer *names)
 {
-    struct gf_descendants all = gf_descendants_list();
+    GF_AUTO_DESCENDANTS(all);
     int named = 0;
 
     for (size_t i = 0; i < all.processes.count && named < MAX_NAMES; i++)
         if (is_first_of_name(&all, i))
             gf_buffer_printf(names, "%s%s", named++ ? ", " : "", all.processes.items[i].name);
-    gf_descendants_free(&all);
 }

@@ -19,7 +19,7 @@ static const struct gf_process *find(const struct gf_descendants *all, pid_t pid
 
 static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
 {
-    struct gf_buffer children = {0};
+    GF_AUTO_BUFFER(children);
     struct gf_process child;
     char name[32];
 
@@ -28,7 +28,6 @@ static void add_children(struct gf_descendants *all, pid_t pid, pid_t thread)
         for (char *at = children.data; (pid = (pid_t)strtol(at, &at, 10)) > 0;)
             if (!find(all, pid) && gf_process_describe(pid, &child))
                 GF_PUSH(all->processes, child);
-    gf_buffer_free(&children);
 }
 
 static void add_threads(struct gf_descendants *all, pid_t pid)
@@ -70,12 +69,11 @@ const struct gf_process *gf_descendants_parent(const struct gf_descendants *all,
 
 void gf_descendants_signal(int signal_number, pid_t spared_group)
 {
-    struct gf_descendants all = gf_descendants_list();
+    GF_AUTO_DESCENDANTS(all);
 
     for (size_t i = 0; i < all.processes.count; i++)
         if (!spared_group || all.processes.items[i].group != spared_group)
             kill(all.processes.items[i].pid, signal_number);
-    gf_descendants_free(&all);
 }
 
 bool gf_descendants_end(void)

@@ -16,6 +16,10 @@ struct gf_descendants {
 struct gf_descendants gf_descendants_list(void);
 void gf_descendants_free(struct gf_descendants *all);
 
+/* Declares a local list, which is freed when its scope ends. */
+#define GF_AUTO_DESCENDANTS(name)                                                                  \
+    __attribute__((cleanup(gf_descendants_free))) struct gf_descendants name = gf_descendants_list()
+
 /* NULL for a child of this process. */
 const struct gf_process *gf_descendants_parent(const struct gf_descendants *all,
                                                const struct gf_process *process);

@@ -18,13 +18,12 @@
 /* MPI and launchers leave descriptors open across exec. */
 static void close_inherited(int last_kept)
 {
-    gf_pids fds = {0};
+    GF_AUTO_FREE gf_pids fds = {0};
 
     gf_list_pids("/proc/self/fd", &fds);
     for (size_t i = 0; i < fds.count; i++)
         if (fds.items[i] > last_kept)
             close(fds.items[i]);
-    free(fds.items);
 }
 
 static void guard(FILE *agent, pid_t worker)

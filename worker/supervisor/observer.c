@@ -52,15 +52,10 @@ struct gf_observer {
 static int64_t count_oom_kills(void)
 {
     static const char label[] = "\noom_kill ";
-    struct gf_buffer text = {0};
+    GF_AUTO_FREE char *text = gf_read_text("/proc/vmstat");
+    const char *line = strstr(text, label);
 
-    gf_read_file("/proc/vmstat", 1 << 20, &text);
-
-    const char *line = strstr(gf_buffer_text(&text), label);
-    int64_t count = line ? strtoll(line + strlen(label), NULL, 10) : 0;
-
-    gf_buffer_free(&text);
-    return count;
+    return line ? strtoll(line + strlen(label), NULL, 10) : 0;
 }
 
 struct gf_observer *gf_observer_create(const struct gf_verdict *verdict, const struct gf_set *cpus)
@@ -146,7 +141,7 @@ void gf_observer_note_exit(struct gf_observer *observer, int64_t now_us)
 static void add_file_tail(const char *path, struct gf_buffer *tail)
 {
     struct stat facts;
-    int fd =
+    GF_AUTO_CLOSE int fd =
         stat(path, &facts) == 0 && S_ISREG(facts.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
 
     if (fd < 0)
@@ -156,14 +151,12 @@ static void add_file_tail(const char *path, struct gf_buffer *tail)
                          GF_MAX(facts.st_size - GF_OUTPUT_TAIL_BYTES, 0));
 
     gf_buffer_advance(tail, GF_MAX(size, 0));
-    close(fd);
 }
 
 /* Returns the flag for the kind of memory that a failed task ran out of, or 0. */
 static unsigned diagnose(struct gf_observer *observer, struct gf_output *output)
 {
-    struct gf_buffer tail = {0};
-    unsigned flag = 0;
+    GF_AUTO_BUFFER(tail);
 
     if (gf_fatal_signal(observer->verdict->status) == SIGKILL) {
         int64_t before = observer->oom_kills;
@@ -177,9 +170,8 @@ static unsigned diagnose(struct gf_observer *observer, struct gf_output *output)
     for (size_t i = 0; i < GF_COUNT(gpu_memory_complaints) && tail.length; i++)
         if (memmem(tail.data, tail.length, gpu_memory_complaints[i],
                    strlen(gpu_memory_complaints[i])))
-            flag = GF_FLAG_OUT_OF_GPU_MEMORY;
-    gf_buffer_free(&tail);
-    return flag;
+            return GF_FLAG_OUT_OF_GPU_MEMORY;
+    return 0;
 }
 
 const char *gf_observer_finish(struct gf_observer *observer, struct gf_output *output,

@@ -6,6 +6,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "gpufarm/base/system.h"
+
 /* Below the ports that the kernel hands out, and below PyTorch's default of 29500. */
 #define FIRST_PORT 20000
 #define PORTS 9000
@@ -32,12 +34,10 @@ int gf_claim_port(void)
         snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "gpufarm-port-%d", port);
 
         int claim = bound_socket(&name, sizeof name);
-        int probe = claim < 0 ? -1 : bound_socket(&address, sizeof address);
+        GF_AUTO_CLOSE int probe = claim < 0 ? -1 : bound_socket(&address, sizeof address);
 
-        if (probe >= 0) {
-            close(probe);
+        if (probe >= 0)
             return port;
-        }
         if (claim >= 0)
             close(claim);
     }

@@ -26,7 +26,7 @@ static int64_t paid_off_us(int64_t cost_us)
 
 static int64_t add_up(const struct gf_descendants *all, const char *file, const char *label)
 {
-    struct gf_buffer text = {0};
+    GF_AUTO_BUFFER(text);
     int64_t bytes = 0;
 
     for (size_t i = 0; i < all->processes.count; i++) {
@@ -37,7 +37,6 @@ static int64_t add_up(const struct gf_descendants *all, const char *file, const 
 
         bytes += line ? strtoll(line + strlen(label), NULL, 10) * 1024 : 0;
     }
-    gf_buffer_free(&text);
     return bytes;
 }
 
@@ -111,7 +110,7 @@ static void move_back(const struct gf_descendants *all, const struct gf_set *cpu
     }
 }
 
-/* Follows the first stray thread, and then moves them all. */
+/* Watches one thread that is bound to other CPUs. If it stays there, all such are moved back. */
 static void check_cores(struct gf_rounds *rounds, const struct gf_descendants *all,
                         const struct gf_set *cpus)
 {
@@ -149,12 +148,11 @@ void gf_rounds_check_ended(struct gf_rounds *rounds, const struct gf_set *cpus, 
 int64_t gf_rounds_make(struct gf_rounds *rounds, const struct gf_set *cpus, int64_t age_us)
 {
     int64_t before_us = gf_thread_cpu_us();
-    struct gf_descendants all = gf_descendants_list();
+    GF_AUTO_DESCENDANTS(all);
 
     check_cores(rounds, &all, cpus);
     rounds->cost_us += gf_thread_cpu_us() - before_us;
     update_memory(&rounds->memory, &all, age_us);
-    gf_descendants_free(&all);
 
     int64_t wait_us =
         GF_MAX(rounds->evidence ? 0 : GF_MIN(age_us / 8, MAX_INTERVAL_US), GF_FIRST_ROUND_US);

@@ -19,16 +19,17 @@
 /* For launchers and readers to pass on the last output and end by themselves. */
 #define DRAIN_US (3 * GF_SECOND)
 
+/* When a process gets the stop signal. */
 enum role {
-    OUTSIDE,  /* not in the task's group: is asked when the first process has ended */
-    WRITER,   /* the same, and its readers wait until it has gone */
-    ASKED,    /* is asked at once */
-    SAVER,    /* the same, and the following wait until it has gone */
-    PEER,     /* a rank with no handler, whose death would end the others: is asked then */
-    WRAPPER,  /* the same, and is paused meanwhile so that it starts no further command */
-    PARENT,   /* of a launcher: is paused likewise, and asked when that has gone too */
-    LAUNCHER, /* is asked only if it lingers */
-    READER,   /* likewise */
+    OUTSIDE,  /* it is not in the task's process group: once the first process has ended */
+    WRITER,   /* as OUTSIDE, and it handles the signal and feeds a READER, which waits for it */
+    ASKED,    /* at once */
+    SAVER,    /* at once; it handles the signal, and the roles below wait until it has gone */
+    PEER,     /* an MPI rank with no handler, whose death would end the others: after the savers */
+    WRAPPER,  /* a rank's shell above a saver: as PEER, and paused so that it starts nothing more */
+    PARENT,   /* above a launcher: paused as well, and signalled once the launcher has gone */
+    LAUNCHER, /* only if it outlives the ranks */
+    READER,   /* at the end of a pipe: only if it outlives its writer */
 };
 
 /* Who is awaited: the savers, then the launchers, then the readers. */
@@ -93,7 +94,7 @@ static bool survives(const struct gf_stop *stop, const struct gf_process *proces
 }
 
 /* Parents are listed before their children. */
-static void cast_ranks(struct gf_stop *stop)
+static void find_ranks(struct gf_stop *stop)
 {
     EACH_PROCESS (process, stop) {
         if (is_launcher(process)) {
@@ -134,8 +135,8 @@ static bool feeds(const struct gf_process *writer, ino_t pipe)
     return pipe_of(writer, STDOUT_FILENO) == pipe || pipe_of(writer, STDERR_FILENO) == pipe;
 }
 
-/* Returns whether it has found another, which may have readers of its own. */
-static bool cast_reader(struct gf_stop *stop)
+/* Marks one more reader of a process that outlives the signal. Returns false if there is none. */
+static bool find_reader(struct gf_stop *stop)
 {
     EACH_PROCESS (reader, stop) {
         ino_t input = *role_of(stop, reader) == ASKED && !survives(stop, reader)
@@ -157,8 +158,8 @@ static bool cast_reader(struct gf_stop *stop)
     return false;
 }
 
-/* Returns whether any process needs more than the usual. */
-static bool cast(struct gf_stop *stop)
+/* Returns false if signalling the task's process group is all that is needed. */
+static bool assign_roles(struct gf_stop *stop)
 {
     bool has_readers = false;
 
@@ -167,8 +168,8 @@ static bool cast(struct gf_stop *stop)
         stop->has_ranks |= is_in_rank(stop, process) && survives(stop, process);
     }
     if (stop->has_ranks)
-        cast_ranks(stop);
-    while (cast_reader(stop))
+        find_ranks(stop);
+    while (find_reader(stop))
         has_readers = true;
     return stop->has_ranks || has_readers;
 }
@@ -209,7 +210,7 @@ struct gf_stop *gf_stop_begin(int signal_number, pid_t group, bool delivered)
     *stop = (struct gf_stop){
         .signal_number = signal_number, .group = group, .all = gf_descendants_list()};
     stop->roles = gf_alloc(stop->all.processes.count + 1, sizeof *stop->roles);
-    stop->phase = cast(stop) ? SAVING : OVER;
+    stop->phase = assign_roles(stop) ? SAVING : OVER;
     if (delivered)
         return stop;
     if (stop->phase == SAVING) {
@@ -237,30 +238,27 @@ void gf_stop_destroy(struct gf_stop *stop)
 
 static bool waits_to_print(const struct gf_process *process)
 {
-    struct gf_buffer call = {0};
-    bool waits = false;
+    GF_AUTO_BUFFER(call);
 
-    if (process->state == 'S' && gf_process_read(process->pid, "syscall", &call)) {
-        char *rest;
-        long number = strtol(call.data, &rest, 10), fd = strtol(rest, NULL, 16);
+    if (process->state != 'S' || !gf_process_read(process->pid, "syscall", &call))
+        return false;
 
-        waits = (number == SYS_write || number == SYS_writev) &&
-                (fd == STDOUT_FILENO || fd == STDERR_FILENO);
-    }
-    gf_buffer_free(&call);
-    return waits;
+    char *rest;
+    long number = strtol(call.data, &rest, 10), fd = strtol(rest, NULL, 16);
+
+    return (number == SYS_write || number == SYS_writev) &&
+           (fd == STDOUT_FILENO || fd == STDERR_FILENO);
 }
 
-/* A paused process may be the one that has to read it. */
+/* Then nothing may stay paused, since that could be the process that has to read the output. */
 static bool output_is_blocked(void)
 {
-    struct gf_descendants all = gf_descendants_list();
-    bool blocked = false;
+    GF_AUTO_DESCENDANTS(all);
 
-    for (size_t i = 0; i < all.processes.count && !blocked; i++)
-        blocked = waits_to_print(&all.processes.items[i]);
-    gf_descendants_free(&all);
-    return blocked;
+    for (size_t i = 0; i < all.processes.count; i++)
+        if (waits_to_print(&all.processes.items[i]))
+            return true;
+    return false;
 }
 
 /* Once one rank has gone, Open MPI may be about to kill the rest, and is paused. Until then it must

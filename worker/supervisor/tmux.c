@@ -14,8 +14,6 @@
 #include "gpufarm/base/text.h"
 #include "gpufarm/worker/direct.h"
 
-#define MAX_CODES_BYTES (1 << 20)
-
 /* A pane is kept just long enough to write its exit code down. After a signal it has none. */
 static const char configuration[] = "set -g remain-on-exit on\n"
                                     "set-hook -g pane-died 'run-shell \"code=#{pane_dead_status}; "
@@ -23,21 +21,17 @@ static const char configuration[] = "set -g remain-on-exit on\n"
 
 static void write_file(const char *folder, const char *name, const char *text)
 {
-    char *path = gf_format("%s/%s", folder, name);
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
+    GF_AUTO_FREE char *path = gf_format("%s/%s", folder, name);
+    GF_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0700);
 
-    if (fd >= 0) {
-        gf_write_all(fd, text, strlen(text));
-        close(fd);
-    }
-    free(path);
+    gf_write_all(fd, text, strlen(text));
 }
 
 /* Only an option can name a configuration, so a script stands in front of the real program. */
 static void put_in_front(const char *folder, const char *program, struct gf_env *env)
 {
-    char *search_path = gf_format("%s:%s", folder, gf_env_get(env, "PATH"));
-    struct gf_buffer script = {0};
+    GF_AUTO_FREE char *search_path = gf_format("%s:%s", folder, gf_env_get(env, "PATH"));
+    GF_AUTO_BUFFER(script);
 
     gf_buffer_add_text(&script, "#!/bin/sh\nexec ");
     gf_add_quoted(&script, program);
@@ -45,48 +39,35 @@ static void put_in_front(const char *folder, const char *program, struct gf_env 
     write_file(folder, "tmux", script.data);
     write_file(folder, "configuration", configuration);
     gf_env_set(env, "PATH", search_path);
-    gf_buffer_free(&script);
-    free(search_path);
 }
 
 char *gf_tmux_prepare(struct gf_env *env)
 {
     char folder[] = "/tmp/gpufarm-tmux-XXXXXX"; /* where tmux would put its socket too */
-    struct gf_buffer program = {0};
-    bool made = gf_find_program("tmux", env, AT_FDCWD, &program) && mkdtemp(folder);
+    GF_AUTO_BUFFER(program);
 
-    if (made) {
-        put_in_front(folder, program.data, env);
-        gf_env_set(env, "TMUX_TMPDIR", folder);
-        gf_env_unset(env, "TMUX");
-    }
-    gf_buffer_free(&program);
-    return made ? gf_strdup(folder) : NULL;
+    if (!gf_find_program("tmux", env, AT_FDCWD, &program) || !mkdtemp(folder))
+        return NULL;
+    put_in_front(folder, program.data, env);
+    gf_env_set(env, "TMUX_TMPDIR", folder);
+    gf_env_unset(env, "TMUX");
+    return gf_strdup(folder);
 }
 
 void gf_tmux_remind(void)
 {
-    struct gf_descendants all = gf_descendants_list();
+    GF_AUTO_DESCENDANTS(all);
 
     for (size_t i = 0; i < all.processes.count; i++)
         if (all.processes.items[i].state == 'Z')
             kill(all.processes.items[i].parent, SIGCHLD);
-    gf_descendants_free(&all);
 }
 
 int gf_tmux_finish(char *folder)
 {
-    char *path = gf_format("%s/codes", folder);
-    struct gf_buffer codes = {0};
-
-    gf_read_file(path, MAX_CODES_BYTES, &codes);
-
-    const char *text = gf_buffer_text(&codes);
-    int code = (int)strtol(text + strspn(text, "0\n"), NULL, 10);
+    GF_AUTO_FREE char *codes = gf_read_text("%s/codes", folder);
 
     gf_remove_tree(folder);
-    gf_buffer_free(&codes);
-    free(path);
     free(folder);
-    return code;
+    return (int)strtol(codes + strspn(codes, "0\n"), NULL, 10);
 }

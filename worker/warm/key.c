@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "gpufarm/base/set.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/batch/job.h"
 
@@ -54,10 +53,10 @@ void gf_key_make(struct gf_key *key, const struct gf_warm_task *task, const stru
                  const struct gf_python_line *python)
 {
     /* Compiled code reads its CPUs unseen, and LLVM's OpenMP returns to them after every fork. */
-    uint64_t start = gf_hash(task->cpus, sizeof *task->cpus, python->unbuffered);
+    uint64_t start = gf_hash_text(task->cpus, python->unbuffered);
     size_t folder_length = python->is_module ? 0 : basename(python->target) - python->target;
 
-    start = gf_hash(task->numa_nodes, sizeof *task->numa_nodes, start);
+    start = gf_hash_text(task->numa_nodes, start);
     start = gf_hash_text(task->dir ? task->dir : "", start);
     for (size_t i = 0; i < python->flags_end; i++)
         start = gf_hash_text(line->argv.items[i], start);

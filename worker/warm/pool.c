@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "gpufarm/base/error.h"
-#include "gpufarm/base/set.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
 #include "key.h"
@@ -51,7 +50,7 @@ struct gf_warm_pool {
     GF_ARRAY(pid_t) unreaped;
     struct gf_error reason;
 
-    /* The task in hand. */
+    /* The task that is being asked for. */
     struct gf_line line;
     struct gf_python_line python;
     struct gf_key key;
@@ -81,7 +80,7 @@ struct gf_warm_pool *gf_warm_pool_create(const char *modules, int epoll_fd)
     return pool;
 }
 
-/* One that is ready first serves what it has been sent, then sees its socket closed. */
+/* A server that is still importing is killed. A ready one first serves what it has been sent. */
 static void stop(struct gf_warm_pool *pool, struct server *server)
 {
     if (server->socket < 0)
@@ -140,14 +139,13 @@ static bool hear(struct gf_warm_pool *pool, struct server *server, char *message
 
 bool gf_warm_pool_update(struct gf_warm_pool *pool)
 {
-    char *message = gf_realloc(NULL, MAX_MESSAGE_BYTES + 1);
+    GF_AUTO_FREE char *message = gf_realloc(NULL, MAX_MESSAGE_BYTES + 1);
     bool heard = false;
 
     for (size_t i = pool->servers.count; i-- > 0;) {
         if (pool->servers.items[i].socket >= 0)
             heard |= hear(pool, &pool->servers.items[i], message);
     }
-    free(message);
     for (size_t i = pool->unreaped.count; i-- > 0;) {
         if (waitpid(pool->unreaped.items[i], NULL, WNOHANG) != 0)
             pool->unreaped.items[i] = pool->unreaped.items[--pool->unreaped.count];
@@ -181,16 +179,16 @@ static void add_word(struct gf_buffer *command, const char *word)
 
 static void add_helper(struct gf_buffer *command, const char *name)
 {
-    char *path = gf_helper_path(name);
+    GF_AUTO_FREE char *path = gf_helper_path(name);
 
     add_word(command, path);
-    free(path);
 }
 
 static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, int socket)
 {
-    struct gf_buffer command = {0}, cpus = {0}, numa_nodes = {0};
-    char *program = gf_helper_path("gf-preload"), *library = gf_helper_path("gf-interpose.so");
+    GF_AUTO_BUFFER(command);
+    GF_AUTO_FREE char *program = gf_helper_path("gf-preload");
+    GF_AUTO_FREE char *library = gf_helper_path("gf-interpose.so");
 
     for (size_t i = 0; i < pool->python.flags_end; i++)
         add_word(&command, pool->line.argv.items[i]);
@@ -201,24 +199,15 @@ static pid_t launch(struct gf_warm_pool *pool, const struct gf_warm_task *task, 
     add_helper(&command, "gf-worker");
     add_word(&command, pool->modules);
     add_word(&command, pool->target.data);
-    gf_set_print(task->cpus, &cpus);
-    gf_set_print(task->numa_nodes, &numa_nodes);
 
-    const char *argv[] = {program, gf_buffer_text(&cpus), gf_buffer_text(&numa_nodes),
-                          library, command.data,          task->dir,
-                          NULL};
-    pid_t pid = gf_start_program(argv, (char *const *)pool->line.envp.items,
-                                 (int[]){-1, -1, -1, socket}, GF_CONTROL_FD + 1, &pool->reason);
+    const char *argv[] = {program,   task->cpus, task->numa_nodes, library, command.data,
+                          task->dir, NULL};
 
-    gf_buffer_free(&command);
-    gf_buffer_free(&cpus);
-    gf_buffer_free(&numa_nodes);
-    free(library);
-    free(program);
-    return pid;
+    return gf_start_program(argv, (char *const *)pool->line.envp.items, (int[]){-1, -1, -1, socket},
+                            GF_CONTROL_FD + 1, &pool->reason);
 }
 
-/* Never one that is still importing. */
+/* Of the running servers, or of the stopped ones. A server that is still importing is left out. */
 static struct server *least_used(struct gf_warm_pool *pool, bool running)
 {
     struct server *found = NULL;
@@ -250,7 +239,7 @@ static bool make_room(struct gf_warm_pool *pool)
     return victim || !full;
 }
 
-/* Returns NULL, or why it could not. */
+/* Starts a server for the task. Returns NULL, or why it could not. */
 static const char *start(struct gf_warm_pool *pool, const struct gf_warm_task *task)
 {
     int ends[2];

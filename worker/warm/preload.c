@@ -46,11 +46,10 @@ static void open_memory_file(int target)
 static void interpose(struct gf_env *env, const char *library)
 {
     const char *others = gf_env_get(env, "LD_PRELOAD");
-    char *all = gf_format("%s%s%s", library, others ? ":" : "", others ? others : "");
+    GF_AUTO_FREE char *all = gf_format("%s%s%s", library, others ? ":" : "", others ? others : "");
 
     if (!strpbrk(library, " :") && access(library, R_OK) == 0)
         gf_env_set(env, "LD_PRELOAD", all);
-    free(all);
 }
 
 static _Noreturn void run_python(const struct gf_direct *direct, const char *library)

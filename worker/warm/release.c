@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "gpufarm/base/clock.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/worker/direct.h"
 #include "gpufarm/worker/warm.h"
 #include "wire.h"
@@ -36,23 +37,20 @@ static void describe(const struct gf_direct *direct, const struct gf_python_line
 static const char *send_order(const struct gf_direct *direct)
 {
     struct gf_python_line python;
-    struct gf_buffer order = {0};
+    GF_AUTO_BUFFER(order);
     const char *reason = gf_python_line_read(direct->argv, &python);
 
     if (reason)
         return reason;
 
-    int dir = openat(direct->dir_fd, ".", O_PATH | O_CLOEXEC);
+    GF_AUTO_CLOSE int dir = openat(direct->dir_fd, ".", O_PATH | O_CLOEXEC);
     int fds[] = {direct->streams[0], direct->streams[1], direct->streams[2], dir};
 
     describe(direct, &python, &order);
     if (gf_send_with_fds(GF_WARM_LINK, &order, fds, GF_COUNT(fds)) != (ssize_t)order.length)
-        reason = lost;
-    else
-        shutdown(GF_WARM_LINK, SHUT_WR);
-    gf_buffer_free(&order);
-    close(dir);
-    return reason;
+        return lost;
+    shutdown(GF_WARM_LINK, SHUT_WR);
+    return NULL;
 }
 
 bool gf_warm_release(struct gf_spawner *spawner, const struct gf_spawn *spawn, pid_t child,

@@ -1,5 +1,6 @@
-/* agent.h - the part of every rank that drives its cards: it keeps the workers and a short backlog,
- * and tells the master what happens. It never waits for a file or a child. */
+/* agent.h - the part of every rank that drives its cards: it runs the rank's leases on workers,
+ * and tells the master what happens. Whatever can wait for a file, a driver or a task is left to a
+ * thread or a worker. */
 #ifndef GPUFARM_AGENT_H
 #define GPUFARM_AGENT_H
 

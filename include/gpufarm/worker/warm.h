@@ -14,7 +14,6 @@
 struct gf_buffer;
 struct gf_env;
 struct gf_error;
-struct gf_set;
 struct gf_spawn;
 struct gf_spawner;
 struct gf_warm_pool;
@@ -38,8 +37,8 @@ struct gf_warm_task {
     const char *command;
     const char *dir; /* or NULL */
     const struct gf_env *env;
-    const struct gf_set *cpus;
-    const struct gf_set *numa_nodes;
+    const char *cpus; /* a list such as "0-3", as is the next */
+    const char *numa_nodes;
     int tasks_at_once; /* on this rank, each of which may need a server of its own */
 };
 
