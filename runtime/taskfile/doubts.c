@@ -16,7 +16,6 @@
 #define OWN_NUMBER (GF_SET_SIZE - 1)
 #define MAX_NAME_BYTES 48
 #define MAX_SHOWN_WIDTH 400
-#define NAME_BYTES "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.+"
 #define SEPARATORS " \t'\"=[]();&|"
 
 /* Names of options, without their leading dashes and with _ for any other. Hydra's have a group in
@@ -115,8 +114,10 @@ static void read_option(struct search *search, const char *argument, size_t leng
 static void search_line(struct search *search)
 {
     for (const char *at = search->line; *at;) {
-        size_t length = strspn(at, NAME_BYTES);
+        size_t length = 0;
 
+        while (isalnum((unsigned char)at[length]) || (at[length] && strchr("_-.+", at[length])))
+            length++;
         if (gf_starts_with(at, "cuda:") || gf_starts_with(at, "CUDA:"))
             read_numbers(search, at, at + length + 1);
         else if (length && search->cards) /* with no card, a count is of processes on CPUs */
