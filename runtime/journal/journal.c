@@ -43,85 +43,92 @@ struct gf_journal {
     struct gf_buffer line;
     uint64_t appended;
 
-    /* The writer's own: the file's bytes from 'kept_from' on. Those before 'cursor' are written. */
-    struct gf_buffer kept;
-    uint64_t kept_from;
-    uint64_t cursor;
+    struct gf_buffer batch; /* the writer's own */
 
     pthread_mutex_t mutex; /* guards the rest, and is never held across a file operation */
     pthread_cond_t work_for_writer;
     pthread_cond_t work_for_syncer;
-    struct gf_buffer queue;
-    uint64_t syncable; /* the cursor, as the syncer may see it */
+    struct gf_buffer kept; /* the file's bytes from 'kept_from' on */
+    uint64_t kept_from;
+    uint64_t cursor; /* the bytes before it are written */
     uint64_t synced;
+    uint64_t failures; /* a write or sync does not count if this rose meanwhile */
+    bool has_hole;     /* a failure may have dropped bytes that were no longer kept */
     bool writer_sleeps;
     bool urgent;
-    bool must_rewrite;
-    uint64_t rewrites;
-    bool has_hole; /* a failure may have dropped bytes that were no longer kept */
     bool closing;
 };
 
-static void note_failure(struct gf_journal *journal)
+static uint64_t end_of(const struct gf_journal *journal)
 {
-    if (atomic_compare_exchange_strong(&journal->first_errno, &(int){0}, errno))
+    return journal->kept_from + journal->kept.length;
+}
+
+/* The failure may have dropped whatever is not synced, so the writer goes back to that. */
+static void note_failure(struct gf_journal *journal, int cause)
+{
+    journal->has_hole |= journal->synced < journal->kept_from;
+    journal->cursor = journal->synced = GF_MAX(journal->synced, journal->kept_from);
+    journal->failures++;
+    pthread_cond_signal(&journal->work_for_writer);
+    if (!journal->first_errno) {
+        journal->first_errno = cause;
         eventfd_write(journal->wake_fd, 1);
-}
-
-static bool has_unwritten(const struct gf_journal *journal)
-{
-    return journal->cursor < journal->kept_from + journal->kept.length;
-}
-
-/* Moves the queue behind the kept bytes, and forgets those that need not or cannot be kept. */
-static void take_queue(struct gf_journal *journal)
-{
-    if (journal->must_rewrite) {
-        journal->has_hole |= journal->synced < journal->kept_from;
-        journal->cursor = GF_MAX(journal->synced, journal->kept_from);
-        journal->syncable = journal->synced = journal->cursor;
-        journal->must_rewrite = false;
-        journal->rewrites++;
     }
+}
 
-    bool too_much = journal->cursor - journal->kept_from > MOST_KEPT_BYTES;
-    uint64_t keep_from = too_much ? journal->cursor : GF_MAX(journal->synced, journal->kept_from);
+/* Copies what is unwritten, and forgets the bytes that need not or cannot be kept. */
+static void take_batch(struct gf_journal *journal)
+{
+    size_t done = journal->cursor - journal->kept_from;
+    uint64_t keep_from =
+        done > MOST_KEPT_BYTES ? journal->cursor : GF_MAX(journal->synced, journal->kept_from);
 
     assert(journal->kept_from <= keep_from && keep_from <= journal->cursor);
+    gf_buffer_clear(&journal->batch);
+    gf_buffer_add(&journal->batch, gf_buffer_text(&journal->kept) + done,
+                  journal->kept.length - done);
     gf_buffer_drop(&journal->kept, keep_from - journal->kept_from);
     journal->kept_from = keep_from;
-    gf_buffer_add(&journal->kept, journal->queue.data, journal->queue.length);
-    gf_buffer_clear(&journal->queue);
 }
 
-static void write_kept(struct gf_journal *journal)
+/* Call it with the mutex, which it releases while it writes. Returns whether it succeeded. */
+static bool write_batch(struct gf_journal *journal)
 {
-    while (has_unwritten(journal)) {
-        size_t done = journal->cursor - journal->kept_from;
-        ssize_t size = pwrite(journal->fd, journal->kept.data + done, journal->kept.length - done,
-                              (off_t)journal->cursor);
+    uint64_t start = journal->cursor, end = end_of(journal), failures = journal->failures;
+    bool urgent = journal->urgent;
 
-        if (size < 0) {
-            note_failure(journal);
-            break;
-        }
-        journal->cursor += size;
+    journal->urgent = false;
+    take_batch(journal);
+    pthread_mutex_unlock(&journal->mutex);
+
+    bool succeeded = lseek(journal->fd, (off_t)start, SEEK_SET) >= 0 &&
+                     gf_write_all(journal->fd, journal->batch.data, journal->batch.length) == 0;
+    int cause = errno;
+
+    if (succeeded)
+        journal->written = end;
+    if (succeeded && urgent)
+        eventfd_write(journal->wake_fd, 1);
+    pthread_mutex_lock(&journal->mutex);
+    if (!succeeded) {
+        journal->urgent |= urgent;
+        note_failure(journal, cause);
+    } else if (journal->failures == failures) {
+        journal->cursor = end;
     }
-    if (journal->cursor > journal->written)
-        journal->written = journal->cursor;
+    return succeeded;
 }
 
 /* While records keep coming the writer wakes itself, which costs the caller no system call. */
-static void await_batch(struct gf_journal *journal)
+static void await_batch(struct gf_journal *journal, bool stuck)
 {
-    bool stuck = has_unwritten(journal);
-    int64_t due_us = gf_monotonic_us() + (stuck || journal->first_errno ? RETRY_US : BATCH_US);
+    int64_t due_us = gf_monotonic_us() + (journal->first_errno ? RETRY_US : BATCH_US);
 
     while (!journal->closing && (stuck || !journal->urgent) && gf_monotonic_us() < due_us)
         gf_condition_wait(&journal->work_for_writer, &journal->mutex, due_us);
     journal->writer_sleeps = true;
-    while (!journal->closing && !stuck && !journal->queue.length && !journal->must_rewrite &&
-           !journal->urgent)
+    while (!journal->closing && !journal->urgent && journal->cursor == end_of(journal))
         pthread_cond_wait(&journal->work_for_writer, &journal->mutex);
     journal->writer_sleeps = false;
 }
@@ -131,25 +138,10 @@ static void *run_writer(void *argument)
     struct gf_journal *journal = argument;
 
     pthread_mutex_lock(&journal->mutex);
-    for (await_batch(journal); !journal->closing; await_batch(journal)) {
-        bool urgent = journal->urgent;
-
-        journal->urgent = false;
-        take_queue(journal);
-        pthread_mutex_unlock(&journal->mutex);
-        write_kept(journal);
-        if (urgent && !has_unwritten(journal))
-            eventfd_write(journal->wake_fd, 1);
-        pthread_mutex_lock(&journal->mutex);
-        journal->must_rewrite |= has_unwritten(journal);
-        journal->urgent |= urgent && has_unwritten(journal);
-        journal->syncable = journal->cursor;
-    }
-
-    /* The last records go to the kernel before a slow sync is waited for. */
-    take_queue(journal);
+    for (bool stuck = false; !journal->closing; stuck = !write_batch(journal))
+        await_batch(journal, stuck);
+    write_batch(journal); /* the last records, before a slow sync is waited for */
     pthread_mutex_unlock(&journal->mutex);
-    write_kept(journal);
     return NULL;
 }
 
@@ -160,14 +152,6 @@ static void sync_folder(const char *path)
 
     if (fd >= 0)
         fsync(fd);
-}
-
-static bool sync_file(struct gf_journal *journal)
-{
-    if (fdatasync(journal->fd) == 0 || errno == EINVAL)
-        return true;
-    note_failure(journal);
-    return false;
 }
 
 /* Writes to a deleted file succeed, so only its name can tell. */
@@ -181,36 +165,34 @@ static void look_for_file(struct gf_journal *journal)
         journal->is_gone = true;
 }
 
+/* Call it with the mutex, which it releases while it syncs. */
+static void sync_written(struct gf_journal *journal)
+{
+    uint64_t target = journal->cursor, failures = journal->failures;
+    bool is_due = target != journal->synced || journal->closing;
+
+    pthread_mutex_unlock(&journal->mutex);
+    look_for_file(journal);
+
+    int cause = is_due && fdatasync(journal->fd) < 0 ? errno : 0;
+
+    pthread_mutex_lock(&journal->mutex);
+    if (cause && cause != EINVAL)
+        note_failure(journal, cause);
+    else if (journal->failures == failures)
+        journal->synced = target;
+}
+
 static void *run_syncer(void *argument)
 {
     struct gf_journal *journal = argument;
 
     sync_folder(journal->path);
     pthread_mutex_lock(&journal->mutex);
-    for (;;) {
-        int64_t due_us = gf_monotonic_us() + SYNC_US;
-
-        while (!journal->closing && gf_monotonic_us() < due_us)
-            gf_condition_wait(&journal->work_for_syncer, &journal->mutex, due_us);
-        if (journal->closing)
-            break;
-
-        uint64_t target = journal->syncable, rewrites = journal->rewrites;
-        bool is_due = !journal->must_rewrite && target != journal->synced;
-
-        pthread_mutex_unlock(&journal->mutex);
-        look_for_file(journal);
-
-        bool failed = is_due && !sync_file(journal);
-
-        pthread_mutex_lock(&journal->mutex);
-        if (failed) {
-            journal->must_rewrite = true;
-            pthread_cond_signal(&journal->work_for_writer);
-        } else if (!journal->must_rewrite && journal->rewrites == rewrites) {
-            journal->synced = target;
-        }
-    }
+    while (!journal->closing)
+        if (!gf_condition_wait(&journal->work_for_syncer, &journal->mutex,
+                               gf_monotonic_us() + SYNC_US))
+            sync_written(journal);
     pthread_mutex_unlock(&journal->mutex);
     return NULL;
 }
@@ -244,7 +226,7 @@ void gf_journal_append(struct gf_journal *journal, const struct gf_record *recor
     journal->appended += journal->line.length;
 
     pthread_mutex_lock(&journal->mutex);
-    gf_buffer_add(&journal->queue, journal->line.data, journal->line.length);
+    gf_buffer_add(&journal->kept, journal->line.data, journal->line.length);
 
     bool wake = journal->writer_sleeps;
 
@@ -297,11 +279,11 @@ static bool finish_writing(struct gf_journal *journal)
     pthread_mutex_unlock(&journal->mutex);
     pthread_join(journal->writer, NULL);
     pthread_join(journal->syncer, NULL);
-    journal->must_rewrite |= has_unwritten(journal);
-    take_queue(journal);
-    write_kept(journal);
-    look_for_file(journal);
-    return sync_file(journal) && !has_unwritten(journal) && !journal->has_hole && !journal->is_gone;
+    pthread_mutex_lock(&journal->mutex);
+    write_batch(journal);
+    sync_written(journal);
+    pthread_mutex_unlock(&journal->mutex);
+    return journal->synced == end_of(journal) && !journal->has_hole && !journal->is_gone;
 }
 
 int gf_journal_close(struct gf_journal *journal, struct gf_error *err)
@@ -317,7 +299,7 @@ int gf_journal_close(struct gf_journal *journal, struct gf_error *err)
     pthread_mutex_destroy(&journal->mutex);
     gf_buffer_free(&journal->line);
     gf_buffer_free(&journal->kept);
-    gf_buffer_free(&journal->queue);
+    gf_buffer_free(&journal->batch);
     free(journal->path);
     free(journal);
     return result;
