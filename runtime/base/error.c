@@ -5,7 +5,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -16,25 +15,13 @@
 int gf_fail(struct gf_error *err, const char *format, ...)
 {
     struct gf_error filled; /* an argument may be err->text itself */
+    int cause = errno;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(filled.text, sizeof filled.text, format, arguments);
     va_end(arguments);
     *err = filled;
-    return -1;
-}
-
-int gf_fail_errno(struct gf_error *err, const char *format, ...)
-{
-    int cause = errno;
-    struct gf_error object;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(object.text, sizeof object.text, format, arguments);
-    va_end(arguments);
-    gf_fail(err, "%s: %s", object.text, strerror(cause));
     errno = cause;
     return -1;
 }

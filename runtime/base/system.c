@@ -191,10 +191,10 @@ _Noreturn void gf_exec(const char *program, char *const *argv, const struct gf_e
     environ = env->entries.items;
     execvp(program, argv);
 
-    int cause = errno;
+    int status = errno == ENOENT ? 127 : 126;
 
-    gf_say("cannot start %s: %s", program, strerror(cause));
-    _exit(cause == ENOENT ? 127 : 126);
+    gf_say("cannot start %s: %m", program);
+    _exit(status);
 }
 
 /* Never blocks past the deadline: a process that is stuck in a driver cannot be waited for. */

@@ -238,7 +238,7 @@ static int relaunch(const struct gf_binding *binding, char **argv, const struct 
     gf_env_unset_matching(&env, "@(SLURM_DISTRIBUTION|PMI_*)");
     gf_binding_pass_on(binding, &env);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (parent = fork()) < 0) {
-        gf_say("cannot start srun: %s", strerror(errno));
+        gf_say("cannot start srun: %m");
         return GF_EXIT_BROKEN;
     }
     if (parent == 0) {

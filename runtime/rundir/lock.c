@@ -79,8 +79,8 @@ static void release_name(struct gf_lock *lock)
 
 static int fail_to_write(const struct gf_lock *lock, struct gf_error *err)
 {
-    return gf_fail(err, "cannot write to the run directory %s: %s; --run-dir chooses another",
-                   lock->run_dir, strerror(errno));
+    return gf_fail(err, "cannot write to the run directory %s: %m; --run-dir chooses another",
+                   lock->run_dir);
 }
 
 /* Returns 1 with the lock taken, 0 when another farm was quicker, or -1 with 'err' filled. */

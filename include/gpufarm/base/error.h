@@ -6,10 +6,9 @@ struct gf_error {
     char text[2048]; /* the object, the cause and the remedy */
 };
 
-/* Both fill 'err' and return -1. gf_fail_errno appends ": " and errno's text, and keeps errno. */
+/* Both fill 'err' and return -1, and keep errno. gf_fail_errno appends ": " and errno's text. */
 int gf_fail(struct gf_error *err, const char *format, ...) __attribute__((format(printf, 2, 3)));
-int gf_fail_errno(struct gf_error *err, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+#define gf_fail_errno(err, format, ...) gf_fail(err, format ": %m", ##__VA_ARGS__)
 
 /* Prints "PROGRAM: message" on stderr in one write, with control characters made visible. */
 void gf_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
