@@ -46,6 +46,20 @@ START_TEST(runs_are_found_by_either_name)
 }
 END_TEST
 
+START_TEST(a_series_is_listed_in_order_of_number)
+{
+    static const uint32_t rising[] = {1, 9, 10, 99999, 100000, 999999, 1000000};
+    GF_AUTO_FREE gf_numbers listed = {0};
+
+    enter_test_folder();
+    for (size_t i = GF_COUNT(rising); i-- > 0;)
+        put_text(kept(gf_series_path(RUN, GF_SEGMENTS, rising[i])), "");
+    ck_assert_int_eq(gf_series_list(RUN, GF_SEGMENTS, &listed), 0);
+    ck_assert_uint_eq(listed.count, GF_COUNT(rising));
+    ck_assert_mem_eq(listed.items, rising, sizeof rising);
+}
+END_TEST
+
 static const char *log_path(enum gf_log_mode mode, uint64_t serial)
 {
     gf_buffer_clear(&text);
@@ -150,5 +164,6 @@ START_TEST(processes_share_a_pack)
 END_TEST
 
 UNIT_MAIN("rundir", run_directories_are_named_after_task_files, runs_are_found_by_either_name,
-          log_folders_stay_small, logs_of_both_kinds_read_alike,
-          a_frame_cut_at_any_byte_harms_no_other, processes_share_a_pack)
+          a_series_is_listed_in_order_of_number, log_folders_stay_small,
+          logs_of_both_kinds_read_alike, a_frame_cut_at_any_byte_harms_no_other,
+          processes_share_a_pack)
