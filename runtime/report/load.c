@@ -61,7 +61,7 @@ static void take_session(struct gf_snapshot *run, struct gf_record record)
 static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *host, int number)
 {
     uint32_t session = run->sessions.count - 1;
-    uint64_t key = gf_hash_text(or_empty(host), (uint64_t)session << 32 | (uint32_t)number);
+    uint64_t key = gf_key_of(or_empty(host), (uint64_t)session << 32 | (uint32_t)number);
     uint32_t position = gf_map_get(&run->slot_numbers, key);
 
     if (!position) {
@@ -100,7 +100,7 @@ static uint32_t place_for(struct gf_snapshot *run, const struct gf_attempt *atte
 {
     uint64_t key = (uint64_t)run->sessions.count << 32 | (uint32_t)attempt->slot;
 
-    key = gf_hash_text(or_empty(attempt->host), key);
+    key = gf_key_of(or_empty(attempt->host), key);
     key = gf_hash_text(or_empty(attempt->slots), key);
     key = gf_hash_text(or_empty(attempt->cpus), key);
 

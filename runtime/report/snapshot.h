@@ -190,6 +190,12 @@ struct gf_cause gf_cause_of(const struct gf_snapshot *run,
 const char *gf_log_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt,
                       struct gf_buffer *path);
 
+/* A key for a gf_map. The number cannot be the seed: with short texts, nearby seeds collide. */
+static inline uint64_t gf_key_of(const char *text, uint64_t number)
+{
+    return gf_hash(&number, sizeof number, gf_hash_text(text, 0));
+}
+
 /* Like strcmp, with NULL first. */
 int gf_order_texts(const char *a, const char *b);
 

@@ -321,3 +321,19 @@ def test_json_lines_hold_what_the_json_does(farm):
     tasks = [{**task, "attempts": attempts} for task, attempts in zip(lines[::2], lines[1::2])]
     assert [len(task["attempts"]) for task in tasks] == [2, 0]
     assert {**overview, "tasks": tasks} == farm.report()
+
+
+def test_every_slot_stays_on_its_host(farm):
+    hosts = [f"n{n}" for n in range(10, 20)] + [f"gpu{n}-01" for n in range(10)]
+    journal = begin(farm)
+    for host in hosts:
+        journal.slots(4, host=host, model="A100")
+    places = [(host, slot) for host in hosts for slot in range(4)]
+    for id, (host, slot) in enumerate(places, 1):
+        journal.ran(id, "x", 1, host=host, slot=slot)
+    journal.close(1)
+
+    report = farm.report()
+    assert {(slot["host"], slot["slot"]) for slot in report["slots"]} == set(places)
+    cards = [task["attempts"][0]["gpus"] for task in report["tasks"]]
+    assert cards == [[f"GPU-{host}-{slot}"] for host, slot in places]
