@@ -3,11 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/base/buffer.h"
-#include "gpufarm/base/clock.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/text.h"
-#include "timings.h"
 
 void gf_tally_add(struct gf_tally *tally, const char *text, size_t count)
 {
@@ -24,15 +21,13 @@ static int commonest_first(const void *left, const void *right, void *counts)
     size_t a = *(const size_t *)left, b = *(const size_t *)right;
     const size_t *count = counts;
 
-    if (count[a] != count[b])
-        return count[a] > count[b] ? -1 : 1;
-    return (a > b) - (a < b);
+    return count[a] != count[b] ? GF_ORDER(count[b], count[a]) : GF_ORDER(a, b);
 }
 
 void gf_tally_print(const struct gf_tally *tally, size_t limit, struct gf_buffer *out)
 {
     size_t count = tally->counts.count;
-    size_t *order = gf_alloc(count, sizeof *order);
+    GF_AUTO_FREE size_t *order = gf_alloc(count, sizeof *order);
 
     for (size_t i = 0; i < count; i++)
         order[i] = i;
@@ -44,7 +39,6 @@ void gf_tally_print(const struct gf_tally *tally, size_t limit, struct gf_buffer
     }
     if (count > limit)
         gf_buffer_printf(out, " and %zu more", count - limit);
-    free(order);
 }
 
 void gf_tally_free(struct gf_tally *tally)
@@ -56,32 +50,30 @@ void gf_tally_free(struct gf_tally *tally)
 static void count_attempt(struct gf_analysis *analysis, const struct gf_snapshot_attempt *attempt)
 {
     const struct gf_snapshot *run = analysis->run;
+    double card_us = (double)GF_MAX(attempt->wall_us, 0) * gf_place_of(run, attempt)->held_count;
     bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
 
     analysis->attempts++;
     analysis->retried_failures +=
-        failed && run->tasks.items[attempt->task_id].state == GF_TASK_DONE;
+        failed && gf_state_of(run, &run->tasks.items[attempt->task_id]) == GF_TASK_DONE;
     for (int bit = 0; attempt->flags >> bit; bit++)
         analysis->flagged[bit] += attempt->flags >> bit & 1;
     gf_mean_add_known(&analysis->energy_mj, (double)attempt->usage.gpu_energy_mj, 1);
     gf_mean_add_known(&analysis->gpu_busy_percent, (double)attempt->usage.gpu_busy_percent,
-                      (double)GF_MAX(attempt->wall_us, 0) *
-                          (double)gf_place_of(run, attempt)->held_count);
+                      card_us);
     analysis->gpu_memory_bytes =
         GF_MAX(analysis->gpu_memory_bytes, attempt->usage.gpu_memory_bytes);
     gf_tally_add(&analysis->cold_reasons,
                  gf_strings_get(&run->strings, attempt->texts[GF_TEXT_COLD_REASON]), 1);
 }
 
-static void rank_by_time(struct gf_slow_task *slowest, struct gf_slow_task task)
+static void rank_by_time(struct gf_slow_task *slowest, struct gf_slow_task slow)
 {
-    for (int i = 0; i < GF_SLOWEST_KEPT && task.id; i++) {
-        if (!slowest[i].id || task.seconds > slowest[i].seconds) {
-            struct gf_slow_task displaced = slowest[i];
-
-            slowest[i] = task;
-            task = displaced;
-        }
+    for (int i = GF_SLOWEST_KEPT;
+         i-- > 0 && (!slowest[i].task || slow.seconds > slowest[i].seconds);) {
+        if (i + 1 < GF_SLOWEST_KEPT)
+            slowest[i + 1] = slowest[i];
+        slowest[i] = slow;
     }
 }
 
@@ -92,37 +84,39 @@ static int by_path(const void *left, const void *right)
     return a->path == b->path ? strcmp(a->hash, b->hash) : strcmp(a->path, b->path);
 }
 
-/* 'is_used' marks those of the run's strings that list the scripts of some timing. */
-static void list_versions(struct gf_analysis *analysis, const bool *is_used)
+void gf_list_versions(struct gf_versions *versions, const struct gf_snapshot *run)
 {
-    struct gf_buffer storage = {0};
+    GF_AUTO_FREE bool *is_listed = gf_alloc(run->strings.texts.count + 1, sizeof *is_listed);
+    GF_AUTO_BUFFER(storage);
     struct gf_pair pair;
-    size_t count = 0;
 
-    for (uint32_t number = 1; number <= analysis->run->strings.texts.count; number++) {
-        const char *lines =
-            is_used[number] ? gf_strings_get(&analysis->run->strings, number) : NULL;
+    for (size_t i = 0; i < run->order.count; i++) {
+        GF_EACH_ATTEMPT (attempt, run, run->order.items[i]) {
+            uint32_t scripts = attempt->texts[GF_TEXT_SCRIPTS];
 
-        while (gf_next_pair(&lines, ' ', &storage, &pair))
-            GF_PUSH(analysis->versions,
-                    (struct gf_version){gf_strings_keep(&analysis->strings, pair.value),
-                                        gf_strings_keep(&analysis->strings, pair.key)});
+            if (is_listed[scripts] || !gf_is_timing(run, attempt))
+                continue;
+            is_listed[scripts] = true;
+            for (const char *lines = gf_strings_get(&run->strings, scripts);
+                 gf_next_pair(&lines, ' ', &storage, &pair);)
+                GF_PUSH(versions->list,
+                        (struct gf_version){gf_strings_keep(&versions->strings, pair.value),
+                                            gf_strings_keep(&versions->strings, pair.key)});
+        }
     }
-    gf_buffer_free(&storage);
+    if (versions->list.count)
+        qsort(versions->list.items, versions->list.count, sizeof(struct gf_version), by_path);
+}
 
-    struct gf_version *versions = analysis->versions.items;
+static void count_versions(struct gf_analysis *analysis)
+{
+    const struct gf_version *list = analysis->versions.list.items;
 
-    if (versions)
-        qsort(versions, analysis->versions.count, sizeof *versions, by_path);
-    for (size_t i = 0; versions && i < analysis->versions.count; i++) {
-        if (count && by_path(&versions[count - 1], &versions[i]) == 0)
-            continue;
-        if (count && versions[count - 1].path == versions[i].path) /* the second counts the first */
-            gf_tally_add(&analysis->mixed_scripts, versions[i].path,
-                         count < 2 || versions[count - 2].path != versions[i].path ? 2 : 1);
-        versions[count++] = versions[i];
-    }
-    analysis->versions.count = count;
+    for (size_t i = 1; i < analysis->versions.list.count; i++)
+        if (list[i].path == list[i - 1].path && list[i].hash != list[i - 1].hash)
+            gf_tally_add(&analysis->mixed_scripts, list[i].path, 1);
+    for (size_t i = 0; i < analysis->mixed_scripts.counts.count; i++)
+        analysis->mixed_scripts.counts.items[i]++; /* for the first version of each */
 }
 
 static double median_of(double *values, size_t count)
@@ -131,72 +125,52 @@ static double median_of(double *values, size_t count)
     return count ? gf_median(values, count) : NAN;
 }
 
-static void count_groups(struct gf_analysis *analysis, const struct gf_timings *timings,
-                         bool *is_used)
-{
-    bool mixed = false;
-
-    for (size_t i = 0; i < timings->groups.count; i++) {
-        const struct gf_timing_group *group = &timings->groups.items[i];
-
-        is_used[group->scripts] = true;
-        analysis->outliers += group->statistics.outliers;
-        mixed |= group->model != timings->groups.items[0].model;
-    }
-    analysis->tasks_on_mixed_models += mixed;
-}
-
-static void count_timings(struct gf_analysis *analysis)
+static void count_timings(struct gf_analysis *analysis, struct gf_timings *timings)
 {
     const struct gf_snapshot *run = analysis->run;
-    bool *is_used = gf_alloc(run->strings.texts.count + 1, sizeof *is_used);
-    struct gf_timings timings = {0};
-    GF_ARRAY(double) medians = {0}, spreads = {0};
+    GF_AUTO_FREE double *medians = gf_alloc(run->order.count, sizeof *medians);
+    GF_AUTO_FREE double *spreads = gf_alloc(run->order.count, sizeof *spreads);
+    size_t repeated = 0;
 
     for (size_t i = 0; i < run->order.count; i++) {
-        uint32_t id = run->order.items[i];
-        const struct gf_snapshot_task *task = &run->tasks.items[id];
-        const struct gf_timing_group *group = gf_timings_gather(&timings, run, task);
+        const struct gf_snapshot_task *task = run->order.items[i];
+        const struct gf_timing_group *groups = gf_timings_gather(timings, run, task);
+        bool has_several_models = false;
 
-        if (!group)
+        if (!groups)
             continue;
-        GF_PUSH(medians, group->statistics.median);
-        if (group->statistics.count > 1 && group->statistics.median > 0)
-            GF_PUSH(spreads, group->statistics.spread / group->statistics.median);
-        rank_by_time(analysis->slowest, (struct gf_slow_task){id, group->statistics.median});
+        medians[analysis->timed_tasks++] = groups->statistics.median;
+        if (groups->statistics.count > 1 && groups->statistics.median > 0)
+            spreads[repeated++] = groups->statistics.spread / groups->statistics.median;
+        rank_by_time(analysis->slowest, (struct gf_slow_task){task, groups->statistics.median});
         analysis->python_tasks += gf_starts_with(task->command, "python");
-        count_groups(analysis, &timings, is_used);
+        for (size_t group = 0; group < timings->groups.count; group++) {
+            analysis->outliers += groups[group].statistics.outliers;
+            has_several_models |= groups[group].model != groups->model;
+        }
+        analysis->tasks_on_mixed_models += has_several_models;
     }
-    analysis->timed_tasks = medians.count;
-    analysis->median_seconds = median_of(medians.items, medians.count);
-    analysis->repeat_spread = median_of(spreads.items, spreads.count);
-    list_versions(analysis, is_used);
-    gf_timings_free(&timings);
-    free(is_used);
-    free(medians.items);
-    free(spreads.items);
+    analysis->median_seconds = median_of(medians, analysis->timed_tasks);
+    analysis->repeat_spread = median_of(spreads, repeated);
 }
 
-void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run)
+void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run,
+                struct gf_timings *timings)
 {
+    const struct gf_load *cards = &analysis->occupancy.cards;
+
     *analysis = (struct gf_analysis){.run = run, .gpu_memory_bytes = GF_UNKNOWN};
     gf_occupancy_measure(&analysis->occupancy, run);
     for (size_t i = 0; i < run->attempts.count; i++)
-        if (gf_in_pass(run, gf_session_of(run, &run->attempts.items[i])))
+        if (gf_session_of(run, &run->attempts.items[i])->in_pass)
             count_attempt(analysis, &run->attempts.items[i]);
-    count_timings(analysis);
+    count_timings(analysis, timings);
+    gf_list_versions(&analysis->versions, run);
+    count_versions(analysis);
+    analysis->gpu_hours = run->has_cards ? cards->held_us / GF_SECOND / 3600 : NAN;
+    analysis->busy_gpu_hours = run->has_cards ? cards->busy_us / GF_SECOND / 3600 : NAN;
+    analysis->energy_joules = analysis->energy_mj.weight > 0 ? analysis->energy_mj.sum / 1000 : NAN;
     gf_add_remarks(analysis);
-}
-
-void gf_analysis_free(struct gf_analysis *analysis)
-{
-    gf_occupancy_free(&analysis->occupancy);
-    gf_tally_free(&analysis->cold_reasons);
-    gf_tally_free(&analysis->mixed_scripts);
-    gf_strings_free(&analysis->strings);
-    free(analysis->versions.items);
-    gf_strings_free(&analysis->notes);
-    gf_strings_free(&analysis->advice);
 }
 
 const char *gf_session_status(const struct gf_snapshot_session *session)
@@ -204,14 +178,4 @@ const char *gf_session_status(const struct gf_snapshot_session *session)
     if (!session->finished)
         return session->is_live ? "running" : "killed";
     return session->finish.exit_status < GF_EXIT_UNFINISHED ? "finished" : "stopped";
-}
-
-double gf_gpu_hours(const struct gf_analysis *analysis, double card_us)
-{
-    return analysis->occupancy.has_cards ? card_us / GF_SECOND / 3600 : NAN;
-}
-
-double gf_task_joules(const struct gf_analysis *analysis)
-{
-    return analysis->energy_mj.weight > 0 ? analysis->energy_mj.sum / 1000 : NAN;
 }

@@ -3,13 +3,13 @@
 #define GPUFARM_REPORT_ANALYSIS_H
 
 #include "occupancy.h"
-#include "snapshot.h"
+#include "timings.h"
 
 #define GF_SLOWEST_KEPT 3
 #define GF_FLAG_BITS 16
 
 struct gf_slow_task {
-    uint32_t id;
+    const struct gf_snapshot_task *task;
     double seconds;
 };
 
@@ -18,6 +18,14 @@ struct gf_version {
     const char *path;
     const char *hash;
 };
+
+struct gf_versions {
+    GF_ARRAY(struct gf_version) list; /* by path and hash; one may be there several times */
+    struct gf_strings strings;
+};
+
+/* 'versions' starts zeroed. */
+void gf_list_versions(struct gf_versions *versions, const struct gf_snapshot *run);
 
 /* How often each of some strings occurs, in order of first appearance. Zero is empty. */
 struct gf_tally {
@@ -31,15 +39,21 @@ void gf_tally_add(struct gf_tally *tally, const char *text, size_t count);
 void gf_tally_print(const struct gf_tally *tally, size_t limit, struct gf_buffer *out);
 void gf_tally_free(struct gf_tally *tally);
 
+/* Declares an empty local tally, which is freed when its scope ends. */
+#define GF_AUTO_TALLY(name) __attribute__((cleanup(gf_tally_free))) struct gf_tally name = {0}
+
 struct gf_analysis {
     const struct gf_snapshot *run;
     struct gf_occupancy occupancy;
+    double gpu_hours; /* NAN without cards, like the next */
+    double busy_gpu_hours;
 
     /* Of every attempt. */
     size_t attempts;
     size_t retried_failures; /* of tasks that have not failed in the end */
     size_t flagged[GF_FLAG_BITS];
     struct gf_mean energy_mj; /* each attempt weighs 1 */
+    double energy_joules;     /* their sum; NAN if none was measured */
     struct gf_mean gpu_busy_percent;
     int64_t gpu_memory_bytes; /* the highest peak */
     struct gf_tally cold_reasons;
@@ -52,29 +66,22 @@ struct gf_analysis {
     double median_seconds;
     double repeat_spread; /* the median of the tasks' spreads, as shares of their medians */
     struct gf_slow_task slowest[GF_SLOWEST_KEPT];
-    GF_ARRAY(struct gf_version) versions; /* by path */
-    struct gf_tally mixed_scripts;        /* those with several versions, and how many */
+    struct gf_versions versions;
+    struct gf_tally mixed_scripts; /* those with several versions, and how many */
 
     /* Sentences, safe to print. */
     struct gf_strings notes;  /* what a reader of the timings must know */
     struct gf_strings advice; /* what to try next */
-    struct gf_strings strings;
 };
 
-/* Borrows 'run' until that is loaded again. */
-void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run);
-void gf_analysis_free(struct gf_analysis *analysis);
+/* Borrows 'run', which must not be loaded again, and overwrites 'timings'. */
+void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run,
+                struct gf_timings *timings);
 
 /* The last step of gf_analyse. */
 void gf_add_remarks(struct gf_analysis *analysis);
 
 /* "running", "finished", "stopped" or "killed". */
 const char *gf_session_status(const struct gf_snapshot_session *session);
-
-/* NAN without cards. */
-double gf_gpu_hours(const struct gf_analysis *analysis, double card_us);
-
-/* Summed over the attempts for which it was measured; NAN if there are none. */
-double gf_task_joules(const struct gf_analysis *analysis);
 
 #endif

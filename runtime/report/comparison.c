@@ -1,10 +1,6 @@
 #include "comparison.h"
 
-#include <math.h>
-#include <stdlib.h>
-
-#include "gpufarm/base/mean.h"
-#include "timings.h"
+#include "gpufarm/tasks/pairing.h"
 
 /* Tried in this order on the tasks that are still unmatched. */
 enum identity { BY_NAME, BY_VARIANT, BY_COMMAND_AND_DIR, BY_COMMAND, IDENTITIES };
@@ -18,7 +14,7 @@ static uint64_t identify(const void *context, int side, size_t position)
 {
     const struct round *round = context;
     const struct gf_snapshot *run = round->runs[side];
-    const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[position]];
+    const struct gf_snapshot_task *task = run->order.items[position];
     const char *dir = gf_strings_get(&run->strings, task->dir);
 
     if (round->identity == BY_NAME)
@@ -32,71 +28,44 @@ static uint64_t identify(const void *context, int side, size_t position)
                         round->identity != BY_COMMAND && dir ? gf_hash_text(dir, seed) : seed);
 }
 
-static struct gf_match match_of(const struct gf_timing_group *a, const struct gf_timing_group *b)
+static void add_match(struct gf_comparison *comparison, const struct gf_timing_group *a,
+                      const struct gf_timing_group *b)
 {
-    return (struct gf_match){.id = {a->latest->task_id, b->latest->task_id},
-                             .count = {a->statistics.count, b->statistics.count},
-                             .model = {a->model, b->model},
+    size_t a_count = a->statistics.count, b_count = b->statistics.count;
+    struct gf_match match = {.latest = {a->latest - comparison->runs[0]->attempts.items,
+                                        b->latest - comparison->runs[1]->attempts.items},
                              .seconds = {a->statistics.median, b->statistics.median},
-                             .p_value = gf_difference_p(a->seconds, a->statistics.count, b->seconds,
-                                                        b->statistics.count),
+                             .p_value = gf_difference_p(a->seconds, a_count, b->seconds, b_count),
+                             .count = {a_count, b_count},
                              .flags = a->flags | b->flags};
+
+    GF_PUSH(comparison->matches, match);
+    comparison->has_several_models |=
+        a->model != gf_matched_model(comparison, comparison->matches.items, 0) ||
+        b->model != gf_matched_model(comparison, comparison->matches.items, 1);
 }
 
-/* The group of the latest version on a model. */
-static const struct gf_timing_group *group_on(const struct gf_timings *timings, const char *model)
+/* The latest versions are compared on each model that both ran on. If there is none, the hardware
+ * is what is being compared. */
+static void match_task(struct gf_comparison *comparison, const struct gf_snapshot_task *task,
+                       const struct gf_snapshot_task *partner)
 {
-    for (size_t i = 0; i < timings->groups.count; i++) {
-        const struct gf_timing_group *group = &timings->groups.items[i];
+    struct gf_timings *timings = comparison->timings;
+    const struct gf_timing_group *ours = gf_timings_gather(&timings[0], comparison->runs[0], task);
+    const struct gf_timing_group *theirs =
+        gf_timings_gather(&timings[1], comparison->runs[1], partner);
+    size_t before = comparison->matches.count;
 
-        if (group->scripts == timings->groups.items[0].scripts &&
-            gf_order_texts(group->model, model) == 0)
-            return group;
-    }
-    return NULL;
-}
-
-/* Like is compared with like where possible; otherwise the hardware is what is being compared. */
-static bool visit_task(const struct gf_timings *ours, const struct gf_timings *theirs,
-                       bool (*visit)(void *, const struct gf_match *), void *context)
-{
-    struct gf_match match;
-    bool alike = false;
-
-    for (size_t i = 0; i < ours->groups.count; i++) {
-        const struct gf_timing_group *group = &ours->groups.items[i];
-        const struct gf_timing_group *twin = group_on(theirs, group->model);
-
-        if (!twin || group->scripts != ours->groups.items[0].scripts)
-            continue;
-        alike = true;
-        match = match_of(group, twin);
-        if (!visit(context, &match))
-            return false;
-    }
-    if (alike)
-        return true;
-    match = match_of(ours->groups.items, theirs->groups.items);
-    return visit(context, &match);
-}
-
-void gf_each_match(const struct gf_comparison *comparison,
-                   bool (*visit)(void *context, const struct gf_match *match), void *context)
-{
-    const struct gf_snapshot *run = comparison->runs[0], *other = comparison->runs[1];
-    struct gf_timings ours = {0}, theirs = {0};
-
-    for (size_t i = 0; i < run->order.count; i++) {
-        uint32_t id = run->order.items[i], partner = comparison->pairing.partners[0][i];
-
-        if (partner && gf_timings_gather(&ours, run, &run->tasks.items[id]) &&
-            gf_timings_gather(&theirs, other,
-                              &other->tasks.items[other->order.items[partner - 1]]) &&
-            !visit_task(&ours, &theirs, visit, context))
-            break;
-    }
-    gf_timings_free(&ours);
-    gf_timings_free(&theirs);
+    if (!ours || !theirs)
+        return;
+    for (size_t a = 0; a < timings[0].groups.count; a++)
+        for (size_t b = 0; b < timings[1].groups.count; b++)
+            if (ours[a].scripts == ours->scripts && theirs[b].scripts == theirs->scripts &&
+                gf_order_texts(ours[a].model, theirs[b].model) == 0)
+                add_match(comparison, &ours[a], &theirs[b]);
+    if (comparison->matches.count == before)
+        add_match(comparison, ours, theirs);
+    comparison->timed++;
 }
 
 double gf_ratio(const struct gf_match *match)
@@ -104,76 +73,53 @@ double gf_ratio(const struct gf_match *match)
     return fmax(match->seconds[0], 1e-6) / fmax(match->seconds[1], 1e-6);
 }
 
-enum gf_verdict gf_verdict(const struct gf_comparison *comparison, const struct gf_match *match)
+static enum gf_verdict verdict_of(const struct gf_match *match, double p_threshold)
 {
     if (isnan(match->p_value))
         return GF_VERDICT_UNKNOWN;
-    if (match->p_value > comparison->p_threshold ||
-        !gf_is_resolvable(match->seconds[0], match->seconds[1]))
+    if (match->p_value > p_threshold || !gf_is_resolvable(match->seconds[0], match->seconds[1]))
         return GF_VERDICT_WITHIN_NOISE;
     return match->seconds[0] < match->seconds[1] ? GF_VERDICT_FASTER : GF_VERDICT_SLOWER;
 }
 
-struct totals {
-    struct gf_comparison *comparison;
-    GF_ARRAY(double) p_values;
-    struct gf_mean log_ratio;
-    struct gf_match last;
-};
-
-static bool add_to_totals(void *context, const struct gf_match *match)
+static void judge(struct gf_comparison *comparison)
 {
-    struct totals *totals = context;
-    const struct gf_match *last = totals->last.id[0] ? &totals->last : match;
+    struct gf_match *matches = comparison->matches.items;
+    GF_AUTO_FREE double *p_values = gf_alloc(comparison->matches.count, sizeof *p_values);
+    struct gf_mean log_ratio = {0};
+    size_t tested = 0;
 
-    if (!isnan(match->p_value))
-        GF_PUSH(totals->p_values, match->p_value);
-    gf_mean_add(&totals->log_ratio, log(gf_ratio(match)), 1);
-    totals->comparison->timed += match->id[0] != totals->last.id[0];
-    totals->comparison->has_several_models |=
-        match->model[0] != last->model[0] || match->model[1] != last->model[1];
-    totals->last = *match;
-    return true;
-}
+    for (size_t i = 0; i < comparison->matches.count; i++)
+        if (!isnan(matches[i].p_value))
+            p_values[tested++] = matches[i].p_value;
 
-static bool count_verdict(void *context, const struct gf_match *match)
-{
-    struct gf_comparison *comparison = context;
+    double p_threshold = gf_discovery_threshold(p_values, tested);
 
-    comparison->verdicts[gf_verdict(comparison, match)]++;
-    return true;
+    for (size_t i = 0; i < comparison->matches.count; i++) {
+        matches[i].verdict = verdict_of(&matches[i], p_threshold);
+        comparison->verdicts[matches[i].verdict]++;
+        gf_mean_add(&log_ratio, log(gf_ratio(&matches[i])), 1);
+    }
+    comparison->mean_ratio = exp(gf_mean_of(log_ratio));
 }
 
 void gf_compare(struct gf_comparison *comparison, const struct gf_snapshot *run,
                 const struct gf_snapshot *other)
 {
-    struct totals totals = {.comparison = comparison};
+    struct gf_pairing pairing = gf_pairing_create(run->order.count, other->order.count);
 
-    *comparison = (struct gf_comparison){
-        .runs = {run, other}, .pairing = gf_pairing_create(run->order.count, other->order.count)};
+    *comparison = (struct gf_comparison){.runs = {run, other}};
     for (int identity = 0; identity < IDENTITIES; identity++)
-        gf_pair_up(&comparison->pairing, identify, &(struct round){comparison->runs, identity});
-    gf_each_match(comparison, add_to_totals, &totals);
-
-    size_t pairs = comparison->pairing.pairs;
-
-    comparison->only_in[0] = run->order.count - pairs;
-    comparison->only_in[1] = other->order.count - pairs;
-    comparison->untimed = pairs - comparison->timed;
-    comparison->mean_ratio = exp(gf_mean_of(totals.log_ratio));
-    comparison->p_threshold = gf_discovery_threshold(totals.p_values.items, totals.p_values.count);
-    gf_each_match(comparison, count_verdict, comparison);
+        gf_pair_up(&pairing, identify, &(struct round){comparison->runs, identity});
+    GF_RESERVE(comparison->matches, pairing.pairs);
+    for (size_t i = 0; i < run->order.count; i++)
+        if (pairing.partners[0][i])
+            match_task(comparison, run->order.items[i],
+                       other->order.items[pairing.partners[0][i] - 1]);
+    comparison->only_in[0] = run->order.count - pairing.pairs;
+    comparison->only_in[1] = other->order.count - pairing.pairs;
+    comparison->untimed = pairing.pairs - comparison->timed;
+    gf_pairing_free(&pairing);
+    judge(comparison);
     gf_find_differences(comparison);
-    free(totals.p_values.items);
-}
-
-void gf_comparison_free(struct gf_comparison *comparison)
-{
-    for (size_t i = 0; i < comparison->differences.count; i++) {
-        free(comparison->differences.items[i].subject);
-        free(comparison->differences.items[i].text[0]);
-        free(comparison->differences.items[i].text[1]);
-    }
-    free(comparison->differences.items);
-    gf_pairing_free(&comparison->pairing);
 }

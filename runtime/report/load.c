@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/base/clock.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/set.h"
 #include "gpufarm/run/history.h"
@@ -42,6 +41,12 @@ static int64_t note_time(struct gf_snapshot *run, int64_t unix_us)
     return unix_us;
 }
 
+static void add_session(struct gf_snapshot *run)
+{
+    GF_PUSH(run->sessions, (struct gf_snapshot_session){.record.number = gf_run_session(run->state),
+                                                        .context.git_dirty = GF_UNKNOWN});
+}
+
 static void take_session(struct gf_snapshot *run, struct gf_record record)
 {
     struct gf_session_record *kept = &open_session(run)->record;
@@ -50,7 +55,6 @@ static void take_session(struct gf_snapshot *run, struct gf_record record)
     /* What only a resume needs stays out of 'strings', all of which go into a page. */
     record.session.token = record.session.origin = record.session.directory_from_run = NULL;
     record.session.number = kept->number;
-    record.session.pass = gf_run_pass(run->state);
     record.session.start_unix_us = kept->start_unix_us;
     gf_record_keep(&record, &run->strings);
     *kept = record.session;
@@ -62,29 +66,25 @@ static struct gf_snapshot_slot *slot_at(struct gf_snapshot *run, const char *hos
 {
     uint32_t session = run->sessions.count - 1;
     uint64_t key = gf_key_of(or_empty(host), (uint64_t)session << 32 | (uint32_t)number);
-    uint32_t position = gf_map_get(&run->slot_numbers, key);
 
-    if (!position) {
+    if (!gf_map_get(&run->slot_numbers, key)) {
         struct gf_slot_record record = {.host = gf_strings_keep(&run->strings, or_empty(host)),
                                         .slot = number,
                                         .memory_bytes = GF_UNKNOWN};
 
         GF_PUSH(run->slots, (struct gf_snapshot_slot){.record = record, .session = session});
-        position = run->slots.count;
-        gf_map_put(&run->slot_numbers, key, position);
+        gf_map_put(&run->slot_numbers, key, run->slots.count);
     }
-    return &run->slots.items[position - 1];
+    return &run->slots.items[gf_map_get(&run->slot_numbers, key) - 1];
 }
 
 static void add_place(struct gf_snapshot *run, const struct gf_attempt *attempt)
 {
-    struct gf_snapshot_place place = {.session = run->sessions.count - 1,
-                                      .host =
-                                          gf_strings_keep(&run->strings, or_empty(attempt->host)),
-                                      .cpus = gf_strings_keep(&run->strings, attempt->cpus),
-                                      .slot = attempt->slot};
+    struct gf_snapshot_place place = {.session = run->sessions.count - 1, .slot = attempt->slot};
     struct gf_set held;
 
+    place.host = gf_strings_keep(&run->strings, or_empty(attempt->host));
+    place.cpus = gf_strings_keep(&run->strings, attempt->cpus);
     if (gf_set_parse(or_empty(attempt->slots), &held)) {
         place.held = gf_arena_alloc(&run->arena, gf_set_count(&held) * sizeof *place.held);
         GF_EACH (number, &held) {
@@ -98,20 +98,16 @@ static void add_place(struct gf_snapshot *run, const struct gf_attempt *attempt)
 
 static uint32_t place_for(struct gf_snapshot *run, const struct gf_attempt *attempt)
 {
-    uint64_t key = (uint64_t)run->sessions.count << 32 | (uint32_t)attempt->slot;
+    uint64_t key = gf_key_of(or_empty(attempt->host),
+                             (uint64_t)run->sessions.count << 32 | (uint32_t)attempt->slot);
 
-    key = gf_key_of(or_empty(attempt->host), key);
     key = gf_hash_text(or_empty(attempt->slots), key);
     key = gf_hash_text(or_empty(attempt->cpus), key);
-
-    uint32_t position = gf_map_get(&run->place_numbers, key);
-
-    if (!position) {
+    if (!gf_map_get(&run->place_numbers, key)) {
         add_place(run, attempt);
-        position = run->places.count;
-        gf_map_put(&run->place_numbers, key, position);
+        gf_map_put(&run->place_numbers, key, run->places.count);
     }
-    return position - 1;
+    return gf_map_get(&run->place_numbers, key) - 1;
 }
 
 /* The id is known to be valid. If records were lost, it may have passed to another task. */
@@ -130,6 +126,7 @@ static void take_task(struct gf_snapshot *run, const struct gf_task_record *reco
 {
     struct gf_snapshot_task *task = task_at(run, record->id);
     const struct gf_task_traits *traits = &record->traits;
+    uint64_t seed = (uint64_t)traits->resources << 32 | traits->variables;
 
     /* A line inserted at the top lists every later task again. */
     if (!task->command || strcmp(task->command, record->command) != 0)
@@ -142,10 +139,7 @@ static void take_task(struct gf_snapshot *run, const struct gf_task_record *reco
     task->dependent = record->dependent;
     task->variant = 0;
     if (traits->resources || traits->options || traits->variables)
-        task->variant = gf_hash_text(or_empty(record->tags),
-                                     (uint64_t)traits->resources << 32 | traits->variables) %
-                            UINT16_MAX +
-                        1;
+        task->variant = gf_hash_text(or_empty(record->tags), seed) % UINT16_MAX + 1;
 }
 
 /* The entry that the attempt's 'running' record made, or a new one. A task's attempts never
@@ -175,14 +169,13 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
 
     if (attempt->ended && !ended)
         return;
-    open_session(run)->record.pass = gf_run_pass(run->state);
     attempt->ended = ended;
     attempt->outcome = record->outcome;
     attempt->repeat = record->repeat;
     attempt->place = place_for(run, record);
     attempt->log = run->is_lean ? NULL : copied(run, record->log);
     attempt->start_unix_us = note_time(run, record->start_unix_us);
-    attempt->wall_us = ended && record->wall_us < LATEST_US ? record->wall_us : GF_UNKNOWN;
+    attempt->wall_us = ended ? record->wall_us : GF_UNKNOWN;
     attempt->exit_code = ended ? record->exit_code : GF_UNKNOWN;
     attempt->signal = ended ? record->signal : GF_UNKNOWN;
     attempt->usage = ended ? record->usage : GF_USAGE_UNKNOWN;
@@ -190,6 +183,30 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
     for (int i = 0; i < GF_ATTEMPT_TEXTS; i++)
         attempt->texts[i] = gf_strings_add(&run->strings, record->texts[i]);
     note_time(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
+}
+
+/* For the records that are kept whole. */
+static void keep_record(struct gf_snapshot *run, struct gf_record record)
+{
+    struct gf_snapshot_session *session = open_session(run);
+    struct gf_snapshot_slot *slot;
+
+    gf_record_keep(&record, &run->strings);
+    if (record.type == GF_RECORD_CONTEXT) {
+        session->context = record.context;
+    } else if (record.type == GF_RECORD_SLOT) {
+        slot = slot_at(run, record.slot.host, record.slot.slot);
+        record.slot.host = slot->record.host; /* never NULL */
+        slot->record = record.slot;
+    } else if (record.type == GF_RECORD_SAMPLE) {
+        slot = slot_at(run, record.sample.host, record.sample.slot);
+        record.sample.unix_us = note_time(run, record.sample.unix_us);
+        GF_PUSH(slot->samples, record.sample);
+    } else if (record.type == GF_RECORD_FINISH) {
+        session->finished = true;
+        session->finish = record.finish;
+        note_time(run, record.finish.unix_us);
+    }
 }
 
 static void take_mark(struct gf_snapshot *run, const struct gf_mark_record *record)
@@ -210,41 +227,12 @@ static void take_retirement(struct gf_snapshot *run, const struct gf_retirement_
     }
 }
 
-/* For the records that are kept whole. */
-static void keep_record(struct gf_snapshot *run, struct gf_record record)
-{
-    struct gf_snapshot_session *session = open_session(run);
-
-    gf_record_keep(&record, &run->strings);
-    if (record.type == GF_RECORD_CONTEXT) {
-        session->context = record.context;
-    } else if (record.type == GF_RECORD_SLOT) {
-        struct gf_slot_record *slot = &slot_at(run, record.slot.host, record.slot.slot)->record;
-
-        record.slot.host = slot->host; /* never NULL */
-        *slot = record.slot;
-    } else if (record.type == GF_RECORD_SAMPLE) {
-        struct gf_snapshot_slot *slot = slot_at(run, record.sample.host, record.sample.slot);
-
-        record.sample.unix_us = note_time(run, record.sample.unix_us);
-        GF_PUSH(slot->samples, record.sample);
-    } else if (record.type == GF_RECORD_FINISH) {
-        session->finished = true;
-        session->finish = record.finish;
-        note_time(run, record.finish.unix_us);
-    }
-}
-
 static void take_record(void *context, const struct gf_record *record)
 {
     struct gf_snapshot *run = context;
-    uint32_t session = gf_run_session(run->state);
 
-    if (!run->sessions.count || open_session(run)->record.number != session)
-        GF_PUSH(run->sessions, (struct gf_snapshot_session){
-                                   .record = {.number = session, .pass = gf_run_pass(run->state)},
-                                   .context.git_dirty = GF_UNKNOWN});
-
+    if (!run->sessions.count || open_session(run)->record.number != gf_run_session(run->state))
+        add_session(run);
     if (record->type == GF_RECORD_ATTEMPT)
         take_attempt(run, &record->attempt);
     else if (record->type == GF_RECORD_TASK)
@@ -257,66 +245,7 @@ static void take_record(void *context, const struct gf_record *record)
         take_mark(run, &record->mark);
     else if (record->type != GF_RECORD_ADDITION)
         keep_record(run, *record);
-}
-
-static int by_position(const void *left, const void *right, void *tasks)
-{
-    const struct gf_snapshot_task *a = (struct gf_snapshot_task *)tasks + *(const uint32_t *)left;
-    const struct gf_snapshot_task *b = (struct gf_snapshot_task *)tasks + *(const uint32_t *)right;
-
-    if (a->source != b->source)
-        return a->source < b->source ? -1 : 1;
-    return (a->line > b->line) - (a->line < b->line);
-}
-
-static void list_tasks(struct gf_snapshot *run)
-{
-    bool sorted = true;
-
-    run->order.count = 0;
-    memset(run->in_state, 0, sizeof run->in_state);
-    for (uint32_t id = 1; id < run->tasks.count; id++) {
-        const struct gf_run_task *known = gf_run_task(run->state, id);
-        struct gf_snapshot_task *task = &run->tasks.items[id];
-
-        if (!known->listing || !task->command)
-            continue;
-        task->state = known->state;
-        if (task->state == GF_TASK_RUNNING && !run->is_live)
-            task->state = GF_TASK_PENDING;
-        run->in_state[task->state]++;
-        if (run->order.count && sorted)
-            sorted =
-                by_position(&run->order.items[run->order.count - 1], &id, run->tasks.items) < 0;
-        GF_PUSH(run->order, id);
-    }
-    if (!sorted)
-        qsort_r(run->order.items, run->order.count, sizeof(uint32_t), by_position,
-                run->tasks.items);
-}
-
-/* A session or attempt with no end in the journal is running if the run is locked, else killed. */
-static void settle(struct gf_snapshot *run, bool is_locked)
-{
-    struct gf_snapshot_session *latest = open_session(run);
-
-    run->pass = gf_run_pass(run->state);
-    run->is_live =
-        is_locked && !latest->finished && latest->record.number == gf_run_session(run->state);
-    for (size_t i = 0; i < run->sessions.count; i++)
-        run->sessions.items[i].is_live = false;
-    latest->is_live = run->is_live;
-    if (run->is_live)
-        note_time(run, gf_unix_us());
-    for (size_t i = 0; i < run->attempts.count; i++) {
-        struct gf_snapshot_attempt *attempt = &run->attempts.items[i];
-
-        if (!attempt->ended)
-            attempt->outcome = gf_session_of(run, attempt)->is_live && !attempt->next
-                                   ? GF_OUTCOME_RUNNING
-                                   : GF_OUTCOME_INTERRUPTED;
-    }
-    list_tasks(run);
+    open_session(run)->record.pass = gf_run_pass(run->state);
 }
 
 int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err)
@@ -328,16 +257,20 @@ int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err)
         return -1;
     run->damage = gf_strings_keep(&run->strings, gf_history_damage(run->history));
     if (!run->sessions.count) /* killed before its first record, or about to write it */
-        GF_PUSH(run->sessions,
-                (struct gf_snapshot_session){.record.number = gf_run_session(run->state),
-                                             .context.git_dirty = GF_UNKNOWN});
-    settle(run, was_locked || gf_lock_is_live(run->dir));
+        add_session(run);
+
+    /* A session with no end in the journal is running if the run is locked, and else was killed. */
+    run->is_live = (was_locked || gf_lock_is_live(run->dir)) && !open_session(run)->finished &&
+                   open_session(run)->record.number == gf_run_session(run->state);
+    if (run->is_live)
+        note_time(run, gf_unix_us());
+    gf_snapshot_settle(run);
     return 0;
 }
 
 int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, struct gf_error *err)
 {
-    char *found = gf_run_dir_find(name, err);
+    GF_AUTO_FREE char *found = gf_run_dir_find(name, err);
 
     *run = (struct gf_snapshot){.name = name, .is_lean = is_lean};
     for (const struct gf_field *field = gf_attempt_fields; field->name; field++) {
@@ -350,10 +283,19 @@ int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, st
         return -1;
     run->dir = realpath(found, NULL);
     if (!run->dir)
-        gf_fail_errno(err, "cannot open %s", found);
-    free(found);
+        return gf_fail_errno(err, "cannot open %s", found);
     run->state = gf_run_create(false);
     run->history = gf_history_create(run->state);
     gf_run_observe(run->state, take_record, run);
-    return run->dir ? gf_snapshot_load(run, err) : -1;
+    return gf_snapshot_load(run, err);
+}
+
+void gf_snapshot_freeze(struct gf_snapshot *run)
+{
+    gf_history_destroy(run->history);
+    run->history = NULL;
+    if (run->is_lean) {
+        gf_run_destroy(run->state);
+        run->state = NULL;
+    }
 }

@@ -7,13 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
-#include "gpufarm/base/text.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/run/logs.h"
 #include "views.h"
 
 #define PAGE_START "<!DOCTYPE html>"
@@ -38,8 +38,8 @@ static const char help[] =
     "Exit status: 0 shown, whatever became of the tasks; 2 bad usage or no such run;\n"
     "4 the output could not be written. See gpufarm-report(1).\n";
 
-/* Each view's option is numbered as its row. */
-enum { SUMMARY, TASKS, FAILED, LOG, WATCH, COMPARE, JSON, JSON_LINES, CSV, HTML, COMPARE_JSON };
+/* Each view's option is numbered as its row. The comparisons come last. */
+enum { SUMMARY, TASKS, FAILED, LOG, WATCH, JSON, JSON_LINES, CSV, HTML, COMPARE, COMPARE_JSON };
 enum { OPTION_ATTEMPT = 256, OPTION_HELP, OPTION_VERSION };
 
 static const struct {
@@ -53,11 +53,11 @@ static const struct {
     [FAILED] = {gf_view_failed, .option = "failed"},
     [LOG] = {gf_view_log, .has_argument = true, .option = "log"},
     [WATCH] = {gf_view_watch, .option = "watch"},
-    [COMPARE] = {gf_view_comparison, .has_argument = true, .option = "compare"},
     [JSON] = {gf_view_json, .needs_analysis = true, .option = "json"},
-    [JSON_LINES] = {gf_view_json_lines, .needs_analysis = true, .option = "json-lines"},
+    [JSON_LINES] = {gf_view_json, .needs_analysis = true, .option = "json-lines"},
     [CSV] = {gf_view_csv, .option = "csv"},
     [HTML] = {gf_view_html, .needs_analysis = true, .has_argument = true, .option = "html"},
+    [COMPARE] = {gf_view_comparison, .has_argument = true, .option = "compare"},
     [COMPARE_JSON] = {.show = gf_view_comparison_json},
 };
 
@@ -98,7 +98,7 @@ static int read_arguments(int argc, char **argv, struct gf_report *report)
         {"version", no_argument, NULL, OPTION_VERSION}};
     int view = SUMMARY;
 
-    for (int row = TASKS; row <= HTML; row++)
+    for (int row = TASKS; row <= COMPARE; row++)
         options[3 + row - TASKS] =
             (struct option){views[row].option, views[row].has_argument, NULL, row};
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
@@ -113,14 +113,9 @@ static int read_arguments(int argc, char **argv, struct gf_report *report)
     return view;
 }
 
-static bool compares(int view)
-{
-    return view == COMPARE || view == COMPARE_JSON;
-}
-
 static int open_run(struct gf_snapshot *run, const char *name, int view, struct gf_error *err)
 {
-    if (gf_snapshot_open(run, name, compares(view), err) < 0) /* lean, since it holds two */
+    if (gf_snapshot_open(run, name, view >= COMPARE, err) < 0) /* lean, since it holds two */
         return -1;
     if (view != WATCH)
         gf_snapshot_freeze(run);
@@ -138,14 +133,10 @@ static bool is_replaceable(const char *path)
         (suffix && strncasecmp(suffix, ".htm", strlen(".htm")) == 0))
         return true;
 
-    char start[sizeof PAGE_START] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_page =
-        fd >= 0 && read(fd, start, sizeof start - 1) > 0 && strcmp(start, PAGE_START) == 0;
+    GF_AUTO_BUFFER(start);
 
-    if (fd >= 0)
-        close(fd);
-    return is_page;
+    gf_read_file(path, strlen(PAGE_START), &start); /* which stops once it has more */
+    return gf_starts_with(gf_buffer_text(&start), PAGE_START);
 }
 
 static int open_page(const char *path, struct gf_error *err)
@@ -167,12 +158,16 @@ static enum gf_exit show(struct gf_report *report, int view, const char *name)
     struct gf_output *out = report->out;
 
     if (open_run(report->run, name, view, report->err) < 0 ||
-        (compares(view) && open_run(report->other, report->argument, view, report->err) < 0) ||
+        (view >= COMPARE && open_run(report->other, report->argument, view, report->err) < 0) ||
         (file && (out->fd = open_page(file, report->err)) < 0))
         return GF_EXIT_USAGE;
     gf_output_measure(out);
+    report->logs = gf_log_reader_create(report->run->dir);
+    report->in_lines = view == JSON_LINES;
     if (views[view].needs_analysis)
-        gf_analyse(&report->analysis, report->run);
+        gf_analyse(&report->analysis, report->run, &report->timings);
+    if (view >= COMPARE)
+        gf_compare(&report->comparison, report->run, report->other);
 
     enum gf_exit status = views[view].show(report) < 0 ? GF_EXIT_USAGE : GF_EXIT_DONE;
 
@@ -199,11 +194,5 @@ int main(int argc, char **argv)
 
     if (status != GF_EXIT_DONE)
         gf_say("%s%s", err.text, view < 0 ? " (see --help)" : "");
-    gf_analysis_free(&report.analysis);
-    gf_timings_free(&report.timings);
-    gf_buffer_free(&out.text);
-    gf_buffer_free(&out.scratch);
-    gf_snapshot_close(&run);
-    gf_snapshot_close(&other);
-    return status;
+    exit(status); /* rather than return, so that a leak checker sees 'report' still in use */
 }

@@ -1,9 +1,6 @@
 #include "occupancy.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-#include "gpufarm/base/clock.h"
 
 /* A shorter pause between two tasks is the normal gap between them, whatever is waiting. */
 #define NORMAL_GAP_US (10 * GF_MILLISECOND)
@@ -16,7 +13,6 @@ struct span {
 
 /* What was left to start at any moment of a session says why a slot was idle then. */
 struct phases {
-    struct span whole;
     int64_t first_start_us;
     int64_t last_free_start_us; /* of a task that waited for no other */
     int64_t last_start_us;
@@ -26,85 +22,25 @@ struct phases {
 };
 
 struct booking {
-    struct span span;
+    uint32_t attempt; /* indexes the run's */
     bool dependent;
     bool is_free; /* it waited for nothing but the farm's start */
 };
 
-struct schedule {
-    GF_ARRAY(struct booking) bookings;
-};
+typedef GF_ARRAY(struct booking) bookings;
 
 struct survey {
     const struct gf_snapshot *run;
-    struct gf_occupancy *occupancy;
-    struct phases *phases;      /* for each session */
-    struct schedule *schedules; /* for each slot */
+    struct phases *phases; /* for each session */
+    bookings *schedules;   /* for each slot */
 };
 
-int64_t gf_pass_time_us(const struct gf_occupancy *occupancy, const struct gf_snapshot *run,
-                        uint32_t session, int64_t unix_us)
+static struct span span_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
-    return occupancy->session_offset_us[session] +
-           (unix_us - run->sessions.items[session].record.start_unix_us);
-}
+    const struct gf_snapshot_session *session = gf_session_of(run, attempt);
 
-static void lay_out_sessions(struct survey *survey)
-{
-    struct gf_occupancy *occupancy = survey->occupancy;
-
-    for (size_t i = 0; i < survey->run->sessions.count; i++) {
-        const struct gf_snapshot_session *session = &survey->run->sessions.items[i];
-        int64_t from_us = occupancy->wall_us;
-
-        if (!gf_in_pass(survey->run, session))
-            continue;
-        occupancy->sessions++;
-        occupancy->session_offset_us[i] = from_us;
-        occupancy->wall_us +=
-            GF_MIN(session->end_unix_us - session->record.start_unix_us, INT64_MAX / 2 - from_us);
-        survey->phases[i] = (struct phases){.whole = {from_us, occupancy->wall_us},
-                                            .first_start_us = occupancy->wall_us};
-    }
-}
-
-static int by_host_and_slot(const void *left, const void *right)
-{
-    const struct gf_slot_record *a = &(*(const struct gf_snapshot_slot *const *)left)->record;
-    const struct gf_slot_record *b = &(*(const struct gf_snapshot_slot *const *)right)->record;
-
-    if (a->host != b->host)
-        return strverscmp(a->host, b->host);
-    if (a->slot != b->slot)
-        return a->slot < b->slot ? -1 : 1;
-    return gf_order_texts(a->uuid, b->uuid);
-}
-
-static void lay_out_lanes(struct gf_occupancy *occupancy, const struct gf_snapshot *run)
-{
-    const struct gf_snapshot_slot **sorted = gf_alloc(run->slots.count, sizeof *sorted);
-    size_t count = 0;
-
-    for (size_t i = 0; i < run->slots.count; i++)
-        if (gf_in_pass(run, &run->sessions.items[run->slots.items[i].session]))
-            sorted[count++] = &run->slots.items[i];
-    qsort(sorted, count, sizeof *sorted, by_host_and_slot);
-    for (size_t i = 0; i < count; i++) {
-        const struct gf_snapshot_slot *slot = sorted[i];
-
-        if (!i || by_host_and_slot(&sorted[i - 1], &slot) != 0)
-            GF_PUSH(occupancy->lanes, (struct gf_lane){.slot = slot});
-
-        struct gf_lane *lane = &occupancy->lanes.items[occupancy->lanes.count - 1];
-
-        lane->slot = GF_MAX(lane->slot, slot);
-        if (slot->retired_reason)
-            lane->retired_reason = slot->retired_reason;
-        occupancy->lane_of_slot[slot - run->slots.items] = occupancy->lanes.count - 1;
-        occupancy->hosts += !i || sorted[i - 1]->record.host != slot->record.host;
-        occupancy->has_cards |= slot->record.vendor != NULL;
-    }
-    free(sorted);
+    return (struct span){gf_pass_time_us(session, attempt->start_unix_us),
+                         gf_pass_time_us(session, gf_held_until_us(run, attempt))};
 }
 
 /* A task's attempts never overlap, so the sum of their times is a lower bound on a session's. */
@@ -116,19 +52,16 @@ static void survey_task(struct survey *survey, const struct gf_snapshot_task *ta
 
     GF_EACH_ATTEMPT (attempt, run, task) {
         const struct gf_snapshot_place *place = gf_place_of(run, attempt);
-
-        if (!gf_in_pass(run, gf_session_of(run, attempt)))
-            continue;
-
+        const struct gf_snapshot_session *session = gf_session_of(run, attempt);
         struct phases *phases = &survey->phases[place->session];
-        bool follows = before && gf_place_of(run, before)->session == place->session;
-        struct span span = {
-            gf_pass_time_us(survey->occupancy, run, place->session, attempt->start_unix_us),
-            gf_pass_time_us(survey->occupancy, run, place->session,
-                            gf_held_until_us(run, attempt))};
+        struct span span = span_of(run, attempt);
+        bool follows = before && gf_session_of(run, before) == session;
+        bool is_free = !task->dependent && !task->source && !follows && place->held_count == 1;
 
-        serial_us = GF_MIN((follows ? serial_us : 0) + span.to_us - span.from_us,
-                           phases->whole.to_us - phases->whole.from_us);
+        if (!session->in_pass)
+            continue;
+        serial_us =
+            GF_MIN((follows ? serial_us : 0) + span.to_us - span.from_us, session->length_us);
         phases->longest_task_us = GF_MAX(phases->longest_task_us, serial_us);
         phases->first_start_us = GF_MIN(phases->first_start_us, span.from_us);
         if (!follows || attempt->start_unix_us - gf_held_until_us(run, before) > NORMAL_GAP_US) {
@@ -137,14 +70,12 @@ static void survey_task(struct survey *survey, const struct gf_snapshot_task *ta
                 phases->last_free_start_us = GF_MAX(phases->last_free_start_us, span.from_us);
         }
         for (size_t i = 0; i < place->held_count; i++)
-            GF_PUSH(survey->schedules[place->held[i]].bookings,
-                    (struct booking){span, task->dependent,
-                                     !task->dependent && !task->source && !follows &&
-                                         place->held_count == 1});
+            GF_PUSH(survey->schedules[place->held[i]],
+                    (struct booking){attempt - run->attempts.items, task->dependent, is_free});
         before = attempt;
     }
-    if (run->is_live && task->command && task->dependent && task->state == GF_TASK_PENDING)
-        survey->phases[run->sessions.count - 1].last_start_us = survey->occupancy->wall_us;
+    if (run->is_live && task->dependent && gf_state_of(run, task) == GF_TASK_PENDING)
+        survey->phases[run->sessions.count - 1].last_start_us = run->wall_us;
 }
 
 static void add_to_bins(double *bins, struct span span, int64_t wall_us)
@@ -175,42 +106,47 @@ static void add_idle(struct gf_load *load, struct span idle, const int64_t *limi
 
 static void find_idle_limits(const struct survey *survey, size_t index, int64_t *limits_us)
 {
-    const struct gf_snapshot_slot *slot = &survey->run->slots.items[index];
-    const struct schedule *schedule = &survey->schedules[index];
+    const struct gf_snapshot *run = survey->run;
+    const struct gf_snapshot_slot *slot = &run->slots.items[index];
+    const struct booking *first = survey->schedules[index].items;
     const struct phases *phases = &survey->phases[slot->session];
-    bool starts_free = schedule->bookings.count && schedule->bookings.items[0].is_free;
-    int64_t usable_us = slot->retired_reason ? gf_pass_time_us(survey->occupancy, survey->run,
-                                                               slot->session, slot->retired_unix_us)
-                                             : GF_NEVER;
+    int64_t retired_us =
+        gf_pass_time_us(&run->sessions.items[slot->session], slot->retired_unix_us);
 
-    limits_us[GF_IDLE_STARTUP] =
-        starts_free ? schedule->bookings.items[0].span.from_us : phases->first_start_us;
+    limits_us[GF_IDLE_STARTUP] = phases->first_start_us;
+    if (first && first->is_free)
+        limits_us[GF_IDLE_STARTUP] = span_of(run, &run->attempts.items[first->attempt]).from_us;
     limits_us[GF_IDLE_GAPS] = phases->last_free_start_us;
     limits_us[GF_IDLE_DEPENDENCIES] = phases->last_start_us;
     limits_us[GF_IDLE_TAIL] = limits_us[GF_IDLE_RETIRED] = GF_NEVER;
-    for (int cause = 0; cause < GF_IDLE_RETIRED; cause++)
-        limits_us[cause] = GF_MIN(limits_us[cause], usable_us);
+    for (int cause = 0; slot->retired_reason && cause < GF_IDLE_RETIRED; cause++)
+        limits_us[cause] = GF_MIN(limits_us[cause], retired_us);
 }
 
-static int by_start(const void *left, const void *right)
+static int by_start(const void *left, const void *right, void *context)
 {
-    const struct span *a = &((const struct booking *)left)->span;
-    const struct span *b = &((const struct booking *)right)->span;
+    const struct gf_snapshot_attempt *attempts = context;
+    const struct booking *a = left, *b = right;
 
-    return (a->from_us > b->from_us) - (a->from_us < b->from_us);
+    return GF_ORDER(attempts[a->attempt].start_unix_us, attempts[b->attempt].start_unix_us);
 }
 
 static void add_schedule(struct survey *survey, size_t index, struct gf_load *load)
 {
-    struct schedule *schedule = &survey->schedules[index];
-    struct phases *phases = &survey->phases[survey->run->slots.items[index].session];
-    int64_t limits_us[GF_IDLE_CAUSES], now_us = phases->whole.from_us;
+    const struct gf_snapshot *run = survey->run;
+    const struct gf_snapshot_session *session =
+        &run->sessions.items[run->slots.items[index].session];
+    struct phases *phases = &survey->phases[run->slots.items[index].session];
+    struct span whole = {session->offset_us, session->offset_us + session->length_us};
+    bookings schedule = survey->schedules[index];
+    int64_t limits_us[GF_IDLE_CAUSES], now_us = whole.from_us;
 
-    if (schedule->bookings.count)
-        qsort(schedule->bookings.items, schedule->bookings.count, sizeof(struct booking), by_start);
+    if (schedule.count)
+        qsort_r(schedule.items, schedule.count, sizeof *schedule.items, by_start,
+                run->attempts.items);
     find_idle_limits(survey, index, limits_us);
-    for (size_t i = 0; i < schedule->bookings.count; i++) {
-        struct span busy = schedule->bookings.items[i].span;
+    for (size_t i = 0; i < schedule.count; i++) {
+        struct span busy = span_of(run, &run->attempts.items[schedule.items[i].attempt]);
 
         busy.from_us = GF_MAX(busy.from_us, now_us); /* attempts overlap on a shared card */
         busy.to_us = GF_MAX(busy.to_us, now_us);
@@ -218,17 +154,18 @@ static void add_schedule(struct survey *survey, size_t index, struct gf_load *lo
             load->idle_us[GF_IDLE_GAPS] += (double)(busy.from_us - now_us);
         else
             add_idle(load, (struct span){now_us, busy.from_us}, limits_us,
-                     schedule->bookings.items[i].dependent);
+                     schedule.items[i].dependent);
         load->busy_us += (double)(busy.to_us - busy.from_us);
         phases->busy_us += (double)(busy.to_us - busy.from_us);
-        add_to_bins(load->bin_busy_us, busy, survey->occupancy->wall_us);
+        add_to_bins(load->bin_busy_us, busy, run->wall_us);
         now_us = busy.to_us;
     }
-    add_idle(load, (struct span){now_us, phases->whole.to_us}, limits_us, false);
-    add_to_bins(load->bin_held_us, phases->whole, survey->occupancy->wall_us);
-    load->held_us += (double)(phases->whole.to_us - phases->whole.from_us);
-    load->attempts += schedule->bookings.count;
+    add_idle(load, (struct span){now_us, whole.to_us}, limits_us, false);
+    add_to_bins(load->bin_held_us, whole, run->wall_us);
+    load->held_us += (double)session->length_us;
+    load->attempts += schedule.count;
     phases->slots++;
+    free(schedule.items);
 }
 
 static void add_samples(const struct gf_snapshot *run, const struct gf_snapshot_slot *slot,
@@ -246,59 +183,36 @@ static void add_samples(const struct gf_snapshot *run, const struct gf_snapshot_
     }
 }
 
-static void add_up(struct survey *survey)
-{
-    struct gf_occupancy *occupancy = survey->occupancy;
-
-    for (size_t i = 0; i < occupancy->lanes.count; i++) {
-        const struct gf_lane *lane = &occupancy->lanes.items[i];
-
-        gf_load_add(&occupancy->total, &lane->load);
-        if (lane->slot->record.vendor)
-            gf_load_add(&occupancy->cards, &lane->load);
-    }
-    for (size_t i = 0; i < survey->run->sessions.count; i++) {
-        const struct phases *phases = &survey->phases[i];
-        int64_t share_us = (int64_t)(phases->busy_us / (double)GF_MAX(phases->slots, 1));
-
-        occupancy->longest_task_us += phases->longest_task_us;
-        occupancy->lower_bound_us += GF_MAX(phases->longest_task_us, share_us);
-    }
-}
-
 void gf_occupancy_measure(struct gf_occupancy *occupancy, const struct gf_snapshot *run)
 {
-    struct survey survey = {run, occupancy, gf_alloc(run->sessions.count, sizeof(struct phases)),
-                            gf_alloc(run->slots.count, sizeof(struct schedule))};
+    GF_AUTO_FREE struct phases *phases = gf_alloc(run->sessions.count, sizeof *phases);
+    GF_AUTO_FREE bookings *schedules = gf_alloc(run->slots.count, sizeof *schedules);
+    struct survey survey = {run, phases, schedules};
 
-    *occupancy =
-        (struct gf_occupancy){.lane_of_slot = gf_alloc(run->slots.count, sizeof(uint32_t)),
-                              .session_offset_us = gf_alloc(run->sessions.count, sizeof(int64_t))};
-    lay_out_sessions(&survey);
-    lay_out_lanes(occupancy, run);
+    occupancy->lanes = gf_alloc(run->lanes.count, sizeof *occupancy->lanes);
+    for (size_t i = 0; i < run->sessions.count; i++)
+        phases[i].first_start_us = GF_NEVER;
     for (size_t id = 1; id < run->tasks.count; id++)
         survey_task(&survey, &run->tasks.items[id]);
     for (size_t i = 0; i < run->slots.count; i++) {
         const struct gf_snapshot_slot *slot = &run->slots.items[i];
 
-        if (gf_in_pass(run, &run->sessions.items[slot->session])) {
-            struct gf_load *load = &occupancy->lanes.items[occupancy->lane_of_slot[i]].load;
-
-            add_schedule(&survey, i, load);
-            add_samples(run, slot, load);
+        if (slot->in_pass) {
+            add_schedule(&survey, i, &occupancy->lanes[slot->lane]);
+            add_samples(run, slot, &occupancy->lanes[slot->lane]);
         }
-        free(survey.schedules[i].bookings.items);
     }
-    add_up(&survey);
-    free(survey.phases);
-    free(survey.schedules);
-}
+    for (size_t i = 0; i < run->lanes.count; i++) {
+        gf_load_add(&occupancy->total, &occupancy->lanes[i]);
+        if (run->lanes.items[i].slot->record.vendor)
+            gf_load_add(&occupancy->cards, &occupancy->lanes[i]);
+    }
+    for (size_t i = 0; i < run->sessions.count; i++) {
+        int64_t share_us = (int64_t)(phases[i].busy_us / (double)GF_MAX(phases[i].slots, 1));
 
-void gf_occupancy_free(struct gf_occupancy *occupancy)
-{
-    free(occupancy->lanes.items);
-    free(occupancy->lane_of_slot);
-    free(occupancy->session_offset_us);
+        occupancy->longest_task_us += phases[i].longest_task_us;
+        occupancy->lower_bound_us += GF_MAX(phases[i].longest_task_us, share_us);
+    }
 }
 
 void gf_load_add(struct gf_load *sum, const struct gf_load *part)
@@ -325,9 +239,4 @@ double gf_load_busy_fraction(const struct gf_load *load)
 double gf_load_joules(const struct gf_load *load)
 {
     return gf_mean_of(load->power_mw) / 1000 * load->power_mw.weight / GF_SECOND;
-}
-
-const char *gf_slot_noun(const struct gf_occupancy *occupancy)
-{
-    return occupancy->has_cards ? "card" : "slot";
 }

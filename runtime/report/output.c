@@ -2,14 +2,13 @@
 
 #include <errno.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "gpufarm/base/clock.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/base/text.h"
 
 #define BATCH_BYTES ((size_t)64 * 1024)
 #define PLAIN_COLUMNS 100
@@ -31,7 +30,7 @@ void gf_output_measure(struct gf_output *out)
 
 static void write_first(struct gf_output *out, size_t size)
 {
-    struct gf_buffer escaped = {0};
+    GF_AUTO_BUFFER(escaped);
     const char *rest = gf_buffer_text(&out->text), *end = rest + size, *bracket;
 
     while (out->in_script && (bracket = memchr(rest, '<', end - rest))) {
@@ -42,7 +41,6 @@ static void write_first(struct gf_output *out, size_t size)
     if (!out->error && (gf_write_all(out->fd, escaped.data, escaped.length) < 0 ||
                         gf_write_all(out->fd, rest, end - rest) < 0))
         out->error = errno;
-    gf_buffer_free(&escaped);
     gf_buffer_drop(&out->text, size);
 }
 
@@ -149,15 +147,6 @@ void gf_end_paragraph(struct gf_output *out, const char *label)
     gf_buffer_clear(&out->scratch);
 }
 
-void gf_add_flags(struct gf_buffer *out, unsigned flags)
-{
-    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
-        if (flags >> bit & 1) {
-            gf_buffer_add_text(out, gf_flag_name(bit));
-            gf_buffer_add_text(out, flags >> (bit + 1) ? " " : "");
-        }
-}
-
 const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place *place)
 {
     gf_buffer_clear(out);
@@ -171,15 +160,14 @@ const char *gf_show_place(struct gf_buffer *out, const struct gf_snapshot_place 
     return out->data;
 }
 
-const char *gf_show_task(struct gf_buffer *out, const struct gf_snapshot_task *task)
+void gf_end_with_task(struct gf_output *out, const struct gf_snapshot_task *task, bool fit)
 {
-    gf_buffer_clear(out);
-    if (task->name) {
-        gf_buffer_add_text(out, task->name);
-        gf_buffer_add_text(out, ": ");
-    }
-    gf_buffer_add_text(out, task->command ? task->command : "");
-    return out->data;
+    gf_buffer_clear(&out->scratch);
+    if (task->name)
+        gf_buffer_printf(&out->scratch, "%s: ", task->name);
+    gf_buffer_add_text(&out->scratch, task->command ? task->command : "");
+    gf_end_line(out, out->scratch.data, fit);
+    gf_buffer_clear(&out->scratch);
 }
 
 void gf_add_states(struct gf_buffer *out, const struct gf_snapshot *run)
@@ -189,7 +177,7 @@ void gf_add_states(struct gf_buffer *out, const struct gf_snapshot *run)
                                                GF_TASK_PENDING};
     const char *separator = ":";
 
-    gf_buffer_printf(out, "%zu task%s", run->order.count, gf_plural(run->order.count));
+    gf_buffer_add_text(out, gf_show_counted(run->order.count, "task").text);
     for (size_t i = 0; i < GF_COUNT(order); i++) {
         if (run->in_state[order[i]]) {
             gf_buffer_printf(out, "%s %zu %s", separator, run->in_state[order[i]],
@@ -199,12 +187,46 @@ void gf_add_states(struct gf_buffer *out, const struct gf_snapshot *run)
     }
 }
 
-struct gf_label gf_show_count(size_t count)
+struct gf_phrase gf_excerpt(const char *text, size_t width)
+{
+    GF_AUTO_BUFFER(shown);
+    struct gf_phrase excerpt;
+
+    gf_add_excerpt(&shown, text, width);
+    snprintf(excerpt.text, sizeof excerpt.text, "%s", gf_buffer_text(&shown));
+    return excerpt;
+}
+
+struct gf_phrase gf_show_flags(unsigned flags)
+{
+    struct gf_phrase names;
+    char *end = stpcpy(names.text, "");
+
+    for (int bit = 0; flags >> bit && gf_flag_name(bit); bit++)
+        if (flags >> bit & 1)
+            end += sprintf(end, "%s%s", end > names.text ? " " : "", gf_flag_name(bit));
+    return names;
+}
+
+struct gf_label gf_label(const char *format, ...)
 {
     struct gf_label label;
+    va_list arguments;
 
-    snprintf(label.text, sizeof label.text, "%zu", count);
+    va_start(arguments, format);
+    vsnprintf(label.text, sizeof label.text, format, arguments);
+    va_end(arguments);
     return label;
+}
+
+struct gf_label gf_show_count(size_t count)
+{
+    return gf_label("%zu", count);
+}
+
+struct gf_label gf_show_counted(size_t count, const char *noun)
+{
+    return gf_label("%zu %s%s", count, noun, gf_plural(count));
 }
 
 struct gf_label gf_show_seconds(double seconds)
@@ -224,22 +246,12 @@ struct gf_label gf_show_bytes(int64_t bytes)
 
 struct gf_label gf_show_percent(double percent)
 {
-    struct gf_label label = unknown;
-
-    if (percent >= 0)
-        snprintf(label.text, sizeof label.text, "%d%%", (int)lround(fmin(percent, 999)));
-    return label;
+    return percent >= 0 ? gf_label("%d%%", (int)lround(fmin(percent, 999))) : unknown;
 }
 
 struct gf_label gf_show_energy(double joules)
 {
-    struct gf_label label = unknown;
-
     if (joules >= 3.6e6)
-        snprintf(label.text, sizeof label.text, "%.1fkWh", joules / 3.6e6);
-    else if (joules >= 3600)
-        snprintf(label.text, sizeof label.text, "%.1fWh", joules / 3600);
-    else if (joules >= 0)
-        snprintf(label.text, sizeof label.text, "%.0fJ", joules);
-    return label;
+        return gf_label("%.1fkWh", joules / 3.6e6);
+    return joules >= 3600 ? gf_label("%.1fWh", joules / 3600) : gf_label("%.0fJ", joules);
 }

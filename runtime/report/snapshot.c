@@ -4,47 +4,119 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "gpufarm/base/buffer.h"
-#include "gpufarm/run/history.h"
-
-void gf_snapshot_freeze(struct gf_snapshot *run)
+static void lay_out_sessions(struct gf_snapshot *run)
 {
-    gf_history_destroy(run->history);
-    gf_run_destroy(run->state);
-    run->history = NULL;
-    run->state = NULL;
+    run->wall_us = 0;
+    run->sessions_in_pass = 0;
+    for (size_t i = 0; i < run->sessions.count; i++) {
+        struct gf_snapshot_session *session = &run->sessions.items[i];
+
+        session->is_live = run->is_live && session == gf_latest_session(run);
+        session->in_pass = session->record.pass == gf_run_pass(run->state);
+        session->offset_us = run->wall_us;
+        session->length_us = GF_MIN(session->end_unix_us - session->record.start_unix_us,
+                                    INT64_MAX / 2 - run->wall_us);
+        run->wall_us += session->in_pass ? session->length_us : 0;
+        run->sessions_in_pass += session->in_pass;
+    }
 }
 
-void gf_snapshot_close(struct gf_snapshot *run)
+static int by_host_and_slot(const void *left, const void *right)
 {
-    gf_snapshot_freeze(run);
-    for (size_t i = 0; i < run->slots.count; i++)
-        free(run->slots.items[i].samples.items);
-    free(run->dir);
-    free(run->sessions.items);
-    free(run->slots.items);
-    free(run->places.items);
-    free(run->attempts.items);
-    free(run->tasks.items);
-    free(run->order.items);
-    gf_strings_free(&run->strings);
-    gf_arena_free(&run->arena);
-    gf_map_free(&run->slot_numbers);
-    gf_map_free(&run->place_numbers);
+    const struct gf_slot_record *a = &(*(const struct gf_snapshot_slot *const *)left)->record;
+    const struct gf_slot_record *b = &(*(const struct gf_snapshot_slot *const *)right)->record;
+
+    if (a->host != b->host)
+        return strverscmp(a->host, b->host);
+    return a->slot != b->slot ? GF_ORDER(a->slot, b->slot) : gf_order_texts(a->uuid, b->uuid);
 }
 
-const struct gf_snapshot_attempt *gf_current_attempt(const struct gf_snapshot *run,
-                                                     const struct gf_snapshot_task *task)
+static void lay_out_lanes(struct gf_snapshot *run)
 {
-    const struct gf_snapshot_attempt *attempt = gf_snapshot_attempt(run, task->last_attempt);
+    GF_AUTO_FREE struct gf_snapshot_slot **sorted = gf_alloc(run->slots.count, sizeof *sorted);
+    size_t count = 0;
 
-    return attempt && gf_in_pass(run, gf_session_of(run, attempt)) ? attempt : NULL;
+    for (size_t i = 0; i < run->slots.count; i++) {
+        struct gf_snapshot_slot *slot = &run->slots.items[i];
+
+        slot->in_pass = run->sessions.items[slot->session].in_pass;
+        if (slot->in_pass)
+            sorted[count++] = slot;
+    }
+    qsort(sorted, count, sizeof *sorted, by_host_and_slot);
+    run->lanes.count = run->hosts = 0;
+    run->has_cards = false;
+    for (size_t i = 0; i < count; i++) {
+        struct gf_snapshot_slot *slot = sorted[i];
+
+        if (!i || by_host_and_slot(&sorted[i - 1], &slot) != 0)
+            GF_PUSH(run->lanes, (struct gf_lane){.slot = slot});
+        slot->lane = run->lanes.count - 1;
+
+        struct gf_lane *lane = &run->lanes.items[slot->lane];
+
+        lane->slot = GF_MAX(lane->slot, slot);
+        if (slot->retired_reason)
+            lane->retired_reason = slot->retired_reason;
+        run->hosts += !i || sorted[i - 1]->record.host != slot->record.host;
+        run->has_cards |= slot->record.vendor != NULL;
+    }
+}
+
+static int by_position(const void *left, const void *right)
+{
+    const struct gf_snapshot_task *a = *(const struct gf_snapshot_task *const *)left;
+    const struct gf_snapshot_task *b = *(const struct gf_snapshot_task *const *)right;
+
+    return a->source != b->source ? GF_ORDER(a->source, b->source) : GF_ORDER(a->line, b->line);
+}
+
+static void list_tasks(struct gf_snapshot *run)
+{
+    bool sorted = true;
+
+    run->order.count = 0;
+    memset(run->in_state, 0, sizeof run->in_state);
+    for (uint32_t id = 1; id < run->tasks.count; id++) {
+        const struct gf_snapshot_task *task = &run->tasks.items[id];
+
+        if (!gf_run_task(run->state, id)->listing || !task->command)
+            continue;
+        run->in_state[gf_state_of(run, task)]++;
+        sorted &=
+            !run->order.count || by_position(&run->order.items[run->order.count - 1], &task) < 0;
+        GF_PUSH(run->order, task);
+    }
+    if (!sorted)
+        qsort(run->order.items, run->order.count, sizeof *run->order.items, by_position);
+}
+
+void gf_snapshot_settle(struct gf_snapshot *run)
+{
+    lay_out_sessions(run);
+    lay_out_lanes(run);
+    list_tasks(run);
+    for (size_t i = 0; i < run->attempts.count; i++) {
+        struct gf_snapshot_attempt *attempt = &run->attempts.items[i];
+        bool may_run = gf_session_of(run, attempt)->is_live && !attempt->next;
+
+        if (!attempt->ended)
+            attempt->outcome = may_run ? GF_OUTCOME_RUNNING : GF_OUTCOME_INTERRUPTED;
+    }
+}
+
+enum gf_task_state gf_state_of(const struct gf_snapshot *run, const struct gf_snapshot_task *task)
+{
+    const struct gf_run_task *known = gf_run_task(run->state, gf_id_of(run, task));
+    bool was_killed = known->state == GF_TASK_RUNNING && !run->is_live;
+
+    return known->listing && !was_killed ? known->state : GF_TASK_PENDING;
 }
 
 bool gf_is_timing(const struct gf_snapshot *run, const struct gf_snapshot_attempt *attempt)
 {
     return attempt->outcome == GF_OUTCOME_DONE && attempt->wall_us >= 0 &&
-           gf_in_pass(run, gf_session_of(run, attempt)) &&
+           gf_session_of(run, attempt)->in_pass &&
            attempt - run->attempts.items >= run->tasks.items[attempt->task_id].superseded;
 }
 
@@ -113,9 +185,7 @@ const char *gf_log_of(const struct gf_snapshot *run, const struct gf_snapshot_at
     if (!attempt->log)
         return NULL;
     gf_buffer_clear(path);
-    gf_buffer_add_text(path, run->dir);
-    gf_buffer_add_char(path, '/');
-    gf_buffer_add_text(path, attempt->log);
+    gf_buffer_printf(path, "%s/%s", run->dir, attempt->log);
 
     /* Until its end is measured, the journal only says where its output would go. */
     return attempt->wall_us >= 0 || access(path->data, F_OK) == 0 ? path->data : NULL;

@@ -1,4 +1,5 @@
-/* snapshot.h - a run's journal, held in memory compactly enough for millions of attempts. */
+/* snapshot.h - what a run's journal says besides its tasks' states, which are the gf_run's. It is
+ * compact enough for millions of attempts, and lasts until the program exits. */
 #ifndef GPUFARM_REPORT_SNAPSHOT_H
 #define GPUFARM_REPORT_SNAPSHOT_H
 
@@ -7,11 +8,12 @@
 #include <stdint.h>
 
 #include "gpufarm/base/alloc.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/clock.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/run/fields.h"
-#include "gpufarm/run/record.h"
+#include "gpufarm/run/run.h"
 
-struct gf_buffer;
 struct gf_error;
 
 struct gf_snapshot_session {
@@ -20,16 +22,27 @@ struct gf_snapshot_session {
     struct gf_finish_record finish;
     bool finished;
     bool is_live;
+    bool in_pass;        /* the current one */
     int64_t end_unix_us; /* now while it lives, and its last sign of life if it was killed */
+    int64_t offset_us;   /* where it starts on the pass's clock */
+    int64_t length_us;   /* on that clock */
 };
 
 /* A slot during one session. */
 struct gf_snapshot_slot {
     struct gf_slot_record record;
     uint32_t session; /* indexes 'sessions' */
+    bool in_pass;
+    uint32_t lane; /* indexes 'lanes', if it is in the pass */
     int64_t retired_unix_us;
     const char *retired_reason; /* NULL while it is in use */
     GF_ARRAY(struct gf_sample_record) samples;
+};
+
+/* One slot through every session of the pass that had the same card in it. */
+struct gf_lane {
+    const struct gf_snapshot_slot *slot; /* in the latest of them */
+    const char *retired_reason;          /* in any of them */
 };
 
 /* Where attempts ran. Most share theirs with many others. */
@@ -65,7 +78,7 @@ struct gf_snapshot_task {
     const char *command;
     const char *name;
     const char *tags;
-    uint32_t key; /* its low half */
+    uint32_t key; /* its low half, to notice when the id passes to another task */
     uint32_t dir; /* in 'strings' */
     uint32_t source;
     uint32_t line;
@@ -73,8 +86,7 @@ struct gf_snapshot_task {
     uint32_t last_attempt;
     uint32_t superseded; /* its attempts up to this one were followed by an order to redo it */
     uint16_t variant;    /* a hash of what tells it from its twins; 0 without traits */
-    uint8_t state : 7;   /* enum gf_task_state */
-    bool dependent : 1;
+    bool dependent;
 };
 
 /* Equal strings are one pointer, apart from commands, names, tags and logs. */
@@ -82,17 +94,24 @@ struct gf_snapshot {
     const char *name; /* as the user gave it */
     char *dir;        /* absolute */
     const char *damage;
-    uint32_t pass;
     bool is_live;
-    bool is_lean; /* tags and the names of logs are not kept */
+    bool is_lean; /* tags, the names of logs and, once it is frozen, 'state' are not kept */
     GF_ARRAY(struct gf_snapshot_session) sessions;
     GF_ARRAY(struct gf_snapshot_slot) slots;
     GF_ARRAY(struct gf_snapshot_place) places;
     GF_ARRAY(struct gf_snapshot_attempt) attempts;
-    GF_ARRAY(struct gf_snapshot_task) tasks; /* by id, so the first is unused */
-    GF_ARRAY(uint32_t) order;                /* the ids of the listed tasks, in file order */
-    size_t in_state[GF_TASK_STATES];
+    GF_ARRAY(struct gf_snapshot_task) tasks;        /* by id, so the first is unused */
     const struct gf_field *columns[GF_MOST_FIELDS]; /* of gf_attempt_fields, in order; then NULL */
+
+    /* gf_snapshot_settle derives these. */
+    GF_ARRAY(const struct gf_snapshot_task *) order; /* the listed tasks, in file order */
+    size_t in_state[GF_TASK_STATES];
+    GF_ARRAY(struct gf_lane) lanes; /* by host and slot */
+    size_t hosts;
+    bool has_cards;
+    size_t sessions_in_pass;
+    int64_t
+        wall_us; /* the pass's clock runs through its sessions, without the waits between them */
 
     struct gf_run *state;
     struct gf_history *history;
@@ -108,11 +127,19 @@ int gf_snapshot_open(struct gf_snapshot *run, const char *name, bool is_lean, st
 /* Reads what the journal has gained. Returns 0, or -1 with 'err' filled. */
 int gf_snapshot_load(struct gf_snapshot *run, struct gf_error *err);
 
-/* Frees 'state' and 'history', after which the run cannot be loaded again. */
+/* The last step of gf_snapshot_load. */
+void gf_snapshot_settle(struct gf_snapshot *run);
+
+/* Frees what only loading needs, after which the run cannot be loaded again. */
 void gf_snapshot_freeze(struct gf_snapshot *run);
 
-/* Accepts a zeroed run, and one that failed to open. */
-void gf_snapshot_close(struct gf_snapshot *run);
+static inline uint32_t gf_id_of(const struct gf_snapshot *run, const struct gf_snapshot_task *task)
+{
+    return task - run->tasks.items;
+}
+
+/* A task that is no longer listed, or that a killed farm left running, counts as pending. */
+enum gf_task_state gf_state_of(const struct gf_snapshot *run, const struct gf_snapshot_task *task);
 
 /* NULL for position 0. */
 static inline const struct gf_snapshot_attempt *gf_snapshot_attempt(const struct gf_snapshot *run,
@@ -138,10 +165,16 @@ gf_session_of(const struct gf_snapshot *run, const struct gf_snapshot_attempt *a
     return &run->sessions.items[gf_place_of(run, attempt)->session];
 }
 
-static inline bool gf_in_pass(const struct gf_snapshot *run,
-                              const struct gf_snapshot_session *session)
+/* A moment of a session of the pass, on the pass's clock. */
+static inline int64_t gf_pass_time_us(const struct gf_snapshot_session *session, int64_t unix_us)
 {
-    return session->record.pass == run->pass;
+    return session->offset_us + (unix_us - session->record.start_unix_us);
+}
+
+/* "card", or "slot" where there are none. */
+static inline const char *gf_slot_noun(const struct gf_snapshot *run)
+{
+    return run->has_cards ? "card" : "slot";
 }
 
 /* A loaded run has at least one session. */
@@ -150,15 +183,12 @@ static inline const struct gf_snapshot_session *gf_latest_session(const struct g
     return &run->sessions.items[run->sessions.count - 1];
 }
 
-/* The task's latest attempt if that belongs to the current pass, otherwise NULL. */
-const struct gf_snapshot_attempt *gf_current_attempt(const struct gf_snapshot *run,
-                                                     const struct gf_snapshot_task *task);
-
 /* The last attempt of a task that has failed, otherwise NULL. */
 static inline const struct gf_snapshot_attempt *gf_failure_of(const struct gf_snapshot *run,
                                                               const struct gf_snapshot_task *task)
 {
-    return gf_snapshot_attempt(run, task->state == GF_TASK_FAILED ? task->last_attempt : 0);
+    return gf_snapshot_attempt(run,
+                               gf_state_of(run, task) == GF_TASK_FAILED ? task->last_attempt : 0);
 }
 
 /* Whether it is a success that stands: of the current pass, and not redone since. */
@@ -195,6 +225,9 @@ static inline uint64_t gf_key_of(const char *text, uint64_t number)
 {
     return gf_hash(&number, sizeof number, gf_hash_text(text, 0));
 }
+
+/* Like strcmp, for numbers. */
+#define GF_ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Like strcmp, with NULL first. */
 int gf_order_texts(const char *a, const char *b);

@@ -40,13 +40,12 @@ struct gf_statistics gf_describe(const double *sorted, size_t count)
     if (count < 2)
         return result;
 
-    double *deviations = gf_alloc(count, sizeof *deviations);
+    GF_AUTO_FREE double *deviations = gf_alloc(count, sizeof *deviations);
 
     for (size_t i = 0; i < count; i++)
         deviations[i] = fabs(sorted[i] - result.median);
     gf_sort_reals(deviations, count);
     result.spread = MAD_TO_SIGMA * gf_median(deviations, count);
-    free(deviations);
     for (size_t i = 0; i < count; i++)
         result.outliers += gf_is_outlier(&result, sorted[i]);
     return result;

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gpufarm/base/clock.h"
-
 static int by_group(const struct gf_snapshot *run, const struct gf_snapshot_attempt *a,
                     const struct gf_snapshot_attempt *b)
 {
@@ -19,11 +17,13 @@ static int by_group_and_time(const void *left, const void *right, void *run)
     const struct gf_snapshot_attempt *b = *(const struct gf_snapshot_attempt *const *)right;
     int order = by_group(run, a, b);
 
-    return order ? order : (a->wall_us > b->wall_us) - (a->wall_us < b->wall_us);
+    return order ? order : GF_ORDER(a->wall_us, b->wall_us);
 }
 
-/* Adds the group that starts at 'first', and returns where the next one does. */
-static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *run, size_t first)
+/* Adds the group that starts at 'first', in front if it is the latest version's largest so far.
+ * Returns where the next one starts. */
+static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *run, size_t first,
+                        uint32_t latest_scripts)
 {
     const struct gf_snapshot_attempt **attempts = timings->attempts.items;
     struct gf_timing_group group = {.model = gf_model_of(run, attempts[first]),
@@ -40,23 +40,15 @@ static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *ru
     } while (++end < timings->attempts.count && by_group(run, attempts[first], attempts[end]) == 0);
     group.statistics = gf_describe(group.seconds, end - first);
     GF_PUSH(timings->groups, group);
-    return end;
-}
 
-static void promote_main_group(struct gf_timings *timings, uint32_t latest_scripts)
-{
-    struct gf_timing_group *groups = timings->groups.items;
+    struct gf_timing_group *lead = timings->groups.items;
 
-    for (size_t i = 1; i < timings->groups.count; i++) {
-        struct gf_timing_group rival = groups[i];
-
-        if (rival.scripts == latest_scripts &&
-            (groups[0].scripts != latest_scripts ||
-             rival.statistics.count > groups[0].statistics.count)) {
-            groups[i] = groups[0];
-            groups[0] = rival;
-        }
+    if (group.scripts == latest_scripts &&
+        (lead->scripts != latest_scripts || group.statistics.count > lead->statistics.count)) {
+        timings->groups.items[timings->groups.count - 1] = *lead;
+        *lead = group;
     }
+    return end;
 }
 
 const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
@@ -80,8 +72,7 @@ const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
                 (void *)run);
     GF_RESERVE(timings->seconds, count);
     for (size_t first = 0; first < count;)
-        first = add_group(timings, run, first);
-    promote_main_group(timings, latest_scripts);
+        first = add_group(timings, run, first, latest_scripts);
     return timings->groups.items;
 }
 
@@ -101,11 +92,4 @@ bool gf_timings_is_outlier(const struct gf_timings *timings, const struct gf_sna
 int64_t gf_median_us(const struct gf_timing_group *group)
 {
     return group ? llround(group->statistics.median * GF_SECOND) : GF_UNKNOWN;
-}
-
-void gf_timings_free(struct gf_timings *timings)
-{
-    free(timings->groups.items);
-    free(timings->attempts.items);
-    free(timings->seconds.items);
 }

@@ -35,6 +35,4 @@ bool gf_timings_is_outlier(const struct gf_timings *timings, const struct gf_sna
 /* GF_UNKNOWN for NULL. */
 int64_t gf_median_us(const struct gf_timing_group *group);
 
-void gf_timings_free(struct gf_timings *timings);
-
 #endif

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "gpufarm/base/error.h"
-#include "gpufarm/base/text.h"
 #include "views.h"
 
 /* Every row has a cell for every key, so unbounded keys would make the file quadratic. */
@@ -20,24 +19,18 @@ struct sheet {
     struct gf_timings *timings;
     struct gf_buffer no_attempt; /* the empty cells of a task that has none */
     struct gf_strings tag_keys;
-    const char **tag_values; /* of the current task, for each key */
+    const char *tag_values[MAX_TAG_KEYS]; /* of the current task */
     struct gf_arena tag_arena;
-    struct gf_buffer printable;
 };
-
-static bool is_number(const char *text)
-{
-    char *end;
-
-    strtod(text, &end);
-    return !*end && !text[strspn(text, "+-.0123456789eE")];
-}
 
 static bool looks_like_formula(const char *text)
 {
-    char first = text[strspn(text, " \t\n")];
+    char first = text[strspn(text, " \t\n")], *end;
 
-    return text[0] == '\t' || (first && strchr("=+-@", first) && !is_number(text));
+    if (!first || !strchr("=+-@", first))
+        return text[0] == '\t';
+    strtod(text, &end);
+    return *end || text[strspn(text, "+-.0123456789eE")]; /* unless it is a plain number */
 }
 
 static bool is_plain(const char *text)
@@ -55,16 +48,15 @@ static void add_text(struct sheet *sheet, const char *text)
         return;
     }
     gf_buffer_add_text(sheet->out, looks_like_formula(text) ? "\"'" : "\"");
-    if (!is_plain(text)) {
-        gf_buffer_clear(&sheet->printable);
-        gf_add_printable(&sheet->printable, text, strlen(text));
-        text = sheet->printable.data;
+    if (is_plain(text)) {
+        gf_buffer_add_text(sheet->out, text);
+    } else {
         for (const char *quote; (quote = strchr(text, '"')); text = quote + 1) {
-            gf_buffer_add(sheet->out, text, quote + 1 - text);
+            gf_add_printable(sheet->out, text, quote + 1 - text);
             gf_buffer_add_char(sheet->out, '"');
         }
+        gf_add_printable(sheet->out, text, strlen(text));
     }
-    gf_buffer_add_text(sheet->out, text);
     gf_buffer_add_text(sheet->out, "\",");
 }
 
@@ -93,11 +85,6 @@ static void add_int(struct sheet *sheet, int64_t value)
     add_decimal(sheet, value, 0);
 }
 
-static void end_row(struct sheet *sheet)
-{
-    sheet->out->data[sheet->out->length - 1] = '\n';
-}
-
 static void add_place(struct sheet *sheet, const struct gf_snapshot_attempt *attempt)
 {
     const struct gf_snapshot_place *place = gf_place_of(sheet->run, attempt);
@@ -119,8 +106,7 @@ static void add_place(struct sheet *sheet, const struct gf_snapshot_attempt *att
 static void add_scripts(struct sheet *sheet, const char *scripts)
 {
     gf_buffer_clear(sheet->scratch);
-    if (scripts)
-        gf_buffer_add_text(sheet->scratch, scripts);
+    gf_buffer_add_text(sheet->scratch, scripts ? scripts : "");
     for (size_t i = 0; i < sheet->scratch->length; i++)
         if (sheet->scratch->data[i] == '\n')
             sheet->scratch->data[i] = i + 1 < sheet->scratch->length ? ' ' : '\0';
@@ -132,16 +118,14 @@ static void add_column(struct sheet *sheet, const struct gf_field *field,
 {
     const void *value = (const char *)record + field->offset;
 
-    if (field->kind == GF_FIELD_FLAGS) {
-        gf_add_flags(sheet->out, record->attempt.flags);
-        add_word(sheet, "");
-    } else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS]) {
+    if (field->kind == GF_FIELD_FLAGS)
+        add_word(sheet, gf_show_flags(record->attempt.flags).text);
+    else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS])
         add_scripts(sheet, *(const char *const *)value);
-    } else if (field->kind == GF_FIELD_TEXT) {
+    else if (field->kind == GF_FIELD_TEXT)
         add_text(sheet, *(const char *const *)value);
-    } else {
+    else
         add_decimal(sheet, gf_field_number(field, value), field->column.unit);
-    }
 }
 
 static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *attempt)
@@ -162,28 +146,26 @@ static void add_attempt(struct sheet *sheet, const struct gf_snapshot_attempt *a
     add_text(sheet, gf_log_of(run, attempt, sheet->scratch));
 }
 
-static void add_row(struct sheet *sheet, uint32_t id, const struct gf_snapshot_attempt *attempt)
+static void add_row(struct sheet *sheet, const struct gf_snapshot_task *task,
+                    const struct gf_snapshot_attempt *attempt)
 {
-    const struct gf_snapshot_task *task = &sheet->run->tasks.items[id];
-
-    add_int(sheet, id);
+    add_int(sheet, gf_id_of(sheet->run, task));
     add_int(sheet, task->line);
     add_text(sheet, task->name);
     add_text(sheet, task->command);
     add_text(sheet, gf_strings_get(&sheet->run->strings, task->dir));
-    add_word(sheet, gf_task_state_name(task->state));
+    add_word(sheet, gf_task_state_name(gf_state_of(sheet->run, task)));
     if (attempt)
         add_attempt(sheet, attempt);
     else
         gf_buffer_add_text(sheet->out, sheet->no_attempt.data);
     for (size_t i = 0; i < sheet->tag_keys.texts.count; i++)
         add_text(sheet, sheet->tag_values[i]);
-    end_row(sheet);
+    sheet->out->data[sheet->out->length - 1] = '\n';
 }
 
-static void add_task(struct sheet *sheet, uint32_t id)
+static void add_task(struct sheet *sheet, const struct gf_snapshot_task *task)
 {
-    const struct gf_snapshot_task *task = &sheet->run->tasks.items[id];
     struct gf_pair tag;
 
     gf_arena_reset(&sheet->tag_arena);
@@ -193,9 +175,9 @@ static void add_task(struct sheet *sheet, uint32_t id)
             gf_arena_copy(&sheet->tag_arena, tag.value, strlen(tag.value));
     gf_timings_gather(sheet->timings, sheet->run, task);
     GF_EACH_ATTEMPT (attempt, sheet->run, task)
-        add_row(sheet, id, attempt);
+        add_row(sheet, task, attempt);
     if (!task->first_attempt)
-        add_row(sheet, id, NULL);
+        add_row(sheet, task, NULL);
 }
 
 static int add_heading(struct sheet *sheet, struct gf_error *err)
@@ -203,16 +185,14 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
     const struct gf_snapshot *run = sheet->run;
     struct gf_pair tag;
 
-    for (size_t i = 0; i < run->order.count; i++) {
-        const char *tags = run->tasks.items[run->order.items[i]].tags;
-
-        while (gf_next_pair(&tags, '=', sheet->scratch, &tag))
-            if (gf_strings_add(&sheet->tag_keys, tag.key) > MAX_TAG_KEYS)
-                return gf_fail(err,
-                               "%s has over %d different tag keys, too many for columns; "
-                               "--json has them all",
-                               run->name, MAX_TAG_KEYS);
-    }
+    for (size_t i = 0; i < run->order.count && sheet->tag_keys.texts.count <= MAX_TAG_KEYS; i++)
+        for (const char *tags = run->order.items[i]->tags;
+             gf_next_pair(&tags, '=', sheet->scratch, &tag);)
+            gf_strings_add(&sheet->tag_keys, tag.key);
+    if (sheet->tag_keys.texts.count > MAX_TAG_KEYS)
+        return gf_fail(
+            err, "%s has over %d different tag keys, too many for columns; --json has them all",
+            run->name, MAX_TAG_KEYS);
     gf_buffer_printf(sheet->out, "%s%s", task_columns, attempt_columns);
     for (size_t i = 0; run->columns[i]; i++)
         add_word(sheet, run->columns[i]->column.name);
@@ -224,16 +204,15 @@ static int add_heading(struct sheet *sheet, struct gf_error *err)
         gf_buffer_printf(sheet->scratch, "tag.%s", sheet->tag_keys.texts.items[i]);
         add_text(sheet, sheet->scratch->data);
     }
-    end_row(sheet);
+    sheet->out->data[sheet->out->length - 1] = '\n';
     return 0;
 }
 
 int gf_view_csv(struct gf_report *report)
 {
     const struct gf_snapshot *run = report->run;
-    const char *tag_values[MAX_TAG_KEYS];
-    struct sheet sheet = {run, &report->out->text, &report->out->scratch, &report->timings,
-                          .tag_values = tag_values};
+    struct sheet sheet = {run, &report->out->text, &report->out->scratch,
+                          .timings = &report->timings};
     int result = add_heading(&sheet, report->err);
 
     for (size_t i = 0; result == 0 && i < run->order.count && gf_output_drain(report->out); i++)
@@ -241,6 +220,5 @@ int gf_view_csv(struct gf_report *report)
     gf_strings_free(&sheet.tag_keys);
     gf_arena_free(&sheet.tag_arena);
     gf_buffer_free(&sheet.no_attempt);
-    gf_buffer_free(&sheet.printable);
     return result;
 }

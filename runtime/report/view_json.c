@@ -1,5 +1,4 @@
 /* view_json.c - the whole run as one object, or as lines, streamed task by task. */
-#include "gpufarm/base/clock.h"
 #include "gpufarm/run/json.h"
 #include "views.h"
 
@@ -40,22 +39,21 @@ static void add_load(struct gf_buffer *out, const struct gf_load *load)
 static void add_summary(struct gf_buffer *out, const struct gf_analysis *analysis)
 {
     const struct gf_snapshot *run = analysis->run;
-    const struct gf_occupancy *occupancy = &analysis->occupancy;
 
     gf_json_open_object(out, "summary");
     gf_json_text(out, "status", gf_session_status(gf_latest_session(run)));
-    gf_json_int(out, "pass", run->pass);
+    gf_json_int(out, "pass", gf_run_pass(run->state));
     gf_json_int(out, "tasks", (int64_t)run->order.count);
     for (int state = 0; state < GF_TASK_STATES; state++)
         gf_json_int(out, gf_task_state_name(state), (int64_t)run->in_state[state]);
     gf_json_int(out, "attempts", (int64_t)analysis->attempts);
-    gf_json_seconds(out, "wall_seconds", occupancy->wall_us);
-    gf_json_seconds(out, "lower_bound_seconds", occupancy->lower_bound_us);
+    gf_json_seconds(out, "wall_seconds", run->wall_us);
+    gf_json_seconds(out, "lower_bound_seconds", analysis->occupancy.lower_bound_us);
     gf_json_real(out, "median_seconds", analysis->median_seconds);
-    add_load(out, &occupancy->total);
-    gf_json_real(out, "gpu_hours", gf_gpu_hours(analysis, occupancy->cards.held_us));
-    gf_json_real(out, "busy_gpu_hours", gf_gpu_hours(analysis, occupancy->cards.busy_us));
-    gf_json_real(out, "energy_joules", gf_task_joules(analysis));
+    add_load(out, &analysis->occupancy.total);
+    gf_json_real(out, "gpu_hours", analysis->gpu_hours);
+    gf_json_real(out, "busy_gpu_hours", analysis->busy_gpu_hours);
+    gf_json_real(out, "energy_joules", analysis->energy_joules);
     gf_json_close_object(out);
 }
 
@@ -96,7 +94,7 @@ static void add_session(struct gf_output *output, const struct gf_snapshot_sessi
     gf_json_close_object(out);
 }
 
-static void add_lane(struct gf_buffer *out, const struct gf_lane *lane)
+static void add_lane(struct gf_buffer *out, const struct gf_lane *lane, const struct gf_load *load)
 {
     const struct gf_slot_record *record = &lane->slot->record;
 
@@ -114,8 +112,8 @@ static void add_lane(struct gf_buffer *out, const struct gf_lane *lane)
     gf_json_text(out, "numa", record->numa);
     gf_json_text(out, "cpu_model", record->cpu_model);
     gf_json_text(out, "retired", lane->retired_reason);
-    gf_json_int(out, "attempts", (int64_t)lane->load.attempts);
-    add_load(out, &lane->load);
+    gf_json_int(out, "attempts", (int64_t)load->attempts);
+    add_load(out, load);
     gf_json_close_object(out);
 }
 
@@ -135,16 +133,14 @@ void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
         add_session(out, &run->sessions.items[i]);
     gf_json_close_array(text);
     gf_json_open_array(text, "slots");
-    for (size_t i = 0; i < analysis->occupancy.lanes.count && gf_output_drain(out); i++)
-        add_lane(text, &analysis->occupancy.lanes.items[i]);
+    for (size_t i = 0; i < run->lanes.count && gf_output_drain(out); i++)
+        add_lane(text, &run->lanes.items[i], &analysis->occupancy.lanes[i]);
     gf_json_close_array(text);
 }
 
-static void add_place(struct gf_report *report, const struct gf_snapshot_place *place)
+static void add_place(struct gf_buffer *out, const struct gf_snapshot_place *place,
+                      const struct gf_snapshot_slot *slots)
 {
-    const struct gf_snapshot_slot *slots = report->run->slots.items;
-    struct gf_buffer *out = &report->out->text;
-
     gf_json_text(out, "host", place->host);
     gf_json_int(out, "slot", place->slot);
     gf_json_open_array(out, "slots");
@@ -159,25 +155,25 @@ static void add_place(struct gf_report *report, const struct gf_snapshot_place *
     gf_json_text(out, "cpus", place->cpus);
 }
 
-static void add_column(struct gf_report *report, const struct gf_field *field,
+static void add_column(struct gf_output *output, const struct gf_field *field,
                        const struct gf_record *record)
 {
+    struct gf_buffer *out = &output->text;
     const struct gf_column *column = &field->column;
     const void *value = (const char *)record + field->offset;
 
     if (field->kind == GF_FIELD_FLAGS)
-        gf_json_flags(&report->out->text, record->attempt.flags);
+        gf_json_flags(out, record->attempt.flags);
     else if (value == &record->attempt.texts[GF_TEXT_SCRIPTS])
-        add_pairs(report->out, "scripts", *(const char *const *)value, ' ');
+        add_pairs(output, column->name, *(const char *const *)value, ' ');
     else if (field->kind == GF_FIELD_TEXT)
-        gf_json_text(&report->out->text, column->name, *(const char *const *)value);
+        gf_json_text(out, column->name, *(const char *const *)value);
     else if (column->unit == GF_SECOND)
-        gf_json_seconds(&report->out->text, column->name, gf_field_number(field, value));
+        gf_json_seconds(out, column->name, gf_field_number(field, value));
     else if (column->unit)
-        gf_json_real(&report->out->text, column->name,
-                     (double)gf_field_number(field, value) / (double)column->unit);
+        gf_json_real(out, column->name, (double)gf_field_number(field, value) / column->unit);
     else
-        gf_json_int(&report->out->text, column->name, gf_field_number(field, value));
+        gf_json_int(out, column->name, gf_field_number(field, value));
 }
 
 static void add_attempt(struct gf_report *report, const struct gf_snapshot_attempt *attempt)
@@ -194,10 +190,10 @@ static void add_attempt(struct gf_report *report, const struct gf_snapshot_attem
     gf_json_int(out, "repeat", attempt->repeat);
     gf_json_text(out, "outcome", gf_outcome_name(attempt->outcome));
     gf_json_text(out, "cause", gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
-    add_place(report, gf_place_of(run, attempt));
+    add_place(out, gf_place_of(run, attempt), run->slots.items);
     gf_json_text(out, "gpu_model", gf_model_of(run, attempt));
     for (size_t i = 0; run->columns[i]; i++)
-        add_column(report, run->columns[i], &record);
+        add_column(report->out, run->columns[i], &record);
     gf_json_text(out, "log", gf_log_of(run, attempt, &report->out->scratch));
     gf_json_close_object(out);
 }
@@ -222,53 +218,42 @@ static void add_group(struct gf_report *report, const struct gf_timing_group *gr
     gf_json_close_object(out);
 }
 
-static void add_task(struct gf_report *report, uint32_t id, bool in_lines)
+static void add_task(struct gf_report *report, const struct gf_snapshot_task *task)
 {
     const struct gf_snapshot *run = report->run;
-    const struct gf_snapshot_task *task = &run->tasks.items[id];
     const struct gf_timing_group *group = gf_timings_gather(&report->timings, run, task);
     struct gf_buffer *out = &report->out->text;
 
     gf_json_open_object(out, NULL);
-    gf_json_int(out, "id", id);
+    gf_json_int(out, "id", gf_id_of(run, task));
     gf_json_int(out, "source", task->source);
     gf_json_int(out, "line", task->line);
     gf_json_text(out, "name", task->name);
     gf_json_text(out, "command", task->command);
     gf_json_text(out, "dir", gf_strings_get(&run->strings, task->dir));
     add_pairs(report->out, "tags", task->tags, '=');
-    gf_json_text(out, "state", gf_task_state_name(task->state));
+    gf_json_text(out, "state", gf_task_state_name(gf_state_of(run, task)));
     gf_json_seconds(out, "seconds", gf_median_us(group));
     gf_json_open_array(out, "statistics");
     for (size_t i = 0; report->timings.attempts.count > 1 && i < report->timings.groups.count; i++)
         add_group(report, &report->timings.groups.items[i]);
     gf_json_close_array(out);
-    gf_buffer_add_text(out, in_lines ? "}\n[" : ",\"attempts\":[");
+    gf_buffer_add_text(out, report->in_lines ? "}\n[" : ",\"attempts\":[");
     GF_EACH_ATTEMPT (attempt, run, task)
         add_attempt(report, attempt);
-    gf_buffer_add_text(out, in_lines ? "]\n" : "]}");
+    gf_buffer_add_text(out, report->in_lines ? "]\n" : "]}");
 }
 
-static int write_json(struct gf_report *report, bool in_lines)
+int gf_view_json(struct gf_report *report)
 {
     const struct gf_snapshot *run = report->run;
     struct gf_output *out = report->out;
 
     gf_json_open_object(&out->text, NULL);
     gf_json_overview(out, &report->analysis);
-    gf_buffer_add_text(&out->text, in_lines ? "}\n" : ",\"tasks\":[");
+    gf_buffer_add_text(&out->text, report->in_lines ? "}\n" : ",\"tasks\":[");
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
-        add_task(report, run->order.items[i], in_lines);
-    gf_buffer_add_text(&out->text, in_lines ? "" : "]}\n");
+        add_task(report, run->order.items[i]);
+    gf_buffer_add_text(&out->text, report->in_lines ? "" : "]}\n");
     return 0;
-}
-
-int gf_view_json(struct gf_report *report)
-{
-    return write_json(report, false);
-}
-
-int gf_view_json_lines(struct gf_report *report)
-{
-    return write_json(report, true);
 }

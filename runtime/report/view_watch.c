@@ -2,11 +2,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "gpufarm/base/clock.h"
-#include "gpufarm/base/text.h"
-#include "gpufarm/run/history.h"
 #include "views.h"
 
 /* The alternate screen, without cursor or wrapping. */
@@ -31,19 +27,11 @@ struct activity {
 struct frame {
     struct gf_output *out;
     const struct gf_snapshot *run;
-    struct gf_occupancy occupancy;
     struct activity *activities; /* for each of the run's slots */
-    GF_ARRAY(const struct gf_snapshot_attempt *) cardless;
     struct gf_mean typical_us;
     int place_width;
     int rows_left;
 };
-
-static bool is_brief_and_recent(const struct gf_snapshot *run,
-                                const struct gf_snapshot_attempt *attempt)
-{
-    return attempt->start_unix_us > gf_latest_session(run)->end_unix_us - BRIEF_US;
-}
 
 static void survey(struct frame *frame)
 {
@@ -56,9 +44,7 @@ static void survey(struct frame *frame)
 
         if (gf_is_timing(run, attempt))
             gf_mean_add_known(&frame->typical_us, (double)attempt->wall_us, 1);
-        if (running && !place->held_count)
-            GF_PUSH(frame->cardless, attempt);
-        if (!running && !is_brief_and_recent(run, attempt))
+        if (!running && attempt->start_unix_us <= gf_latest_session(run)->end_unix_us - BRIEF_US)
             continue;
         for (size_t held = 0; held < place->held_count; held++) {
             struct activity *activity = &frame->activities[place->held[held]];
@@ -74,19 +60,18 @@ static void survey(struct frame *frame)
 }
 
 /* From the task's own earlier time, or else the mean so far. NAN when neither is known. */
-static double remaining_us(const struct frame *frame, uint32_t id)
+static double remaining_us(const struct frame *frame, const struct gf_snapshot_task *task)
 {
     const struct gf_snapshot *run = frame->run;
-    const struct gf_snapshot_task *task = &run->tasks.items[id];
-    const struct gf_run_task *known = gf_run_task(run->state, id);
+    const struct gf_run_task *known = gf_run_task(run->state, gf_id_of(run, task));
     int repeats = GF_MAX((int)gf_latest_session(run)->record.repeats - known->repeats_done, 1);
     double each_us =
         known->seconds >= 0 ? (double)known->seconds * GF_SECOND : gf_mean_of(frame->typical_us);
-    double spent_us = task->state == GF_TASK_RUNNING
-                          ? (double)gf_elapsed_us(run, gf_snapshot_attempt(run, task->last_attempt))
-                          : 0;
+    const struct gf_snapshot_attempt *last = gf_snapshot_attempt(run, task->last_attempt);
 
-    return each_us * repeats - fmin(spent_us, each_us);
+    if (known->state == GF_TASK_RUNNING)
+        return each_us * repeats - fmin((double)gf_elapsed_us(run, last), each_us);
+    return known->state == GF_TASK_PENDING ? each_us * repeats : 0;
 }
 
 static double time_left_us(const struct frame *frame)
@@ -99,10 +84,7 @@ static double time_left_us(const struct frame *frame)
         usable += run->sessions.items[run->slots.items[i].session].is_live &&
                   !run->slots.items[i].retired_reason;
     for (size_t i = 0; i < run->order.count; i++) {
-        uint8_t state = run->tasks.items[run->order.items[i]].state;
-        double left_us = state == GF_TASK_PENDING || state == GF_TASK_RUNNING
-                             ? remaining_us(frame, run->order.items[i])
-                             : 0;
+        double left_us = remaining_us(frame, run->order.items[i]);
 
         if (isnan(left_us))
             return NAN;
@@ -121,7 +103,7 @@ static void show_progress(struct frame *frame)
     double share = (double)(run->order.count - open) / (double)GF_MAX(run->order.count, 1);
     double left_us = time_left_us(frame);
 
-    gf_buffer_printf(out, "Running for %s: ", gf_show_us(frame->occupancy.wall_us).text);
+    gf_buffer_printf(out, "Running for %s: ", gf_show_us(run->wall_us).text);
     gf_end_line(frame->out, run->name, true);
     gf_add_states(out, run);
     gf_buffer_add_text(out, "\n[");
@@ -136,50 +118,33 @@ static void show_progress(struct frame *frame)
         gf_buffer_add_text(out, "time left unknown\n\n");
 }
 
-static void show_readings(struct frame *frame, const struct gf_snapshot_slot *slot)
-{
-    struct gf_buffer *out = &frame->out->text;
-    struct gf_sample_record sample = {.busy_percent = GF_UNKNOWN, .memory_bytes = GF_UNKNOWN};
-
-    if (!frame->occupancy.has_cards)
-        return;
-    if (slot && slot->samples.count && !slot->retired_reason)
-        sample = slot->samples.items[slot->samples.count - 1];
-    gf_add_figure(out, gf_show_percent((double)sample.busy_percent).text, 4);
-    gf_add_figure(out, gf_show_bytes(sample.memory_bytes).text, 8);
-}
-
-static void show_activity(struct frame *frame, struct activity activity, const char *otherwise)
+/* 'slot' is NULL for an attempt that holds none. */
+static void show_row(struct frame *frame, const char *place, const struct gf_snapshot_slot *slot,
+                     struct activity activity)
 {
     const struct gf_snapshot_attempt *attempt = activity.shown;
     struct gf_buffer *out = &frame->out->text;
+    const char *retired = slot ? slot->retired_reason : NULL;
+    GF_AUTO_FREE char *idle = retired ? gf_format("out of use: %s", retired) : gf_strdup("idle");
+    struct gf_sample_record sample = {.busy_percent = GF_UNKNOWN, .memory_bytes = GF_UNKNOWN};
 
+    if (slot && slot->samples.count && !retired)
+        sample = slot->samples.items[slot->samples.count - 1];
+    gf_add_cell(out, place, frame->place_width);
+    if (frame->run->has_cards) {
+        gf_add_figure(out, gf_show_percent((double)sample.busy_percent).text, 4);
+        gf_add_figure(out, gf_show_bytes(sample.memory_bytes).text, 8);
+    }
     gf_add_figure(out, attempt ? gf_show_us(gf_elapsed_us(frame->run, attempt)).text : "-", 7);
     gf_add_figure(out, attempt ? gf_show_count(attempt->task_id).text : "-", 7);
     if (activity.running > 1)
         gf_buffer_printf(out, "[+%zu more] ", activity.running - 1);
     else if (attempt && !activity.running)
         gf_buffer_add_text(out, "[just ended] ");
-    gf_end_line(frame->out,
-                attempt
-                    ? gf_show_task(&frame->out->scratch, &frame->run->tasks.items[attempt->task_id])
-                    : otherwise,
-                true);
-}
-
-static void show_slot(struct frame *frame, const struct gf_snapshot_slot *slot)
-{
-    gf_buffer_clear(&frame->out->scratch);
-    gf_buffer_printf(&frame->out->scratch, "%s:%d", slot->record.host, slot->record.slot);
-    gf_add_cell(&frame->out->text, frame->out->scratch.data, frame->place_width);
-    show_readings(frame, slot);
-    gf_buffer_clear(&frame->out->scratch);
-    if (slot->retired_reason)
-        gf_buffer_printf(&frame->out->scratch, "out of use: %s", slot->retired_reason);
+    if (attempt)
+        gf_end_with_task(frame->out, &frame->run->tasks.items[attempt->task_id], true);
     else
-        gf_buffer_add_text(&frame->out->scratch, "idle");
-    show_activity(frame, frame->activities[slot - frame->run->slots.items],
-                  frame->out->scratch.data);
+        gf_end_line(frame->out, idle, true);
 }
 
 static void show_slots(struct frame *frame)
@@ -188,25 +153,29 @@ static void show_slots(struct frame *frame)
     struct gf_buffer *out = &frame->out->text;
     size_t hidden = 0, hidden_busy = 0;
 
-    gf_add_cell(out, gf_slot_noun(&frame->occupancy), frame->place_width);
+    gf_add_cell(out, gf_slot_noun(run), frame->place_width);
     gf_buffer_printf(out, "%s   time     task  command\n",
-                     frame->occupancy.has_cards ? "util    memory  " : "");
-    for (size_t i = 0; i < frame->occupancy.lanes.count; i++) {
-        const struct gf_snapshot_slot *slot = frame->occupancy.lanes.items[i].slot;
+                     frame->run->has_cards ? "util    memory  " : "");
+    for (size_t i = 0; i < run->lanes.count; i++) {
+        const struct gf_snapshot_slot *slot = run->lanes.items[i].slot;
+        struct activity activity = frame->activities[slot - run->slots.items];
+        GF_AUTO_FREE char *place = gf_format("%s:%d", slot->record.host, slot->record.slot);
 
         if (!run->sessions.items[slot->session].is_live)
             continue;
         if (frame->rows_left-- > 0) {
-            show_slot(frame, slot);
+            show_row(frame, place, slot, activity);
         } else {
             hidden++;
-            hidden_busy += frame->activities[slot - run->slots.items].shown != NULL;
+            hidden_busy += activity.shown != NULL;
         }
     }
-    for (size_t i = 0; i < frame->cardless.count && frame->rows_left-- > 0; i++) {
-        gf_add_cell(out, gf_place_of(run, frame->cardless.items[i])->host, frame->place_width);
-        show_readings(frame, NULL);
-        show_activity(frame, (struct activity){frame->cardless.items[i], 1}, NULL);
+    for (size_t i = 0; i < run->attempts.count; i++) {
+        const struct gf_snapshot_attempt *attempt = &run->attempts.items[i];
+        const struct gf_snapshot_place *place = gf_place_of(run, attempt);
+
+        if (attempt->outcome == GF_OUTCOME_RUNNING && !place->held_count && frame->rows_left-- > 0)
+            show_row(frame, place->host, NULL, (struct activity){attempt, 1});
     }
     if (hidden)
         gf_buffer_printf(out, "and %zu more, %zu of them busy\n", hidden, hidden_busy);
@@ -222,11 +191,11 @@ static void show_queue(struct frame *frame)
     gf_buffer_printf(&frame->out->text, "\n%zu queued, in file order:\n",
                      run->in_state[GF_TASK_PENDING]);
     for (size_t i = 0; i < run->order.count && room; i++) {
-        const struct gf_snapshot_task *task = &run->tasks.items[run->order.items[i]];
+        const struct gf_snapshot_task *task = run->order.items[i];
 
-        if (task->state == GF_TASK_PENDING) {
-            gf_add_figure(&frame->out->text, gf_show_count(run->order.items[i]).text, 7);
-            gf_end_line(frame->out, gf_show_task(&frame->out->scratch, task), true);
+        if (gf_state_of(run, task) == GF_TASK_PENDING) {
+            gf_add_figure(&frame->out->text, gf_show_count(gf_id_of(run, task)).text, 7);
+            gf_end_with_task(frame->out, task, true);
             room--;
         }
     }
@@ -234,15 +203,11 @@ static void show_queue(struct frame *frame)
 
 static void draw(struct gf_output *out, const struct gf_snapshot *run, bool on_screen)
 {
+    GF_AUTO_FREE struct activity *activities = gf_alloc(run->slots.count, sizeof *activities);
+    struct frame frame = {out, run, activities, .place_width = 12};
+
     gf_output_measure(out);
-
-    struct frame frame = {.out = out,
-                          .run = run,
-                          .activities = gf_alloc(run->slots.count, sizeof(struct activity)),
-                          .place_width = 12,
-                          .rows_left = out->rows - HEADING_ROWS - 2};
-
-    gf_occupancy_measure(&frame.occupancy, run);
+    frame.rows_left = out->rows - HEADING_ROWS - 2;
     survey(&frame);
     gf_buffer_add_text(&out->text, on_screen ? HOME_AND_CLEAR : "");
     show_progress(&frame);
@@ -250,25 +215,12 @@ static void draw(struct gf_output *out, const struct gf_snapshot *run, bool on_s
     show_queue(&frame);
     gf_buffer_add_text(&out->text, on_screen ? "" : "\n");
     gf_output_flush(out);
-    gf_occupancy_free(&frame.occupancy);
-    free(frame.activities);
-    free(frame.cardless.items);
 }
 
 static void switch_screen(struct gf_output *out, bool on_screen, const char *sequence)
 {
     gf_buffer_add_text(&out->text, on_screen ? sequence : "");
     gf_output_flush(out);
-}
-
-/* Restores the terminal, and lets a blocked signal take its default action. */
-static void raise_again(struct gf_output *out, bool on_screen, int signal, const sigset_t *caught)
-{
-    switch_screen(out, on_screen, LEAVE_SCREEN);
-    raise(signal);
-    sigprocmask(SIG_UNBLOCK, caught, NULL);
-    sigprocmask(SIG_BLOCK, caught, NULL);
-    switch_screen(out, on_screen, ENTER_SCREEN);
 }
 
 static int follow(struct gf_output *out, struct gf_snapshot *run, struct gf_error *err)
@@ -290,8 +242,13 @@ static int follow(struct gf_output *out, struct gf_snapshot *run, struct gf_erro
 
         int signal = sigtimedwait(&caught, NULL, &(struct timespec){.tv_sec = 1});
 
-        if (signal > 0 && signal != SIGWINCH)
-            raise_again(out, on_screen, signal, &caught);
+        if (signal > 0 && signal != SIGWINCH) { /* it takes its default action, off the screen */
+            switch_screen(out, on_screen, LEAVE_SCREEN);
+            raise(signal);
+            sigprocmask(SIG_UNBLOCK, &caught, NULL);
+            sigprocmask(SIG_BLOCK, &caught, NULL);
+            switch_screen(out, on_screen, ENTER_SCREEN);
+        }
         result = gf_snapshot_load(run, err);
     }
     switch_screen(out, on_screen, LEAVE_SCREEN);
@@ -303,6 +260,6 @@ int gf_view_watch(struct gf_report *report)
 {
     if (report->run->is_live && follow(report->out, report->run, report->err) < 0)
         return -1;
-    gf_analyse(&report->analysis, report->run);
+    gf_analyse(&report->analysis, report->run, &report->timings);
     return gf_view_summary(report);
 }

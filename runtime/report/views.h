@@ -2,21 +2,24 @@
 #ifndef GPUFARM_REPORT_VIEWS_H
 #define GPUFARM_REPORT_VIEWS_H
 
-#include "analysis.h"
+#include "comparison.h"
 #include "output.h"
-#include "timings.h"
 
 #define GF_REPORT_SCHEMA 1
 
 struct gf_log_reader;
 
+/* Nothing here is freed before the program exits. */
 struct gf_report {
     struct gf_snapshot *run;
-    struct gf_snapshot *other;   /* for a comparison */
-    const char *argument;        /* of the view's option */
-    int attempt;                 /* for a log; 0 for the latest */
-    struct gf_analysis analysis; /* of 'run', for the views that main.c says need it */
-    struct gf_timings timings;   /* storage for one task's */
+    struct gf_snapshot *other;       /* for a comparison */
+    const char *argument;            /* of the view's option */
+    int attempt;                     /* for a log; 0 for the latest */
+    bool in_lines;                   /* for JSON */
+    struct gf_analysis analysis;     /* of 'run', for the views that main.c says need it */
+    struct gf_comparison comparison; /* of both runs, likewise */
+    struct gf_timings timings;       /* storage for one task's */
+    struct gf_log_reader *logs;
     struct gf_output *out;
     struct gf_error *err;
 };
@@ -25,15 +28,14 @@ struct gf_report {
 typedef int gf_view(struct gf_report *report);
 
 gf_view gf_view_summary, gf_view_tasks, gf_view_failed, gf_view_log, gf_view_watch, gf_view_json,
-    gf_view_json_lines, gf_view_csv, gf_view_html, gf_view_comparison, gf_view_comparison_json;
+    gf_view_csv, gf_view_html, gf_view_comparison, gf_view_comparison_json;
 
 /* Parts that several views share. */
 
 /* Adds every member of the JSON report but "tasks" to an open object. */
 void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis);
 
-/* Replaces 'out' with the last lines of an attempt's output, printable, or why they are missing. */
-void gf_log_tail(struct gf_log_reader *reader, const struct gf_snapshot_attempt *attempt,
-                 struct gf_buffer *out);
+/* The last lines of an attempt's output, printable, or why they are missing. It uses 'scratch'. */
+const char *gf_log_tail(struct gf_report *report, const struct gf_snapshot_attempt *attempt);
 
 #endif
