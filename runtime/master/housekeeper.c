@@ -16,7 +16,7 @@
 
 /* The mailbox is looked at more rarely once it has been quiet for a few looks. */
 #define MAILBOX_INTERVAL_US (100 * GF_MILLISECOND)
-#define QUIET_INTERVAL_US (250 * GF_MILLISECOND)
+#define QUIET_INTERVAL_US (400 * GF_MILLISECOND)
 #define EAGER_LOOKS 20
 #define LOCK_INTERVAL_US GF_SECOND
 

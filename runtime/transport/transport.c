@@ -14,7 +14,7 @@
  * a waiting rank takes almost nothing from the tasks on its cores. */
 #define SHORTEST_NAP_US 250
 #define QUICK_NAP_US 7000
-#define LONG_SILENCE_SHARE 128
+#define LONG_SILENCE_SHARE 100
 #define BATCH_US 4000
 
 /* Receiving stops here, so that a flood from other ranks cannot hold up the replies. */

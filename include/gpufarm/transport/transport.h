@@ -30,7 +30,7 @@ typedef void gf_deliver(void *context, int from, const struct gf_message *messag
 void gf_transport_receive(struct gf_transport *transport, gf_deliver *deliver, void *context);
 void gf_transport_receive_own(struct gf_transport *transport, gf_deliver *deliver, void *context);
 
-#define GF_LONGEST_NAP_US 50000
+#define GF_LONGEST_NAP_US 100000
 
 /* How long the caller may sleep before it receives again. MPI offers nothing to wait on except a
  * spinning core, so this grows with the silence, up to a limit. */
