@@ -1,31 +1,21 @@
 #include "hosts.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "farm.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/run/json.h"
 #include "peers.h"
-
-struct host {
-    struct gf_layout *layout;
-    GF_ARRAY(int) ranks;
-};
-
-struct gf_hosts {
-    GF_ARRAY(struct host) all;
-    GF_ARRAY(int) of_rank;
-    int slot_count;
-    struct gf_buffer slots, cpus, numa_nodes;
-};
 
 /* Hosts are usually alike, so each warning is given once. */
 static void warn(const struct gf_hosts *hosts)
 {
     struct gf_strings warnings = {0};
 
-    for (size_t i = 0; i < hosts->all.count; i++) {
-        const struct gf_layout *layout = hosts->all.items[i].layout;
+    for (int i = 0; i < hosts->count; i++) {
+        const struct gf_layout *layout = hosts->layouts[i];
         bool left_out = !layout->card_count && hosts->slot_count;
         const char *warning = left_out ? layout->why_none : layout->warning;
         size_t given = warnings.texts.count;
@@ -39,26 +29,25 @@ static void warn(const struct gf_hosts *hosts)
 struct gf_hosts *gf_hosts_create(const struct gf_buffer *views, int rank_count, int cpu_slots)
 {
     struct gf_hosts *hosts = gf_alloc(1, sizeof *hosts);
-    const struct gf_buffer **members = gf_alloc(rank_count, sizeof *members);
+    GF_AUTO_FREE const struct gf_buffer **members = gf_alloc(rank_count, sizeof *members);
     struct gf_strings names = {0};
 
+    hosts->layouts = gf_alloc(rank_count, sizeof *hosts->layouts);
+    hosts->ranks = gf_alloc(rank_count, sizeof *hosts->ranks);
+    hosts->of_rank = gf_alloc(rank_count, sizeof *hosts->of_rank);
     for (int rank = 0; rank < rank_count; rank++) {
-        int host = (int)gf_strings_add(&names, gf_view_host(&views[rank])) - 1;
-
-        if (hosts->all.count < names.texts.count)
-            GF_PUSH(hosts->all, (struct host){0});
-        GF_PUSH(hosts->all.items[host].ranks, rank);
-        GF_PUSH(hosts->of_rank, host);
+        hosts->of_rank[rank] = (int)gf_strings_add(&names, gf_view_host(&views[rank])) - 1;
+        GF_PUSH(hosts->ranks[hosts->of_rank[rank]], rank);
     }
-    for (struct host *host = hosts->all.items; host < hosts->all.items + hosts->all.count; host++) {
-        for (size_t i = 0; i < host->ranks.count; i++)
-            members[i] = &views[host->ranks.items[i]];
-        host->layout = gf_layout_create(members, (int)host->ranks.count, cpu_slots);
-        hosts->slot_count += host->layout->card_count;
+    hosts->count = (int)names.texts.count;
+    for (int host = 0; host < hosts->count; host++) {
+        for (size_t i = 0; i < hosts->ranks[host].count; i++)
+            members[i] = &views[hosts->ranks[host].items[i]];
+        hosts->layouts[host] = gf_layout_create(members, (int)hosts->ranks[host].count, cpu_slots);
+        hosts->slot_count += hosts->layouts[host]->card_count;
     }
     warn(hosts);
     gf_strings_free(&names);
-    free(members);
     return hosts;
 }
 
@@ -66,61 +55,40 @@ void gf_hosts_destroy(struct gf_hosts *hosts)
 {
     if (!hosts)
         return;
-    for (size_t i = 0; i < hosts->all.count; i++) {
-        free(hosts->all.items[i].ranks.items);
-        gf_layout_destroy(hosts->all.items[i].layout);
+    for (int i = 0; i < hosts->count; i++) {
+        free(hosts->ranks[i].items);
+        gf_layout_destroy(hosts->layouts[i]);
     }
-    free(hosts->all.items);
-    free(hosts->of_rank.items);
+    free(hosts->layouts);
+    free(hosts->ranks);
+    free(hosts->of_rank);
     gf_buffer_free(&hosts->slots);
     gf_buffer_free(&hosts->cpus);
     gf_buffer_free(&hosts->numa_nodes);
     free(hosts);
 }
 
-int gf_hosts_count(const struct gf_hosts *hosts)
-{
-    return (int)hosts->all.count;
-}
-
-int gf_hosts_slot_count(const struct gf_hosts *hosts)
-{
-    return hosts->slot_count;
-}
-
-int gf_host_of(const struct gf_hosts *hosts, int rank)
-{
-    return hosts->of_rank.items[rank];
-}
-
-const struct gf_layout *gf_host_layout(const struct gf_hosts *hosts, int host)
-{
-    return hosts->all.items[host].layout;
-}
-
 struct gf_cluster *gf_hosts_cluster(const struct gf_hosts *hosts)
 {
     struct gf_cluster *cluster = gf_cluster_create();
 
-    for (size_t i = 0; i < hosts->all.count; i++)
-        gf_cluster_add_node(cluster, hosts->all.items[i].layout, hosts->all.items[i].ranks.items);
+    for (int i = 0; i < hosts->count; i++)
+        gf_cluster_add_node(cluster, hosts->layouts[i], hosts->ranks[i].items);
     return cluster;
 }
 
 void gf_hosts_explain_no_cards(const struct gf_hosts *hosts)
 {
-    const struct gf_layout *layout = hosts->all.items[0].layout;
-
-    gf_say("no usable GPU on %s: %s", layout->host, layout->why_none);
+    gf_say("no usable GPU on %s: %s", hosts->layouts[0]->host, hosts->layouts[0]->why_none);
     gf_say("to run without GPUs, add --cpu-slots N");
 }
 
-static void welcome_member(const struct gf_farm *farm, const struct host *host, int member,
-                           uint32_t session, struct gf_message message)
+static void welcome_member(const struct gf_farm *farm, int host, int member, uint32_t session,
+                           struct gf_message message)
 {
-    const struct gf_layout *layout = host->layout;
+    const struct gf_layout *layout = farm->hosts->layouts[host];
     size_t size = sizeof(struct gf_welcome) + layout->card_count * sizeof(int16_t);
-    struct gf_welcome *welcome = gf_alloc(1, size);
+    GF_AUTO_FREE struct gf_welcome *welcome = gf_alloc(1, size);
 
     welcome->session = session;
     for (int slot = 0; slot < layout->card_count; slot++) {
@@ -131,8 +99,7 @@ static void welcome_member(const struct gf_farm *farm, const struct host *host, 
     message.body = welcome;
     message.body_size = size;
     message.texts[GF_WELCOME_HOST] = layout->host;
-    gf_peers_send(farm->peers, host->ranks.items[member], &message);
-    free(welcome);
+    gf_peers_send(farm->peers, farm->hosts->ranks[host].items[member], &message);
 }
 
 void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
@@ -142,12 +109,10 @@ void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
 
     if (farm->config->environment)
         gf_env_pack(farm->config->environment, &environment);
-    for (int i = 0; i < gf_hosts_count(farm->hosts); i++) {
-        const struct host *host = &farm->hosts->all.items[i];
-
-        for (int member = 0; member < host->layout->member_count; member++) {
-            if (environment.length && i != gf_host_of(farm->hosts, GF_MASTER_RANK))
-                gf_peers_send(farm->peers, host->ranks.items[member],
+    for (int host = 0; host < farm->hosts->count; host++) {
+        for (int member = 0; member < farm->hosts->layouts[host]->member_count; member++) {
+            if (environment.length && host != farm->hosts->of_rank[GF_MASTER_RANK])
+                gf_peers_send(farm->peers, farm->hosts->ranks[host].items[member],
                               &(struct gf_message){
                                   GF_ENVIRONMENT, environment.data, environment.length, {NULL}});
             welcome_member(farm, host, member, session, *message);
@@ -165,7 +130,7 @@ static const char *print_set(const struct gf_set *set, struct gf_buffer *out)
 struct gf_place_names gf_hosts_describe(struct gf_hosts *hosts, int host,
                                         const struct gf_set *cards, const struct gf_set *cores)
 {
-    const struct gf_layout *layout = hosts->all.items[host].layout;
+    const struct gf_layout *layout = hosts->layouts[host];
     struct gf_set cpus = {0}, numa_nodes = {0};
     int slot = gf_set_next(cards, 0);
 
@@ -183,8 +148,8 @@ static const char *known(const char *text)
 
 void gf_hosts_record(struct gf_hosts *hosts, struct gf_run *run)
 {
-    for (int host = 0; host < gf_hosts_count(hosts); host++) {
-        const struct gf_layout *layout = gf_host_layout(hosts, host);
+    for (int host = 0; host < hosts->count; host++) {
+        const struct gf_layout *layout = hosts->layouts[host];
 
         for (int slot = 0; slot < layout->card_count; slot++) {
             const struct gf_device *device = &layout->cards[slot].device;
@@ -211,10 +176,65 @@ void gf_hosts_record(struct gf_hosts *hosts, struct gf_run *run)
 
 char *gf_slot_name(const struct gf_hosts *hosts, int host, int slot)
 {
-    const struct gf_layout *layout = gf_host_layout(hosts, host);
+    const struct gf_layout *layout = hosts->layouts[host];
     const struct gf_device *device = &layout->cards[slot].device;
 
     if (device->vendor == GF_VENDOR_NONE)
         return gf_format("%s slot %d", layout->host, slot);
     return gf_format("%s slot %d (%s, %s)", layout->host, slot, device->pci, device->uuid);
+}
+
+static void add_slot(struct gf_buffer *out, struct gf_hosts *hosts, int host, int slot, bool json)
+{
+    const struct gf_layout *layout = hosts->layouts[host];
+    const struct gf_device *device = &layout->cards[slot].device;
+    const char *vendor = gf_vendor_name(device->vendor);
+    struct gf_place_names place =
+        gf_hosts_describe(hosts, host, &(struct gf_set){0}, &layout->cards[slot].home);
+
+    if (json) {
+        gf_json_open_object(out, NULL);
+        gf_json_text(out, "host", layout->host);
+        gf_json_int(out, "slot", slot);
+        gf_json_text(out, "vendor", vendor);
+        gf_json_text(out, "pci", vendor ? device->pci : NULL);
+        gf_json_text(out, "cpus", place.cpus);
+        gf_json_int(out, "numa", layout->cores[gf_set_next(&layout->cards[slot].home, 0)].numa);
+        gf_json_text(out, "numa_nodes", place.numa_nodes);
+        gf_json_text(out, "model", *device->model ? device->model : NULL);
+        gf_json_text(out, "uuid", *device->uuid ? device->uuid : NULL);
+        gf_json_close_object(out);
+    } else {
+        gf_buffer_printf(out, "%-16s %4d  %-6s  %-12s  %-4s  %-20s  %s\n", layout->host, slot,
+                         vendor ? vendor : "-", vendor ? device->pci : "-", place.numa_nodes,
+                         place.cpus, vendor ? device->model : "CPU slot");
+    }
+}
+
+int gf_hosts_show_slots(struct gf_hosts *hosts, bool json)
+{
+    GF_AUTO_BUFFER(out);
+    GF_AUTO_BUFFER(shown);
+
+    if (!hosts->slot_count) {
+        gf_hosts_explain_no_cards(hosts);
+        return GF_EXIT_USAGE;
+    }
+    if (json)
+        gf_json_open_array(&out, NULL);
+    else
+        gf_buffer_printf(&out, "%-16s %4s  %-6s  %-12s  %-4s  %-20s  %s\n", "HOST", "SLOT",
+                         "VENDOR", "PCI", "NUMA", "CPUS", "MODEL");
+    for (int host = 0; host < hosts->count; host++)
+        for (int slot = 0; slot < hosts->layouts[host]->card_count; slot++)
+            add_slot(&out, hosts, host, slot, json);
+    if (json) {
+        gf_json_close_array(&out);
+        puts(out.data);
+    } else {
+        gf_add_printable(&shown, out.data, out.length);
+        fputs(shown.data, stdout);
+    }
+    fflush(stdout);
+    return GF_EXIT_DONE;
 }

@@ -3,24 +3,29 @@
 #ifndef GPUFARM_MASTER_HOSTS_H
 #define GPUFARM_MASTER_HOSTS_H
 
+#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/node/topology.h"
 
 struct gf_farm;
-struct gf_hosts;
 struct gf_message;
 struct gf_run;
+
+/* Only hosts.c writes it. */
+struct gf_hosts {
+    int count;
+    int slot_count;
+    struct gf_layout **layouts; /* by host */
+    GF_ARRAY(int) *ranks;       /* by host: the rank of each of its layout's members */
+    int *of_rank;
+    struct gf_buffer slots, cpus, numa_nodes; /* for gf_hosts_describe */
+};
 
 /* 'views' has each rank's view of its host. Tells the user of the hosts' warnings. */
 struct gf_hosts *gf_hosts_create(const struct gf_buffer *views, int rank_count, int cpu_slots);
 
 /* Accepts NULL. */
 void gf_hosts_destroy(struct gf_hosts *hosts);
-
-int gf_hosts_count(const struct gf_hosts *hosts);
-int gf_hosts_slot_count(const struct gf_hosts *hosts);
-int gf_host_of(const struct gf_hosts *hosts, int rank);
-const struct gf_layout *gf_host_layout(const struct gf_hosts *hosts, int host);
 
 /* The caller owns it. */
 struct gf_cluster *gf_hosts_cluster(const struct gf_hosts *hosts);
@@ -45,5 +50,8 @@ struct gf_place_names gf_hosts_describe(struct gf_hosts *hosts, int host,
 char *gf_slot_name(const struct gf_hosts *hosts, int host, int slot);
 
 void gf_hosts_explain_no_cards(const struct gf_hosts *hosts);
+
+/* --show-slots. Returns the exit status. */
+int gf_hosts_show_slots(struct gf_hosts *hosts, bool json);
 
 #endif

@@ -11,7 +11,6 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/run/control.h"
 #include "gpufarm/run/lock.h"
 
 /* The mailbox is looked at more rarely once it has been quiet for a few looks. */
@@ -20,7 +19,7 @@
 #define EAGER_LOOKS 20
 #define LOCK_INTERVAL_US GF_SECOND
 
-/* Says which side may touch the request and the answer: the master only while ASKED. */
+/* Says which side may touch the exchange: the master only while ASKED. */
 enum { EMPTY, ASKED, ANSWERED };
 
 struct gf_housekeeper {
@@ -32,20 +31,16 @@ struct gf_housekeeper {
     atomic_bool stopping;
     atomic_bool lost_lock;
     struct gf_error loss; /* fixed before that is set */
-    atomic_int exchange;
-    struct gf_request request;
-    int status;
-    char *answer;
+    atomic_int turn;
+    struct gf_exchange exchange;
 };
 
-static void deliver_answer(struct gf_housekeeper *keeper)
+static void deliver(struct gf_housekeeper *keeper, int status, const char *text)
 {
-    if (keeper->exchange != ANSWERED)
-        return;
-    gf_control_reply(keeper->control, &keeper->request, keeper->status, keeper->answer);
-    free(keeper->answer);
-    keeper->answer = NULL;
-    keeper->exchange = EMPTY;
+    gf_control_reply(keeper->control, &keeper->exchange.request, status, text);
+    gf_buffer_free(&keeper->exchange.answer);
+    keeper->exchange = (struct gf_exchange){0};
+    keeper->turn = EMPTY;
 }
 
 static void *keep_house(void *argument)
@@ -62,10 +57,11 @@ static void *keep_house(void *argument)
         }
         if (keeper->stopping)
             return NULL;
-        deliver_answer(keeper);
-        if (keeper->exchange == EMPTY && !keeper->lost_lock &&
-            gf_control_take(keeper->control, &keeper->request)) {
-            keeper->exchange = ASKED;
+        if (keeper->turn == ANSWERED)
+            deliver(keeper, keeper->exchange.status, gf_buffer_text(&keeper->exchange.answer));
+        if (keeper->turn == EMPTY && !keeper->lost_lock &&
+            gf_control_take(keeper->control, &keeper->exchange.request)) {
+            keeper->turn = ASKED;
             eventfd_write(keeper->wake_fd, 1);
         }
 
@@ -90,10 +86,7 @@ struct gf_housekeeper *gf_housekeeper_start(const char *run_dir, struct gf_lock 
 
     struct gf_housekeeper *keeper = gf_alloc(1, sizeof *keeper);
 
-    keeper->lock = lock;
-    keeper->control = control;
-    keeper->wake_fd = wake_fd;
-    keeper->nudge_fd = eventfd(0, EFD_CLOEXEC);
+    *keeper = (struct gf_housekeeper){lock, control, wake_fd, .nudge_fd = eventfd(0, EFD_CLOEXEC)};
     keeper->thread = gf_start_thread(keep_house, keeper);
     return keeper;
 }
@@ -105,9 +98,10 @@ void gf_housekeeper_stop(struct gf_housekeeper *keeper)
     keeper->stopping = true;
     eventfd_write(keeper->nudge_fd, 1);
     pthread_join(keeper->thread, NULL);
-    if (keeper->exchange == ASKED)
-        gf_housekeeper_answer(keeper, GF_EXIT_UNFINISHED, "the farm has ended\n");
-    deliver_answer(keeper);
+    if (keeper->turn == ASKED)
+        deliver(keeper, GF_EXIT_UNFINISHED, "the farm has ended\n");
+    else if (keeper->turn == ANSWERED)
+        deliver(keeper, keeper->exchange.status, gf_buffer_text(&keeper->exchange.answer));
     gf_control_close(keeper->control);
     close(keeper->nudge_fd);
     free(keeper);
@@ -118,15 +112,13 @@ const char *gf_housekeeper_lost_lock(struct gf_housekeeper *keeper)
     return keeper->lost_lock ? keeper->loss.text : NULL;
 }
 
-const struct gf_request *gf_housekeeper_request(struct gf_housekeeper *keeper)
+struct gf_exchange *gf_housekeeper_exchange(struct gf_housekeeper *keeper)
 {
-    return keeper->exchange == ASKED ? &keeper->request : NULL;
+    return keeper->turn == ASKED ? &keeper->exchange : NULL;
 }
 
-void gf_housekeeper_answer(struct gf_housekeeper *keeper, int status, const char *text)
+void gf_housekeeper_reply(struct gf_housekeeper *keeper)
 {
-    keeper->status = status;
-    keeper->answer = gf_strdup(text);
-    keeper->exchange = ANSWERED;
+    keeper->turn = ANSWERED;
     eventfd_write(keeper->nudge_fd, 1);
 }

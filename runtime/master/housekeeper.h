@@ -3,10 +3,13 @@
 #ifndef GPUFARM_HOUSEKEEPER_H
 #define GPUFARM_HOUSEKEEPER_H
 
+#include <stdint.h>
+
+#include "gpufarm/run/control.h"
+
 struct gf_error;
 struct gf_housekeeper;
 struct gf_lock;
-struct gf_request;
 
 /* Borrows 'lock'. Signals the eventfd 'wake_fd' when a request has come, or the lock
  * has been lost. */
@@ -19,10 +22,16 @@ void gf_housekeeper_stop(struct gf_housekeeper *keeper);
 /* Why this farm no longer holds its run directory, or NULL while it does. */
 const char *gf_housekeeper_lost_lock(struct gf_housekeeper *keeper);
 
-/* The request that awaits an answer, or NULL. */
-const struct gf_request *gf_housekeeper_request(struct gf_housekeeper *keeper);
+/* A request, and what has been made of it so far. All but the request starts as zero. */
+struct gf_exchange {
+    struct gf_request request;
+    int status;
+    struct gf_buffer answer;
+    uint64_t ticket; /* of the journal's flush that the answer waits for */
+};
 
-/* Copies 'text'. */
-void gf_housekeeper_answer(struct gf_housekeeper *keeper, int status, const char *text);
+/* The one that awaits an answer, or NULL. It is the caller's until gf_housekeeper_reply. */
+struct gf_exchange *gf_housekeeper_exchange(struct gf_housekeeper *keeper);
+void gf_housekeeper_reply(struct gf_housekeeper *keeper);
 
 #endif

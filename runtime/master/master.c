@@ -6,7 +6,6 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "begin.h"
 #include "gpufarm/base/units.h"
 #include "gpufarm/farm/selftest.h"
 #include "gpufarm/node/telemetry.h"
@@ -14,10 +13,10 @@
 #include "hosts.h"
 #include "orders.h"
 #include "peers.h"
+#include "provenance.h"
 #include "requests.h"
 #include "results.h"
 #include "session.h"
-#include "slots.h"
 #include "stopping.h"
 #include "summary.h"
 
@@ -29,11 +28,9 @@ enum phase { GATHERING, WELCOMING, RUNNING, FINISHING, OVER };
 struct gf_master {
     struct gf_farm farm;
     struct gf_results *results;
-    struct gf_orders *orders;
-    struct gf_requests *requests;
+    gf_flushes flushes;
     enum phase phase;
     int exit_status;
-    int wake_fd;
     int64_t stepped_us;
     int64_t next_chores_us;
     int rank_count;
@@ -55,18 +52,17 @@ struct gf_master *gf_master_create(const struct gf_config *config, struct gf_tra
     struct gf_master *master = gf_alloc(1, sizeof *master);
     struct gf_farm *farm = &master->farm;
 
-    master->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     master->rank_count = gf_transport_size(transport);
     master->views = gf_alloc(master->rank_count, sizeof *master->views);
     farm->config = config;
+    farm->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    farm->unix_offset_us = gf_unix_us() - gf_monotonic_us();
     farm->plan = gf_plan_create(config);
     farm->work = gf_plan_work(farm->plan);
     farm->peers = gf_peers_create(transport, config->terms.silence_us);
-    farm->session = gf_session_create(farm, master->wake_fd);
     farm->stopping = gf_stopping_create(farm);
+    farm->course = gf_stopping_course(farm->stopping);
     master->results = gf_results_create(farm);
-    master->orders = gf_orders_create(farm);
-    master->requests = gf_requests_create(farm);
     enter(master, GATHERING);
     return master;
 }
@@ -75,24 +71,22 @@ void gf_master_destroy(struct gf_master *master)
 {
     if (!master)
         return;
-    gf_requests_destroy(master->requests);
-    gf_orders_destroy(master->orders);
+    free(master->flushes.items);
     gf_results_destroy(master->results);
     gf_summary_destroy(master->farm.summary);
     gf_stopping_destroy(master->farm.stopping);
-    gf_session_destroy(master->farm.session);
     gf_scheduler_destroy(master->farm.sched);
     gf_hosts_destroy(master->farm.hosts);
-    gf_peers_destroy(master->farm.peers);
+    free(master->farm.peers);
     gf_plan_destroy(master->farm.plan);
-    close(master->wake_fd);
+    close(master->farm.wake_fd);
     free(master->views);
     free(master);
 }
 
 int gf_master_wake_fd(const struct gf_master *master)
 {
-    return master->wake_fd;
+    return master->farm.wake_fd;
 }
 
 int gf_master_exit_status(const struct gf_master *master)
@@ -122,7 +116,7 @@ static void hear_hello(struct gf_master *master, int rank, const struct gf_messa
 static void hear_of_cards(const struct gf_farm *farm, int64_t now_us, int rank,
                           const struct gf_message *message)
 {
-    int host = gf_host_of(farm->hosts, rank);
+    int host = farm->hosts->of_rank[rank];
 
     if (message->type == GF_READY) {
         GF_EACH (slot, (const struct gf_set *)message->body) {
@@ -140,9 +134,9 @@ static void hear_of_cards(const struct gf_farm *farm, int64_t now_us, int rank,
     } else {
         const struct gf_sample *sample = message->body;
         struct gf_sample_record record = {
-            gf_host_layout(farm->hosts, host)->host,
+            farm->hosts->layouts[host]->host,
             sample->device,
-            gf_session_unix_us(farm->session, gf_peers_time_us(farm->peers, rank, sample->time_us)),
+            gf_unix_time_us(farm, gf_peers_time_us(farm->peers, rank, sample->time_us)),
             sample->busy_percent,
             sample->memory_bytes,
             sample->power_mw};
@@ -200,7 +194,7 @@ static void lose_silent_ranks(struct gf_master *master, int64_t now_us)
             continue;
         }
         gf_say("lost rank %d on %s: not heard from for %s. Its tasks run elsewhere", rank,
-               gf_host_layout(farm->hosts, gf_host_of(farm->hosts, rank))->host,
+               farm->hosts->layouts[farm->hosts->of_rank[rank]]->host,
                gf_show_duration(farm->config->terms.silence_us).text);
         gf_results_abandon(master->results, now_us, rank);
     }
@@ -209,23 +203,16 @@ static void lose_silent_ranks(struct gf_master *master, int64_t now_us)
 /* --self-test prints its table in place of the summary, and has its own exit status. */
 static int judge_self_test(const struct gf_farm *farm, int farm_status)
 {
-    int count = gf_hosts_count(farm->hosts);
-
     gf_show_status_line(NULL);
     if (farm_status == GF_EXIT_UNFINISHED) {
-        gf_say("the self-test is unfinished (%s), and has no verdict",
-               gf_stopping_course(farm->stopping)->reason);
+        gf_say("the self-test is unfinished (%s), and has no verdict", farm->course->reason);
         return farm_status;
     }
 
-    const struct gf_layout **layouts = gf_alloc(count, sizeof *layouts);
+    int status = gf_self_test_judge(farm->config->task_file, farm->config->run_dir,
+                                    (const struct gf_layout *const *)farm->hosts->layouts,
+                                    farm->hosts->count);
 
-    for (int host = 0; host < count; host++)
-        layouts[host] = gf_host_layout(farm->hosts, host);
-
-    int status = gf_self_test_judge(farm->config->task_file, farm->config->run_dir, layouts, count);
-
-    free(layouts);
     return status == GF_EXIT_DONE && farm_status == GF_EXIT_BROKEN ? farm_status : status;
 }
 
@@ -243,29 +230,23 @@ static int begin(struct gf_master *master)
     if (master->exit_status)
         return master->exit_status;
     if (config->show_slots)
-        return gf_show_slots(farm->hosts, config->json);
-    if (config->self_test && !gf_hosts_slot_count(farm->hosts))
+        return gf_hosts_show_slots(farm->hosts, config->json);
+    if (config->self_test && !farm->hosts->slot_count)
         return judge_self_test(farm, GF_EXIT_USAGE);
     if (config->self_test &&
-        gf_self_test_write(config->task_file, gf_hosts_slot_count(farm->hosts), &err) < 0) {
+        gf_self_test_write(config->task_file, farm->hosts->slot_count, &err) < 0) {
         gf_say("%s", err.text);
         return GF_EXIT_USAGE;
     }
-    return gf_farm_begin(farm);
+    return gf_session_begin(farm);
 }
 
 static void end(struct gf_master *master, int exit_status)
 {
-    const struct gf_farm *farm = &master->farm;
+    struct gf_farm *farm = &master->farm;
     bool ran = master->phase == FINISHING;
-    struct gf_error err;
 
-    if (ran && gf_session_close(farm->session, exit_status,
-                                gf_stopping_course(farm->stopping)->reason, &err) < 0) {
-        gf_stopping_trouble(farm->stopping, err.text);
-        exit_status = GF_EXIT_BROKEN;
-    }
-    gf_session_unlock(farm->session);
+    exit_status = gf_session_end(farm, exit_status);
     if (ran && farm->config->self_test)
         exit_status = judge_self_test(farm, exit_status);
     else if (ran)
@@ -282,15 +263,15 @@ static void end(struct gf_master *master, int exit_status)
 static int64_t run(struct gf_master *master, int64_t now_us)
 {
     const struct gf_farm *farm = &master->farm;
-    const struct gf_course *course = gf_stopping_course(farm->stopping);
+    const struct gf_course *course = farm->course;
 
     gf_results_settle(master->results, now_us);
 
-    bool answered = gf_requests_serve(master->requests, now_us);
+    bool answered = gf_requests_serve(farm, now_us);
 
     gf_stopping_review(farm->stopping, now_us);
 
-    bool dispatched = gf_orders_dispatch(master->orders, now_us);
+    bool dispatched = gf_orders_dispatch(farm, &master->flushes, now_us);
 
     if (answered && (course->reason ? !gf_scheduler_progress(farm->sched).leases
                                     : dispatched && !course->keep_alive &&
@@ -315,7 +296,7 @@ int64_t gf_master_step(struct gf_master *master)
         master->next_chores_us = now_us + CHORES_INTERVAL_US;
         lose_silent_ranks(master, now_us);
         if (master->phase == RUNNING) {
-            gf_session_tend(farm->session);
+            gf_provenance_record(&master->farm.provenance, farm->work->run, false);
             gf_summary_show_progress(farm->summary, now_us);
         }
     }

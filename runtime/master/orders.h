@@ -4,10 +4,15 @@
 
 #include "farm.h"
 
-struct gf_orders *gf_orders_create(const struct gf_farm *farm);
-void gf_orders_destroy(struct gf_orders *orders);
+/* The tasks whose dependents wait for a flush of the journal, oldest first. */
+struct gf_flush {
+    uint64_t ticket;
+    uint32_t task;
+};
+
+typedef GF_ARRAY(struct gf_flush) gf_flushes;
 
 /* Carries out all that is due. Returns false while it waits for the journal. */
-bool gf_orders_dispatch(struct gf_orders *orders, int64_t now_us);
+bool gf_orders_dispatch(const struct gf_farm *farm, gf_flushes *flushes, int64_t now_us);
 
 #endif

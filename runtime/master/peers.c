@@ -1,7 +1,6 @@
 #include "peers.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 #include "farm.h"
 #include "gpufarm/transport/transport.h"
@@ -40,11 +39,6 @@ struct gf_peers *gf_peers_create(struct gf_transport *transport, int64_t silence
 
     *peers = (struct gf_peers){transport, silence_us, gf_monotonic_us(), .count = count};
     return peers;
-}
-
-void gf_peers_destroy(struct gf_peers *peers)
-{
-    free(peers);
 }
 
 void gf_peers_send(struct gf_peers *peers, int rank, const struct gf_message *message)

@@ -10,9 +10,8 @@ struct gf_message;
 struct gf_peers;
 struct gf_transport;
 
-/* Borrows 'transport'. A rank is lost a little after 'silence_us'. */
+/* Borrows 'transport'. A rank is lost a little after 'silence_us'. The caller frees it. */
 struct gf_peers *gf_peers_create(struct gf_transport *transport, int64_t silence_us);
-void gf_peers_destroy(struct gf_peers *peers);
 
 void gf_peers_send(struct gf_peers *peers, int rank, const struct gf_message *message);
 void gf_peers_broadcast(struct gf_peers *peers, const struct gf_message *message);

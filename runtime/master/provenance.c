@@ -76,7 +76,7 @@ void gf_provenance_record(struct gf_provenance **provenance, struct gf_run *run,
 
     struct gf_record record = {GF_RECORD_CONTEXT, .context = {.git_dirty = GF_UNKNOWN,
                                                               .modules = getenv("LOADEDMODULES")}};
-    struct gf_buffer variables = {0};
+    GF_AUTO_BUFFER(variables);
 
     for (size_t i = 0; i < GF_COUNT(harmless_variables); i++) {
         const char *value = getenv(harmless_variables[i]);
@@ -88,7 +88,6 @@ void gf_provenance_record(struct gf_provenance **provenance, struct gf_run *run,
     record.context.variables = variables.data;
     read_git_status(&(*provenance)->git_status, &record.context);
     gf_run_apply(run, &record);
-    gf_buffer_free(&variables);
     gf_buffer_free(&(*provenance)->git_status);
     free(*provenance);
     *provenance = NULL;

@@ -1,42 +1,20 @@
 #include "requests.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "gpufarm/base/units.h"
-#include "gpufarm/run/control.h"
 #include "gpufarm/run/journal.h"
 #include "housekeeper.h"
-#include "session.h"
 #include "stopping.h"
 
 enum { NOT_YET = -1 };
 
-struct gf_requests {
-    const struct gf_farm *farm;
-    int status;
-    struct gf_buffer answer; /* empty until the request has been carried out */
-    uint64_t ticket;
-};
-
-struct gf_requests *gf_requests_create(const struct gf_farm *farm)
-{
-    struct gf_requests *requests = gf_alloc(1, sizeof *requests);
-
-    requests->farm = farm;
-    return requests;
-}
-
-void gf_requests_destroy(struct gf_requests *requests)
-{
-    gf_buffer_free(&requests->answer);
-    free(requests);
-}
-
 /* The id of the task that sent a request, or 0 if it came from outside this farm. */
 static uint32_t sender_of(const struct gf_farm *farm, const struct gf_request *request)
 {
-    const char *token = gf_session_token(farm->session), *sender = gf_buffer_text(&request->sender);
+    size_t count;
+    const struct gf_run_session *sessions = gf_run_sessions(farm->work->run, &count);
+    const char *token = sessions[count - 1].token, *sender = gf_buffer_text(&request->sender);
     int id = 0;
 
     if (gf_starts_with(sender, token) && sender[strlen(token)] == ' ')
@@ -91,9 +69,7 @@ static int add(const struct gf_farm *farm, const struct gf_request *request,
                          gf_run_last_id(work->run));
     else if (runs < tasks)
         gf_buffer_printf(answer, ", %zu already finished", tasks - runs);
-    gf_buffer_add_text(answer, gf_stopping_course(farm->stopping)->reason
-                                   ? ", to run when the farm is resumed\n"
-                                   : "\n");
+    gf_buffer_add_text(answer, farm->course->reason ? ", to run when the farm is resumed\n" : "\n");
     return GF_EXIT_DONE;
 }
 
@@ -117,32 +93,30 @@ static int cancel(const struct gf_farm *farm, int64_t now_us, const struct gf_re
 {
     GF_AUTO_FREE uint32_t *indices = gf_plan_index_ids(farm->plan);
     GF_AUTO_FREE char *words = gf_strdup(gf_buffer_text(&request->body));
-    gf_task_indices chosen = {0};
+    GF_AUTO_FREE gf_task_indices chosen = {0};
 
     for (char *rest, *word = strtok_r(words, "\n", &rest); word;
          word = strtok_r(NULL, "\n", &rest)) {
         int id, last_id = (int)gf_run_last_id(farm->work->run);
         int64_t index = gf_parse_int(word, 1, last_id, &id, &(struct gf_error){0}) == 0
                             ? (int64_t)indices[id] - 1
-                            : gf_plan_find(farm->plan, word);
+                            : gf_taskfile_find(farm->work->file, word);
 
         if (index < 0)
             gf_buffer_printf(answer, "no task has the id or name '%s'\n", word);
         else
             GF_PUSH(chosen, (uint32_t)index);
     }
-
-    int status = answer->length ? GF_EXIT_USAGE : GF_EXIT_DONE;
-
-    for (size_t i = 0; i < chosen.count && status == GF_EXIT_DONE; i++)
+    if (answer->length)
+        return GF_EXIT_USAGE;
+    for (size_t i = 0; i < chosen.count; i++)
         cancel_one(farm, now_us, chosen.items[i], answer);
-    free(chosen.items);
-    return status;
+    return GF_EXIT_DONE;
 }
 
 static int steer(const struct gf_farm *farm, enum gf_verb verb, struct gf_buffer *answer)
 {
-    const char *reason = gf_stopping_course(farm->stopping)->reason;
+    const char *reason = farm->course->reason;
     const char *text = verb == GF_VERB_PAUSE    ? "paused: running tasks go on, and no more start"
                        : verb == GF_VERB_RESUME ? "resumed"
                                                 : "draining: the farm ends when its queue is done";
@@ -158,32 +132,31 @@ static int steer(const struct gf_farm *farm, enum gf_verb verb, struct gf_buffer
     return GF_EXIT_DONE;
 }
 
-bool gf_requests_serve(struct gf_requests *requests, int64_t now_us)
+bool gf_requests_serve(const struct gf_farm *farm, int64_t now_us)
 {
-    const struct gf_farm *farm = requests->farm;
-    struct gf_housekeeper *keeper = gf_session_housekeeper(farm->session);
-    struct gf_journal *journal = gf_session_journal(farm->session);
-    const struct gf_request *request = gf_housekeeper_request(keeper);
-    struct gf_buffer *answer = &requests->answer;
+    struct gf_exchange *exchange = gf_housekeeper_exchange(farm->housekeeper);
 
-    if (!request)
+    if (!exchange)
         return true;
+
+    const struct gf_request *request = &exchange->request;
+    struct gf_buffer *answer = &exchange->answer; /* empty until it has been carried out */
+
     if (!answer->length) {
-        requests->status = request->verb == GF_VERB_ADD      ? add(farm, request, answer)
+        exchange->status = request->verb == GF_VERB_ADD      ? add(farm, request, answer)
                            : request->verb == GF_VERB_CANCEL ? cancel(farm, now_us, request, answer)
                                                              : steer(farm, request->verb, answer);
-        if (requests->status == NOT_YET)
+        if (exchange->status == NOT_YET)
             return false;
-        if (requests->status == GF_EXIT_DONE && request->verb <= GF_VERB_CANCEL)
-            requests->ticket = gf_journal_flush(journal);
+        if (exchange->status == GF_EXIT_DONE && request->verb <= GF_VERB_CANCEL)
+            exchange->ticket = gf_journal_flush(farm->journal);
     }
-    if (gf_journal_written(journal) < requests->ticket) {
-        if (!gf_stopping_course(farm->stopping)->broken)
+    if (gf_journal_written(farm->journal) < exchange->ticket) {
+        if (!farm->course->broken)
             return false;
-        requests->status = GF_EXIT_BROKEN;
+        exchange->status = GF_EXIT_BROKEN;
         gf_buffer_add_text(answer, "but the journal cannot be written, so this may be lost\n");
     }
-    gf_housekeeper_answer(keeper, requests->status, gf_buffer_text(answer));
-    gf_buffer_clear(answer);
+    gf_housekeeper_reply(farm->housekeeper);
     return true;
 }

@@ -4,10 +4,7 @@
 
 #include "farm.h"
 
-struct gf_requests *gf_requests_create(const struct gf_farm *farm);
-void gf_requests_destroy(struct gf_requests *requests);
-
 /* Returns false while a request awaits its answer. */
-bool gf_requests_serve(struct gf_requests *requests, int64_t now_us);
+bool gf_requests_serve(const struct gf_farm *farm, int64_t now_us);
 
 #endif

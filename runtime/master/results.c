@@ -7,7 +7,6 @@
 #include "gpufarm/base/map.h"
 #include "hosts.h"
 #include "peers.h"
-#include "session.h"
 #include "stopping.h"
 #include "summary.h"
 
@@ -67,8 +66,7 @@ static struct gf_attempt describe(struct gf_results *results, const struct gf_le
                                  .slot = place.slot,
                                  .slots = place.slots,
                                  .cpus = place.cpus,
-                                 .start_unix_us =
-                                     gf_session_unix_us(farm->session, ended->start_us),
+                                 .start_unix_us = gf_unix_time_us(farm, ended->start_us),
                                  .wall_us = ended->wall_us,
                                  .exit_code = ended->exit_code,
                                  .signal = ended->signal,
@@ -112,13 +110,12 @@ static void conclude(struct gf_results *results, int64_t now_us, const struct gf
                      const char *const *texts)
 {
     const struct gf_farm *farm = results->farm;
-    const struct gf_course *course = gf_stopping_course(farm->stopping);
     const struct gf_lease *lease = gf_scheduler_lease(farm->sched, ended->lease);
     struct gf_attempt attempt = describe(results, lease, ended);
 
-    if (ended->doubtful && course->signalled)
+    if (ended->doubtful && farm->course->signalled)
         attempt.outcome = GF_OUTCOME_INTERRUPTED;
-    if (attempt.outcome == GF_OUTCOME_INTERRUPTED && !course->reason &&
+    if (attempt.outcome == GF_OUTCOME_INTERRUPTED && !farm->course->reason &&
         must_not_rerun(results, &attempt))
         attempt.outcome = GF_OUTCOME_FAILED;
     memcpy(attempt.texts, texts, sizeof attempt.texts);
@@ -195,13 +192,13 @@ void gf_results_abandon(struct gf_results *results, int64_t now_us, int rank)
 
 void gf_results_settle(struct gf_results *results, int64_t now_us)
 {
-    bool signalled = gf_stopping_course(results->farm->stopping)->signalled;
     size_t kept = 0;
 
     for (size_t i = 0; i < results->held.count; i++) {
         struct held_end *held = &results->held.items[i];
 
-        if (held->ended.log_pending || (held->due_us > now_us && !signalled)) {
+        if (held->ended.log_pending ||
+            (held->due_us > now_us && !results->farm->course->signalled)) {
             results->held.items[kept++] = *held;
             continue;
         }

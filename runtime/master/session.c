@@ -15,53 +15,85 @@
 #include "hosts.h"
 #include "housekeeper.h"
 #include "provenance.h"
+#include "stopping.h"
+#include "summary.h"
 
+#define MAX_MISFITS_SHOWN 20
 #define MAX_DEAD_SESSIONS 8
 #define MAX_OPENING_BYTES ((size_t)2 << 20)
 
-struct gf_session {
-    const struct gf_farm *farm;
-    int wake_fd;
-    int64_t unix_offset_us;
-    char token[64];
-    struct gf_lock *lock;
-    struct gf_housekeeper *housekeeper;
-    struct gf_journal *journal;
-    struct gf_provenance *provenance;
-};
-
-struct gf_session *gf_session_create(const struct gf_farm *farm, int wake_fd)
+/* Also reads what the previous holder wrote last. */
+static int take_lock(struct gf_farm *farm)
 {
-    struct gf_session *session = gf_alloc(1, sizeof *session);
-
-    *session =
-        (struct gf_session){farm, wake_fd, .unix_offset_us = gf_unix_us() - gf_monotonic_us()};
-    return session;
-}
-
-void gf_session_unlock(struct gf_session *session)
-{
-    assert(!session->journal);
-    gf_housekeeper_stop(session->housekeeper);
-    gf_lock_release(session->lock);
-}
-
-void gf_session_destroy(struct gf_session *session)
-{
-    free(session);
-}
-
-int gf_session_lock(struct gf_session *session, struct gf_error *err)
-{
-    const struct gf_config *config = session->farm->config;
+    const struct gf_config *config = farm->config;
     struct gf_lock_terms terms = {.lease_us = config->terms.silence_us + config->terms.grace_us,
-                                  .spans_hosts = gf_hosts_count(session->farm->hosts) > 1};
+                                  .spans_hosts = farm->hosts->count > 1};
+    struct gf_error err;
 
-    session->lock = gf_lock_acquire(config->run_dir, &terms, err);
-    if (session->lock && gf_run_dir_restrict(config->run_dir, config->task_file, err) == 0)
-        session->housekeeper =
-            gf_housekeeper_start(config->run_dir, session->lock, session->wake_fd, err);
-    return session->housekeeper ? 0 : -1;
+    farm->lock = gf_lock_acquire(config->run_dir, &terms, &err);
+    if (farm->lock && gf_run_dir_restrict(config->run_dir, config->task_file, &err) == 0)
+        farm->housekeeper = gf_housekeeper_start(config->run_dir, farm->lock, farm->wake_fd, &err);
+    if (farm->housekeeper)
+        return gf_plan_load(farm->plan);
+    gf_say("%s", err.text);
+    return -1;
+}
+
+static int lock_new_run(struct gf_farm *farm)
+{
+    if (take_lock(farm) < 0)
+        return -1;
+    if (!gf_run_session(farm->work->run))
+        return 0;
+    gf_say("another farm has just used %s; start again to continue from it", farm->config->run_dir);
+    return -1;
+}
+
+static int check_options(void *farm, const struct gf_task_options *options, struct gf_error *err)
+{
+    return gf_scheduler_check(((struct gf_farm *)farm)->sched, options, err);
+}
+
+static int check_fit(const struct gf_farm *farm)
+{
+    const struct gf_task_options *checked = NULL;
+    struct gf_error err;
+    size_t misfits = 0;
+    bool fits = true;
+
+    for (uint32_t index = 0; index < farm->work->ids.count; index++) {
+        const struct gf_task *task = gf_task_at(farm, index);
+
+        if (!gf_plan_runs(farm->plan, index))
+            continue;
+        if (task->options->gpus && !farm->hosts->slot_count) {
+            gf_hosts_explain_no_cards(farm->hosts);
+            return -1;
+        }
+        if (task->options != checked)
+            fits = gf_scheduler_check(farm->sched, checked = task->options, &err) == 0;
+        if (!fits && ++misfits <= MAX_MISFITS_SHOWN)
+            gf_say("%s:%u: %s", gf_plan_source(farm->plan, task->source), task->line, err.text);
+    }
+    if (misfits > MAX_MISFITS_SHOWN)
+        gf_say("%zu more tasks can never fit", misfits - MAX_MISFITS_SHOWN);
+    return misfits ? -1 : 0;
+}
+
+static void warn_of_exclusive_cards(const struct gf_farm *farm)
+{
+    const struct gf_config *config = farm->config;
+    int count = 0;
+
+    for (int host = 0; host < farm->hosts->count; host++) {
+        const struct gf_layout *layout = farm->hosts->layouts[host];
+
+        for (int slot = 0; slot < layout->card_count; slot++)
+            count += layout->cards[slot].device.exclusive;
+    }
+    if (count && (config->policy.per_gpu != 1 || config->defaults.gpu_share < GF_WHOLE_CARD))
+        gf_say("%d GPU%s in exclusive-process mode will run one task at a time", count,
+               gf_plural(count));
 }
 
 static void write_record(void *journal, const struct gf_record *record)
@@ -78,17 +110,15 @@ static void write_opening_record(void *journal, const struct gf_record *record)
         gf_sleep_us(100);
 }
 
-static void record_opening(struct gf_session *session, uint32_t number)
+static void record_opening(const struct gf_farm *farm, uint32_t number, const char *token)
 {
-    const struct gf_farm *farm = session->farm;
     const struct gf_config *config = farm->config;
-    char *from_run = gf_directory_from_run(config->run_dir, farm->work->directory);
+    GF_AUTO_FREE char *from_run = gf_directory_from_run(config->run_dir, farm->work->directory);
     struct gf_session_record record = {.number = number,
                                        .pass = farm->work->pass,
                                        .repeats = config->policy.repeats,
-                                       .start_unix_us =
-                                           gf_session_unix_us(session, config->start_us),
-                                       .token = session->token,
+                                       .start_unix_us = gf_unix_time_us(farm, config->start_us),
+                                       .token = token,
                                        .task_file = config->task_file,
                                        .directory = farm->work->directory,
                                        .directory_from_run = from_run,
@@ -100,101 +130,108 @@ static void record_opening(struct gf_session *session, uint32_t number)
                                        .per_gpu = config->per_gpu,
                                        .preload = config->terms.preload};
 
-    gf_run_observe(farm->work->run, write_opening_record, session->journal);
+    gf_run_observe(farm->work->run, write_opening_record, farm->journal);
     gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SESSION, .session = record});
     gf_hosts_record(farm->hosts, farm->work->run);
     gf_plan_record(farm->plan);
-    gf_run_observe(farm->work->run, write_record, session->journal);
-    free(from_run);
+    gf_run_observe(farm->work->run, write_record, farm->journal);
 }
 
 /* Of the sessions that were killed since the last one that ended in good order. */
-static char *list_dead_tokens(const struct gf_run *run)
+static void list_dead_tokens(const struct gf_run *run, struct gf_buffer *tokens)
 {
     size_t count;
     const struct gf_run_session *sessions = gf_run_sessions(run, &count);
-    struct gf_buffer tokens = {0};
 
-    gf_buffer_add_text(&tokens, "");
     for (size_t i = count; i-- > 0 && !sessions[i].finished && count - i <= MAX_DEAD_SESSIONS;)
         if (sessions[i].token)
-            gf_buffer_printf(&tokens, "%s\n", sessions[i].token);
-    return tokens.data;
+            gf_buffer_printf(tokens, "%s\n", sessions[i].token);
 }
 
-int gf_session_open(struct gf_session *session, struct gf_error *err)
+static int open_journal(struct gf_farm *farm, struct gf_error *err)
 {
-    const struct gf_farm *farm = session->farm;
     const char *job = gf_batch_is_managed() ? gf_batch_job_id() : NULL;
     uint32_t number = gf_run_session(farm->work->run) + 1;
-    char run_dir[PATH_MAX];
-    uint64_t token;
+    GF_AUTO_BUFFER(dead_tokens);
+    char run_dir[PATH_MAX], token[64];
+    uint64_t random;
 
-    assert(session->lock && !session->journal);
-    if (getrandom(&token, sizeof token, 0) < 0)
+    assert(farm->lock && !farm->journal);
+    if (getrandom(&random, sizeof random, 0) < 0)
         return gf_fail_errno(err, "cannot make a token for this start");
     if (!realpath(farm->config->run_dir, run_dir))
         return gf_fail_errno(err, "cannot use %s", farm->config->run_dir);
-    if (!(session->journal = gf_journal_create(run_dir, number, session->wake_fd, err)))
+    if (!(farm->journal = gf_journal_create(run_dir, number, farm->wake_fd, err)))
         return -1;
-
-    GF_AUTO_FREE char *dead_tokens = list_dead_tokens(farm->work->run);
-
-    snprintf(session->token, sizeof session->token, "%016" PRIx64 "%s%s", token, job ? "@" : "",
-             job ? job : "");
-    session->provenance = gf_provenance_start();
-    record_opening(session, number);
+    list_dead_tokens(farm->work->run, &dead_tokens);
+    snprintf(token, sizeof token, "%016" PRIx64 "%s%s", random, job ? "@" : "", job ? job : "");
+    farm->provenance = gf_provenance_start();
+    record_opening(farm, number, token);
     gf_hosts_welcome(
         farm, number,
-        &(struct gf_message){GF_WELCOME, .texts = {farm->work->directory, run_dir, NULL,
-                                                   session->token, dead_tokens}});
+        &(struct gf_message){GF_WELCOME, .texts = {farm->work->directory, run_dir, NULL, token,
+                                                   gf_buffer_text(&dead_tokens)}});
     return 0;
 }
 
-int gf_session_close(struct gf_session *session, int exit_status, const char *reason,
-                     struct gf_error *err)
+int gf_session_begin(struct gf_farm *farm)
 {
-    struct gf_run *run = session->farm->work->run;
-    struct gf_journal *journal = session->journal;
-    struct gf_finish_record finish = {gf_session_unix_us(session, gf_monotonic_us()), exit_status,
-                                      reason};
+    const struct gf_config *config = farm->config;
+    const struct gf_work *work = farm->work;
+    struct gf_error err;
 
-    gf_provenance_record(&session->provenance, run, true);
-    gf_run_apply(run, &(struct gf_record){GF_RECORD_FINISH, .finish = finish});
-    gf_run_observe(run, NULL, NULL);
-    session->journal = NULL;
-    return gf_journal_close(journal, err);
+    if (gf_plan_load(farm->plan) < 0)
+        return GF_EXIT_USAGE;
+
+    /* An existing run is locked before its journal is trusted. A new one is not created until the
+     * task file has proved sound. */
+    bool is_new = !gf_run_session(work->run);
+
+    if ((!is_new && take_lock(farm) < 0) || gf_plan_make(farm->plan, check_options, farm) < 0)
+        return GF_EXIT_USAGE;
+    if (!work->task_count && !config->keep_alive) {
+        gf_say("%s has no tasks: nothing to do", gf_plan_source(farm->plan, 0));
+        return GF_EXIT_DONE;
+    }
+    farm->sched = gf_scheduler_create(&config->policy, work->list, &work->ids, work->run,
+                                      gf_hosts_cluster(farm->hosts));
+    gf_stopping_set_deadline(farm->stopping);
+    if (check_fit(farm) < 0 || (is_new && lock_new_run(farm) < 0))
+        return GF_EXIT_USAGE;
+    gf_plan_explain(farm->plan);
+    if (!work->runs && !config->keep_alive && gf_plan_is_current(farm->plan)) {
+        if (!config->quiet)
+            gf_say("nothing to do");
+        return gf_run_counts(work->run)[GF_TASK_DONE] == work->task_count ? GF_EXIT_DONE
+                                                                          : GF_EXIT_TASKS_FAILED;
+    }
+    if (open_journal(farm, &err) < 0) {
+        gf_say("%s", err.text);
+        return GF_EXIT_BROKEN;
+    }
+    gf_scheduler_extend(farm->sched);
+    farm->summary = gf_summary_create(farm);
+    warn_of_exclusive_cards(farm);
+    return -1;
 }
 
-int gf_session_check(struct gf_session *session, bool *is_lost, struct gf_error *err)
+int gf_session_end(struct gf_farm *farm, int exit_status)
 {
-    const char *lost_lock = gf_housekeeper_lost_lock(session->housekeeper);
+    struct gf_finish_record finish = {gf_unix_time_us(farm, gf_monotonic_us()), exit_status,
+                                      farm->course->reason};
+    struct gf_run *run = farm->work->run;
+    struct gf_error err;
 
-    *is_lost = lost_lock || gf_journal_is_gone(session->journal);
-    return lost_lock ? gf_fail(err, "%s", lost_lock) : gf_journal_check(session->journal, err);
-}
-
-void gf_session_tend(struct gf_session *session)
-{
-    gf_provenance_record(&session->provenance, session->farm->work->run, false);
-}
-
-struct gf_journal *gf_session_journal(const struct gf_session *session)
-{
-    return session->journal;
-}
-
-struct gf_housekeeper *gf_session_housekeeper(const struct gf_session *session)
-{
-    return session->housekeeper;
-}
-
-const char *gf_session_token(const struct gf_session *session)
-{
-    return session->token;
-}
-
-int64_t gf_session_unix_us(const struct gf_session *session, int64_t monotonic_us)
-{
-    return monotonic_us == GF_NEVER ? GF_NEVER : monotonic_us + session->unix_offset_us;
+    if (farm->journal) {
+        gf_provenance_record(&farm->provenance, run, true);
+        gf_run_apply(run, &(struct gf_record){GF_RECORD_FINISH, .finish = finish});
+        gf_run_observe(run, NULL, NULL);
+    }
+    if (gf_journal_close(farm->journal, &err) < 0) {
+        gf_stopping_trouble(farm->stopping, err.text);
+        exit_status = GF_EXIT_BROKEN;
+    }
+    gf_housekeeper_stop(farm->housekeeper);
+    gf_lock_release(farm->lock);
+    return exit_status;
 }

@@ -6,8 +6,9 @@
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/units.h"
 #include "gpufarm/batch/batch.h"
+#include "gpufarm/run/journal.h"
+#include "housekeeper.h"
 #include "peers.h"
-#include "session.h"
 
 /* For the journal, the summary and a requeue, after the last task has gone. */
 #define MAX_MARGIN_US (10 * GF_SECOND)
@@ -126,11 +127,12 @@ void gf_stopping_review(struct gf_stopping *stopping, int64_t now_us)
 {
     const struct gf_farm *farm = stopping->farm;
     bool failing = farm->config->fail_fast && gf_run_counts(farm->work->run)[GF_TASK_FAILED];
+    const char *lost_lock = gf_housekeeper_lost_lock(farm->housekeeper);
+    bool is_lost = lost_lock || gf_journal_is_gone(farm->journal);
     struct gf_error err;
-    bool is_lost;
 
-    if (gf_session_check(farm->session, &is_lost, &err) < 0)
-        gf_stopping_trouble(stopping, err.text);
+    if (lost_lock || gf_journal_check(farm->journal, &err) < 0)
+        gf_stopping_trouble(stopping, lost_lock ? lost_lock : err.text);
 
     /* No result can be kept, and another farm may start the same tasks: there is no grace. */
     if (is_lost && !stopping->lost_run_dir && stopping->course.reason) {

@@ -69,7 +69,7 @@ static const char *slot_noun(const struct gf_summary *summary)
 struct gf_summary *gf_summary_create(const struct gf_farm *farm)
 {
     struct gf_summary *summary = gf_alloc(1, sizeof *summary);
-    int hosts = gf_hosts_count(farm->hosts), slots = gf_hosts_slot_count(farm->hosts);
+    int hosts = farm->hosts->count, slots = farm->hosts->slot_count;
     size_t runs = farm->work->runs;
 
     summary->farm = farm;
@@ -77,7 +77,7 @@ struct gf_summary *gf_summary_create(const struct gf_farm *farm)
     summary->next_log_line_us = FIRST_LOG_LINE_US;
     for (int host = 0; host < hosts; host++) {
         GF_PUSH(summary->first_slots, summary->slots.count);
-        for (int index = 0; index < gf_host_layout(farm->hosts, host)->card_count; index++)
+        for (int index = 0; index < farm->hosts->layouts[host]->card_count; index++)
             GF_PUSH(summary->slots, (struct slot){.host = host, .index = index});
     }
     if (!farm->config->quiet && (runs || farm->config->keep_alive))
@@ -222,7 +222,6 @@ static void add_counts(struct gf_buffer *line, const size_t *tasks)
 void gf_summary_show_progress(struct gf_summary *summary, int64_t now_us)
 {
     const struct gf_farm *farm = summary->farm;
-    const struct gf_course *course = gf_stopping_course(farm->stopping);
     int64_t elapsed_us = now_us - farm->config->start_us;
     GF_AUTO_BUFFER(line);
 
@@ -233,8 +232,8 @@ void gf_summary_show_progress(struct gf_summary *summary, int64_t now_us)
 
     add_counts(&line, gf_run_counts(farm->work->run));
     gf_buffer_printf(&line, "; %s so far", gf_show_duration(elapsed_us).text);
-    if (course->reason || course->paused)
-        gf_buffer_add_text(&line, course->reason ? ", stopping" : ", paused");
+    if (farm->course->reason || farm->course->paused)
+        gf_buffer_add_text(&line, farm->course->reason ? ", stopping" : ", paused");
     else if (left_us > 0)
         gf_buffer_printf(&line, ", about %s left", gf_show_duration(left_us).text);
     if (summary->on_terminal)
@@ -299,8 +298,8 @@ static void add_slots(const struct gf_summary *summary, int64_t wall_us, struct 
 
             gf_buffer_printf(out, "\n  %s: %s", name, slot->retirement);
         } else if (count <= MAX_SLOTS_SHOWN) {
-            gf_buffer_printf(out, "\n  %s slot %d: %.0f%% busy",
-                             gf_host_layout(hosts, slot->host)->host, slot->index, percent);
+            gf_buffer_printf(out, "\n  %s slot %d: %.0f%% busy", hosts->layouts[slot->host]->host,
+                             slot->index, percent);
         }
     }
     if (count > MAX_SLOTS_SHOWN)
@@ -329,8 +328,8 @@ void gf_summary_close(struct gf_summary *summary, int64_t now_us, int exit_statu
         gf_add_quoted(&out, farm->config->run_dir);
     }
     if (exit_status >= GF_EXIT_UNFINISHED)
-        gf_buffer_printf(&out, "\nunfinished (%s); to continue: %s",
-                         gf_stopping_course(farm->stopping)->reason, farm->config->resume_command);
+        gf_buffer_printf(&out, "\nunfinished (%s); to continue: %s", farm->course->reason,
+                         farm->config->resume_command);
     gf_show_status_line(NULL);
     if (out.length)
         gf_say("%s", out.data + (*out.data == '\n'));

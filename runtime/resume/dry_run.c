@@ -1,14 +1,40 @@
 /* --dry-run: a plan that is shown and not carried out. */
 #include <stdio.h>
+#include <string.h>
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/farm/config.h"
-#include "gpufarm/farm/plan.h"
+#include "verdicts.h"
 
 #define MAX_DOUBTS_SHOWN 20
+
+static void print_verdict(enum gf_verdict verdict, const char *source, const struct gf_task *task)
+{
+    static const char *const labels[GF_VERDICTS] = {[GF_VERDICT_RUN] = "run",
+                                                    [GF_VERDICT_REDO] = "run (stale)",
+                                                    [GF_VERDICT_FOLLOW] = "run (again)",
+                                                    [GF_VERDICT_REPLACED] = "run (again)",
+                                                    [GF_VERDICT_DONE] = "skip (done)",
+                                                    [GF_VERDICT_KEEP] = "skip (kept)",
+                                                    [GF_VERDICT_STALE] = "skip (stale)",
+                                                    [GF_VERDICT_CANCELLED] = "skip (cancelled)",
+                                                    [GF_VERDICT_EXHAUSTED] = "skip (failed)",
+                                                    [GF_VERDICT_BLOCKED] = "skip (blocked)",
+                                                    [GF_VERDICT_ORPHANED] = "skip (blocked)"};
+    GF_AUTO_BUFFER(line);
+
+    gf_buffer_add_text(&line, labels[verdict]);
+    gf_buffer_add_char(&line, '\t');
+    gf_add_printable(&line, source, strlen(source));
+    gf_buffer_add_char(&line, ':');
+    gf_buffer_add_int(&line, task->line);
+    gf_buffer_add_char(&line, '\t');
+    gf_add_excerpt(&line, task->command, SIZE_MAX);
+    puts(line.data);
+}
 
 static void point_out_doubts(const struct gf_plan *plan)
 {
@@ -34,8 +60,13 @@ int gf_dry_run(const struct gf_config *config)
     int status = GF_EXIT_USAGE;
 
     if (gf_plan_load(plan) == 0 && gf_plan_make(plan, NULL, NULL) == 0) {
-        if (!config->quiet)
-            gf_plan_print(plan);
+        for (uint32_t index = 0; index < work->ids.count && !config->quiet; index++) {
+            const struct gf_task *task = &work->list->tasks.items[index];
+
+            if (task->command)
+                print_verdict(gf_verdict_of(work->verdicts, index),
+                              gf_plan_source(plan, task->source), task);
+        }
         fflush(stdout);
         point_out_doubts(plan);
         gf_plan_explain(plan);

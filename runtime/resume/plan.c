@@ -2,11 +2,11 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "explain.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
@@ -16,7 +16,6 @@
 #include "gpufarm/farm/config.h"
 #include "gpufarm/run/history.h"
 #include "gpufarm/tasks/twins.h"
-#include "origin.h"
 #include "verdicts.h"
 
 /* The task file, or an addition. */
@@ -31,15 +30,13 @@ struct gf_plan {
     struct gf_work work;
     struct gf_history *history;
     struct gf_past_tasks *past; /* kept only while there are additions, which may be read again */
-    struct gf_taskfile *file;
     gf_task_check *check;
     void *check_context;
     bool requeued; /* an earlier session was this job's */
     bool recorded;
     uint32_t last_id;
     GF_ARRAY(struct source) sources;
-    struct gf_map last_source;    /* of each task that has added some, by id */
-    struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
+    struct gf_map last_source; /* of each task that has added some, by id */
 };
 
 static bool is_known(void *run, uint64_t key)
@@ -68,8 +65,8 @@ struct gf_plan *gf_plan_create(const struct gf_config *config)
 
 void gf_plan_destroy(struct gf_plan *plan)
 {
-    gf_verdicts_destroy(plan->verdicts);
-    gf_taskfile_destroy(plan->file);
+    gf_verdicts_destroy(plan->work.verdicts);
+    gf_taskfile_destroy(plan->work.file);
     gf_past_tasks_destroy(plan->past);
     gf_history_destroy(plan->history);
     gf_run_destroy(plan->work.run);
@@ -150,10 +147,10 @@ static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edg
     }
     plan->sources.items[source] =
         (struct source){LISTED, first, end, plan->sources.items[source].earlier};
-    gf_verdicts_extend(plan->verdicts, first_edge);
+    gf_verdicts_extend(plan->work.verdicts, first_edge);
     for (uint32_t index = first; index < end; index++) {
         uint32_t id = work->ids.items[index];
-        enum gf_verdict verdict = gf_verdict_of(plan->verdicts, index);
+        enum gf_verdict verdict = gf_verdict_of(plan->work.verdicts, index);
 
         work->task_count += id != 0;
         work->runs += id && gf_verdict_runs(verdict);
@@ -174,7 +171,7 @@ static int restore_additions(struct gf_plan *plan, uint32_t after, struct gf_buf
         if (plan->sources.items[source].state != WANTED)
             continue;
         plan->sources.items[source].state = ABSENT;
-        if (gf_taskfile_restore(plan->file, source, addition->name, addition->text, plan->past,
+        if (gf_taskfile_restore(plan->work.file, source, addition->name, addition->text, plan->past,
                                 problems) < 0)
             return -1;
         judge_source(plan, source, first_edge, true);
@@ -196,12 +193,12 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
                                             check_addition, plan};
     size_t additions;
 
-    plan->file = gf_taskfile_create(&settings);
-    plan->work.list = gf_taskfile_list(plan->file);
+    plan->work.file = gf_taskfile_create(&settings);
+    plan->work.list = gf_taskfile_list(plan->work.file);
     GF_PUSH(plan->sources, (struct source){0});
     for (gf_run_additions(plan->work.run, &additions); additions > 0; additions--)
         add_source(plan);
-    if (gf_taskfile_read(plan->file, plan->config->task_file, plan->past, problems) < 0)
+    if (gf_taskfile_read(plan->work.file, plan->config->task_file, plan->past, problems) < 0)
         return -1;
     if (plan->sources.count == 1) {
         gf_past_tasks_destroy(plan->past);
@@ -209,6 +206,39 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
     }
     judge_source(plan, 0, 0, true);
     return restore_additions(plan, 0, problems);
+}
+
+char *gf_directory_from_run(const char *run_dir, const char *directory)
+{
+    char real[PATH_MAX];
+    GF_AUTO_FREE char *from = gf_format("%s/", realpath(run_dir, real) ? real : "");
+    GF_AUTO_FREE char *to = gf_format("%s/", directory);
+    struct gf_buffer path = {0};
+    size_t common = 0;
+
+    for (size_t i = 0; from[i] && from[i] == to[i]; i++)
+        if (from[i] == '/')
+            common = i + 1;
+    for (const char *at = from + common; *at; at++)
+        if (*at == '/')
+            gf_buffer_add_text(&path, "../");
+    gf_buffer_add_text(&path, to + common);
+    return path.data;
+}
+
+/* A project that has been moved, run directory and all, still has the same tasks. */
+static char *find_origin(const struct gf_run *run, const char *run_dir, const char *directory)
+{
+    size_t count;
+    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
+    GF_AUTO_FREE char *from_run = count ? gf_directory_from_run(run_dir, directory) : NULL;
+    const char *origin = NULL;
+
+    while (count-- > 0 && !origin)
+        if (gf_same_text(sessions[count].directory, directory) ||
+            gf_same_text(sessions[count].directory_from_run, from_run))
+            origin = sessions[count].origin;
+    return gf_strdup(origin ? origin : directory);
 }
 
 static bool was_requeued(const struct gf_run *run)
@@ -225,7 +255,7 @@ static bool was_requeued(const struct gf_run *run)
 int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context)
 {
     struct gf_work *work = &plan->work;
-    struct gf_buffer problems = {0};
+    GF_AUTO_BUFFER(problems);
     uint32_t pass = gf_run_pass(work->run);
 
     work->directory = getcwd(NULL, 0);
@@ -233,43 +263,32 @@ int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context
         gf_say("cannot tell the current directory: %s", strerror(errno));
         return -1;
     }
-    work->origin = gf_find_origin(work->run, plan->config->run_dir, work->directory);
+    work->origin = find_origin(work->run, plan->config->run_dir, work->directory);
     plan->requeued = was_requeued(work->run);
     work->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
     plan->check = check;
     plan->check_context = check_context;
     plan->last_id = gf_run_last_id(work->run);
-    plan->verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
+    plan->work.verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
 
     int result = read_sources(plan, &problems);
 
     gf_write_all(STDERR_FILENO, problems.data, problems.length);
-    gf_buffer_free(&problems);
     gf_run_trim(work->run);
     return result;
 }
 
 bool gf_plan_runs(const struct gf_plan *plan, uint32_t index)
 {
-    return plan->work.ids.items[index] && gf_verdict_runs(gf_verdict_of(plan->verdicts, index));
+    return plan->work.ids.items[index] &&
+           gf_verdict_runs(gf_verdict_of(plan->work.verdicts, index));
 }
 
 void gf_plan_explain(const struct gf_plan *plan)
 {
     if (gf_history_damage(plan->history))
         gf_say("%s", gf_history_damage(plan->history));
-    gf_explain_verdicts(plan->verdicts, plan->work.task_count, plan->config->quiet);
-}
-
-void gf_plan_print(const struct gf_plan *plan)
-{
-    for (uint32_t index = 0; index < plan->work.ids.count; index++) {
-        const struct gf_task *task = &plan->work.list->tasks.items[index];
-
-        if (task->command)
-            gf_print_verdict(gf_verdict_of(plan->verdicts, index),
-                             gf_plan_source(plan, task->source), task);
-    }
+    gf_verdicts_explain(plan->work.verdicts);
 }
 
 uint32_t *gf_plan_index_ids(const struct gf_plan *plan)
@@ -287,42 +306,33 @@ uint32_t *gf_plan_index_ids(const struct gf_plan *plan)
     return indices;
 }
 
-int64_t gf_plan_find(const struct gf_plan *plan, const char *name)
-{
-    return gf_taskfile_find(plan->file, name);
-}
-
-/* Returns how many of the run's tasks the list no longer has. */
-static size_t drop_missing(const struct gf_plan *plan, bool apply)
+static void drop_missing(const struct gf_plan *plan)
 {
     GF_AUTO_FREE uint32_t *indices = gf_plan_index_ids(plan);
-    size_t count = 0;
 
-    for (uint32_t id = 1; id <= gf_run_last_id(plan->work.run); id++) {
-        if (indices[id] || !gf_run_task(plan->work.run, id)->listing)
-            continue;
-        count++;
-        if (apply)
+    for (uint32_t id = 1; id <= gf_run_last_id(plan->work.run); id++)
+        if (!indices[id] && gf_run_task(plan->work.run, id)->listing)
             gf_run_mark(plan->work.run, id, GF_MARK_DROPPED);
-    }
-    return count;
 }
 
+/* If the run has all of the list's tasks, and no more in number, then it has no others. */
 bool gf_plan_is_current(const struct gf_plan *plan)
 {
-    return gf_run_counts(plan->work.run)[GF_TASK_DONE] ==
-               gf_verdicts_counts(plan->verdicts)[GF_VERDICT_DONE] &&
-           !drop_missing(plan, false) && !gf_verdicts_record(plan->verdicts, false);
+    size_t listed = 0;
+
+    for (int state = 0; state < GF_TASK_STATES; state++)
+        listed += gf_run_counts(plan->work.run)[state];
+    return listed == plan->work.task_count && gf_verdicts_are_recorded(plan->work.verdicts);
 }
 
 void gf_plan_record(struct gf_plan *plan)
 {
     if (!plan->recorded)
-        drop_missing(plan, true);
+        drop_missing(plan);
     plan->recorded = true;
-    gf_verdicts_record(plan->verdicts, true);
-    gf_verdicts_destroy(plan->verdicts);
-    plan->verdicts = NULL;
+    gf_verdicts_record(plan->work.verdicts);
+    gf_verdicts_destroy(plan->work.verdicts);
+    plan->work.verdicts = NULL;
     gf_run_trim(plan->work.run);
 }
 
@@ -341,13 +351,13 @@ int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t
 
     bool replaces = addition.source < plan->sources.count;
 
-    if (gf_taskfile_add(plan->file, addition.source, addition.name, addition.text, size,
+    if (gf_taskfile_add(plan->work.file, addition.source, addition.name, addition.text, size,
                         replaces ? plan->past : NULL, problems) < 0)
         return -1;
     gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
     if (!replaces)
         add_source(plan);
-    plan->verdicts = gf_verdicts_create(plan->config, &plan->work, plan->requeued);
+    plan->work.verdicts = gf_verdicts_create(plan->config, &plan->work, plan->requeued);
     judge_source(plan, addition.source, first_edge, replaces);
     restore_additions(plan, addition.source, problems);
     gf_plan_record(plan);
@@ -364,7 +374,7 @@ static void withdraw_sources(struct gf_plan *plan, uint32_t id, gf_task_indices 
             if (!plan->work.ids.items[index])
                 continue;
             gf_run_mark(plan->work.run, plan->work.ids.items[index], GF_MARK_DROPPED);
-            gf_taskfile_forget_name(plan->file, index);
+            gf_taskfile_forget_name(plan->work.file, index);
             GF_PUSH(*dropped, index);
         }
         source->state = ABSENT;

@@ -5,11 +5,15 @@
 #include <string.h>
 
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/base/text.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/tasks/scripts.h"
 #include "gpufarm/tasks/toposort.h"
 #include "replaced.h"
+
+#define MAX_NAMED_SCRIPTS 5
 
 /* What a task learns from the tasks that it waits for. */
 enum { HAS_PARENT = 1, PARENT_RUNS = 2, PARENT_FAILS = 4 };
@@ -81,15 +85,14 @@ static bool is_stale(struct gf_verdicts *verdicts, uint32_t scripts)
     while (verdicts->current_scripts.count <= scripts)
         GF_PUSH(verdicts->current_scripts, NULL);
     if (!verdicts->current_scripts.items[scripts]) {
-        struct gf_buffer current = {0}, changed = {0};
+        GF_AUTO_BUFFER(current);
+        GF_AUTO_BUFFER(changed);
         bool differs = gf_scripts_compare(
             verdicts->cache, gf_run_scripts(verdicts->work->run, scripts), &current, &changed);
 
         verdicts->current_scripts.items[scripts] = gf_strdup(differs ? current.data : "");
         for (char *rest = changed.data, *path; (path = strsep(&rest, "\n")) && *path;)
             gf_strings_add(&verdicts->changed_scripts, path);
-        gf_buffer_free(&current);
-        gf_buffer_free(&changed);
     }
     return *verdicts->current_scripts.items[scripts];
 }
@@ -200,16 +203,6 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
     }
 }
 
-const size_t *gf_verdicts_counts(const struct gf_verdicts *verdicts)
-{
-    return verdicts->counts;
-}
-
-const struct gf_strings *gf_verdicts_changed_scripts(const struct gf_verdicts *verdicts)
-{
-    return &verdicts->changed_scripts;
-}
-
 /* Fills the record and returns true, if the entry needs a mark. */
 static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struct gf_record *record)
 {
@@ -256,20 +249,74 @@ static bool needs_listing(const struct gf_verdicts *verdicts, uint32_t index,
 
 /* A task's mark precedes its listing, which hides that it was ever dropped. No other order matters:
  * if a kill comes in between, the next plan draws the same conclusions. */
-size_t gf_verdicts_record(const struct gf_verdicts *verdicts, bool apply)
+void gf_verdicts_record(const struct gf_verdicts *verdicts)
 {
     const struct gf_work *work = verdicts->work;
     struct gf_record record;
-    size_t count = 0;
 
     for (uint32_t index = verdicts->first; index < work->ids.count; index++) {
-        for (int step = 0; step < 2 && work->ids.items[index]; step++) {
-            if (!(step ? needs_listing : needs_mark)(verdicts, index, &record))
-                continue;
-            count++;
-            if (apply)
-                gf_run_apply(work->run, &record);
-        }
+        if (work->ids.items[index] && needs_mark(verdicts, index, &record))
+            gf_run_apply(work->run, &record);
+        if (work->ids.items[index] && needs_listing(verdicts, index, &record))
+            gf_run_apply(work->run, &record);
     }
-    return count;
+}
+
+bool gf_verdicts_are_recorded(const struct gf_verdicts *verdicts)
+{
+    const struct gf_work *work = verdicts->work;
+    struct gf_record record;
+
+    for (uint32_t index = verdicts->first; index < work->ids.count; index++)
+        if (work->ids.items[index] &&
+            (needs_mark(verdicts, index, &record) || needs_listing(verdicts, index, &record)))
+            return false;
+    return gf_run_counts(work->run)[GF_TASK_DONE] == verdicts->counts[GF_VERDICT_DONE];
+}
+
+static char *name_changed_scripts(const struct gf_strings *scripts)
+{
+    size_t count = scripts->texts.count;
+    struct gf_buffer names = {0};
+
+    for (size_t i = 0; i < GF_MIN(count, MAX_NAMED_SCRIPTS); i++)
+        gf_buffer_printf(&names, "%s%s", i ? ", " : "", scripts->texts.items[i]);
+    if (count > MAX_NAMED_SCRIPTS)
+        gf_buffer_printf(&names, " and %zu more", count - MAX_NAMED_SCRIPTS);
+    return names.data;
+}
+
+void gf_verdicts_explain(const struct gf_verdicts *verdicts)
+{
+    const size_t *counts = verdicts->counts;
+    size_t done = counts[GF_VERDICT_DONE] + counts[GF_VERDICT_KEEP], count;
+    GF_AUTO_FREE char *changed = name_changed_scripts(&verdicts->changed_scripts);
+
+    if ((count = counts[GF_VERDICT_STALE]))
+        gf_say("%zu done task%s stale: %s changed since. Add --stale redo to run %s again, or "
+               "--stale keep to accept the results",
+               count, count == 1 ? " is" : "s are", changed, count == 1 ? "it" : "them");
+    if ((count = counts[GF_VERDICT_ORPHANED]))
+        gf_say("%zu added task%s blocked, waiting for a name that is no longer in the task file",
+               count, count == 1 ? " is" : "s are");
+    if (verdicts->config->quiet)
+        return;
+    if (done)
+        gf_say(
+            "skipping %zu of %zu task%s, already done. --fresh runs everything again; changes to "
+            "imported modules or data go unnoticed",
+            done, verdicts->work->task_count, gf_plural(verdicts->work->task_count));
+    if ((count = counts[GF_VERDICT_CANCELLED]))
+        gf_say("skipping %zu cancelled task%s, until --fresh", count, gf_plural(count));
+    if ((count = counts[GF_VERDICT_EXHAUSTED]))
+        gf_say("skipping %zu task%s that failed before this job was requeued", count,
+               gf_plural(count));
+    if ((count = counts[GF_VERDICT_REDO]))
+        gf_say("running %zu done task%s again, since %s changed", count, gf_plural(count), changed);
+    if ((count = counts[GF_VERDICT_FOLLOW]))
+        gf_say("running %zu done task%s again, since a task that %s for is to run", count,
+               gf_plural(count), count == 1 ? "it waits" : "they wait");
+    if ((count = counts[GF_VERDICT_REPLACED]))
+        gf_say("running %zu done task%s again, since other tasks have taken %s name or files",
+               count, gf_plural(count), count == 1 ? "its" : "their");
 }

@@ -5,7 +5,6 @@
 
 #include "gpufarm/farm/plan.h"
 
-struct gf_strings;
 struct gf_verdicts;
 
 enum gf_verdict {
@@ -40,11 +39,14 @@ void gf_verdicts_destroy(struct gf_verdicts *verdicts);
 void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge);
 
 enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index);
-const size_t *gf_verdicts_counts(const struct gf_verdicts *verdicts);
-const struct gf_strings *gf_verdicts_changed_scripts(const struct gf_verdicts *verdicts);
 
-/* Lists the entries in the run and marks them, where it says otherwise. Returns how many records
- * that takes; unless 'apply', it only counts them. */
-size_t gf_verdicts_record(const struct gf_verdicts *verdicts, bool apply);
+/* Tells the user what is skipped or redone; with --quiet, only what needs attention. */
+void gf_verdicts_explain(const struct gf_verdicts *verdicts);
+
+/* Lists the entries in the run and marks them, where it says otherwise. */
+void gf_verdicts_record(const struct gf_verdicts *verdicts);
+
+/* Whether that would change nothing, and the run has no other task as done. */
+bool gf_verdicts_are_recorded(const struct gf_verdicts *verdicts);
 
 #endif

@@ -14,8 +14,10 @@ struct gf_plan;
 /* What a plan has to run. The pointers last as long as the plan. */
 struct gf_work {
     struct gf_run *run;
+    struct gf_taskfile *file; /* for looking up names */
     const struct gf_task_list *list;
     gf_task_ids ids;
+    struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
     uint32_t pass;
     char *directory; /* where the farm was started */
     char *origin;    /* what stands for that in the tasks' keys */
@@ -35,13 +37,12 @@ const struct gf_work *gf_plan_work(const struct gf_plan *plan);
 int gf_plan_load(struct gf_plan *plan);
 int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context);
 
-/* These four may be called between gf_plan_make and gf_plan_record. A plan is 'current' if the run
+/* These three may be called between gf_plan_make and gf_plan_record. A plan is 'current' if the run
  * already says all that it would record. gf_plan_explain tells the user what is skipped or redone.
  */
 bool gf_plan_runs(const struct gf_plan *plan, uint32_t index);
 bool gf_plan_is_current(const struct gf_plan *plan);
 void gf_plan_explain(const struct gf_plan *plan);
-void gf_plan_print(const struct gf_plan *plan);
 
 /* Applies the conclusions to the run, after the session's record. */
 void gf_plan_record(struct gf_plan *plan);
@@ -58,9 +59,6 @@ void gf_plan_withdraw(struct gf_plan *plan, uint32_t id, gf_task_indices *droppe
 
 /* For each id, its index in the list plus 1, or 0. The caller frees it. */
 uint32_t *gf_plan_index_ids(const struct gf_plan *plan);
-
-/* The index of the task with this name, or -1. */
-int64_t gf_plan_find(const struct gf_plan *plan, const char *name);
 
 /* The name of the task file, for source 0, or of an addition. */
 const char *gf_plan_source(const struct gf_plan *plan, uint32_t source);
