@@ -24,7 +24,7 @@ struct gf_history {
         uint32_t first_segment;
         uint64_t first_line;
     } damage;
-    char *damage_text;
+    struct gf_error description; /* of that; empty if there is none */
 };
 
 struct gf_history *gf_history_create(struct gf_run *run)
@@ -37,9 +37,6 @@ struct gf_history *gf_history_create(struct gf_run *run)
 
 void gf_history_destroy(struct gf_history *history)
 {
-    if (!history)
-        return;
-    free(history->damage_text);
     free(history);
 }
 
@@ -114,14 +111,14 @@ static void describe_damage(struct gf_history *history, const char *run_dir)
 {
     struct damage damage = damage_with_tail(history);
 
-    free(history->damage_text);
-    history->damage_text = NULL;
+    *history->description.text = 0;
     if (!damage.count)
         return;
 
     GF_AUTO_FREE char *path = gf_series_path(run_dir, GF_SEGMENTS, damage.first_segment);
 
-    history->damage_text = gf_format(
+    gf_fail(
+        &history->description,
         "the journal is damaged in %" PRIu64 " place%s, %sat %s:%" PRIu64
         "; only the records there are lost, and tasks whose results they held count as not done",
         damage.count, gf_plural(damage.count), damage.count > 1 ? "first " : "", path,
@@ -130,7 +127,7 @@ static void describe_damage(struct gf_history *history, const char *run_dir)
 
 int gf_history_load(struct gf_history *history, const char *run_dir, struct gf_error *err)
 {
-    gf_numbers segments = {0};
+    GF_AUTO_FREE gf_numbers segments = {0};
     int result = 0;
 
     if (gf_series_list(run_dir, GF_SEGMENTS, &segments) < 0)
@@ -146,13 +143,12 @@ int gf_history_load(struct gf_history *history, const char *run_dir, struct gf_e
         result = gf_segment_read(path, &history->position, consume, history, err);
     }
     describe_damage(history, run_dir);
-    free(segments.items);
     return result;
 }
 
 const char *gf_history_damage(const struct gf_history *history)
 {
-    return history->damage_text;
+    return *history->description.text ? history->description.text : NULL;
 }
 
 int gf_history_scan(const char *run_dir, gf_run_observer *observer, void *context,
@@ -165,6 +161,5 @@ int gf_history_scan(const char *run_dir, gf_run_observer *observer, void *contex
     int result = gf_history_load(&history, run_dir, err);
 
     gf_run_destroy(history.run);
-    free(history.damage_text);
     return result;
 }

@@ -58,7 +58,7 @@ static int add(const struct gf_farm *farm, const struct gf_request *request,
     }
     if (!may_add(farm, &addition))
         return NOT_YET;
-    if (gf_plan_add(farm->plan, addition, request->body.length, answer) < 0)
+    if (gf_plan_add(farm->plan, farm->sched, addition, request->body.length, answer) < 0)
         return GF_EXIT_USAGE;
     gf_scheduler_extend(farm->sched);
     tasks = work->task_count - tasks;

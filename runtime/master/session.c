@@ -49,11 +49,6 @@ static int lock_new_run(struct gf_farm *farm)
     return -1;
 }
 
-static int check_options(void *farm, const struct gf_task_options *options, struct gf_error *err)
-{
-    return gf_scheduler_check(((struct gf_farm *)farm)->sched, options, err);
-}
-
 static int check_fit(const struct gf_farm *farm)
 {
     const struct gf_task_options *checked = NULL;
@@ -187,7 +182,7 @@ int gf_session_begin(struct gf_farm *farm)
      * task file has proved sound. */
     bool is_new = !gf_run_session(work->run);
 
-    if ((!is_new && take_lock(farm) < 0) || gf_plan_make(farm->plan, check_options, farm) < 0)
+    if ((!is_new && take_lock(farm) < 0) || gf_plan_make(farm->plan) < 0)
         return GF_EXIT_USAGE;
     if (!work->task_count && !config->keep_alive) {
         gf_say("%s has no tasks: nothing to do", gf_plan_source(farm->plan, 0));

@@ -102,7 +102,9 @@ static double size_in(const char *word, size_t length)
     return end == word + length && isnormal(number) ? log(number) : NAN;
 }
 
-static void describe(struct gf_forecast *forecast, const char *command, struct features *features)
+/* Fills 'features'. Returns NULL if no such command has been seen. */
+static struct family *find_family(struct gf_forecast *forecast, const char *command,
+                                  struct features *features)
 {
     struct gf_buffer *scripts = &forecast->scripts;
 
@@ -120,12 +122,6 @@ static void describe(struct gf_forecast *forecast, const char *command, struct f
     features->family = gf_hash(scripts->data, scripts->length, features->count);
     for (int i = 0; i < features->count; i++)
         features->words[i] ^= features->family;
-}
-
-static struct family *find_family(struct gf_forecast *forecast, const char *command,
-                                  struct features *features)
-{
-    describe(forecast, command, features);
 
     uint32_t number = gf_map_get(&forecast->family_numbers, features->family);
 

@@ -55,8 +55,8 @@ static void even_out(struct item *items, size_t count, double *loads)
 
 bool gf_pack(float *seconds, size_t count, size_t cards)
 {
-    struct item *items = gf_alloc(count, sizeof *items);
-    double *loads = gf_alloc(cards, sizeof *loads);
+    GF_AUTO_FREE struct item *items = gf_alloc(count, sizeof *items);
+    GF_AUTO_FREE double *loads = gf_alloc(cards, sizeof *loads);
 
     for (uint32_t task = 0; task < count; task++)
         items[task] = (struct item){task, seconds[task], 0};
@@ -81,7 +81,5 @@ bool gf_pack(float *seconds, size_t count, size_t cards)
         seconds[item->task] = (float)(loads[item->card] + TIE_BREAK_WEIGHT * item->seconds);
         loads[item->card] -= item->seconds;
     }
-    free(items);
-    free(loads);
     return improved;
 }

@@ -59,7 +59,7 @@ int gf_dry_run(const struct gf_config *config)
     const struct gf_work *work = gf_plan_work(plan);
     int status = GF_EXIT_USAGE;
 
-    if (gf_plan_load(plan) == 0 && gf_plan_make(plan, NULL, NULL) == 0) {
+    if (gf_plan_load(plan) == 0 && gf_plan_make(plan) == 0) {
         for (uint32_t index = 0; index < work->ids.count && !config->quiet; index++) {
             const struct gf_task *task = &work->list->tasks.items[index];
 

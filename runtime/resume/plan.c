@@ -30,8 +30,8 @@ struct gf_plan {
     struct gf_work work;
     struct gf_history *history;
     struct gf_past_tasks *past; /* kept only while there are additions, which may be read again */
-    gf_task_check *check;
-    void *check_context;
+    const struct gf_scheduler
+        *sched;    /* only while a new addition is read: done tasks need not fit */
     bool requeued; /* an earlier session was this job's */
     bool recorded;
     uint32_t last_id;
@@ -184,7 +184,7 @@ static int check_addition(void *context, const struct gf_task_options *options,
 {
     const struct gf_plan *plan = context;
 
-    return plan->recorded ? plan->check(plan->check_context, options, err) : 0;
+    return plan->sched ? gf_scheduler_check(plan->sched, options, err) : 0;
 }
 
 static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
@@ -252,7 +252,7 @@ static bool was_requeued(const struct gf_run *run)
     return false;
 }
 
-int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context)
+int gf_plan_make(struct gf_plan *plan)
 {
     struct gf_work *work = &plan->work;
     GF_AUTO_BUFFER(problems);
@@ -266,8 +266,6 @@ int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context
     work->origin = find_origin(work->run, plan->config->run_dir, work->directory);
     plan->requeued = was_requeued(work->run);
     work->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
-    plan->check = check;
-    plan->check_context = check_context;
     plan->last_id = gf_run_last_id(work->run);
     plan->work.verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
 
@@ -336,8 +334,8 @@ void gf_plan_record(struct gf_plan *plan)
     gf_run_trim(plan->work.run);
 }
 
-int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t size,
-                struct gf_buffer *problems)
+int gf_plan_add(struct gf_plan *plan, const struct gf_scheduler *sched,
+                struct gf_addition_record addition, size_t size, struct gf_buffer *problems)
 {
     size_t first_edge = plan->work.list->edges.count;
 
@@ -351,8 +349,13 @@ int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t
 
     bool replaces = addition.source < plan->sources.count;
 
-    if (gf_taskfile_add(plan->work.file, addition.source, addition.name, addition.text, size,
-                        replaces ? plan->past : NULL, problems) < 0)
+    plan->sched = sched;
+
+    int result = gf_taskfile_add(plan->work.file, addition.source, addition.name, addition.text,
+                                 size, replaces ? plan->past : NULL, problems);
+
+    plan->sched = NULL;
+    if (result < 0)
         return -1;
     gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
     if (!replaces)

@@ -151,7 +151,7 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
                            uint32_t dropped_in)
 {
     int64_t since_us = replaced->quiet_us.items[dropped_in - 1];
-    char *dir = gf_strdup(task->options->dir ? task->options->dir : ".");
+    GF_AUTO_FREE char *dir = gf_strdup(task->options->dir ? task->options->dir : ".");
     bool lost = false;
 
     gf_words_split(&replaced->words, task->command, strlen(task->command));
@@ -175,7 +175,6 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
             }
         }
     }
-    free(dir);
     return lost;
 }
 

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "gpufarm/base/map.h"
 #include "task.h"
@@ -21,8 +20,7 @@ struct gf_run {
     uint32_t repeats;
     GF_ARRAY(struct gf_run_session) sessions;
     GF_ARRAY(struct gf_addition_record) additions;
-    struct gf_strings scripts;
-    struct gf_arena texts;
+    struct gf_strings texts;
 
     gf_run_observer *observer;
     void *context;
@@ -51,8 +49,7 @@ void gf_run_destroy(struct gf_run *run)
     free(run->index);
     free(run->sessions.items);
     free(run->additions.items);
-    gf_strings_free(&run->scripts);
-    gf_arena_free(&run->texts);
+    gf_strings_free(&run->texts);
     free(run);
 }
 
@@ -122,10 +119,7 @@ static void reset_task(struct gf_run *run, uint32_t id, bool new_pass)
 {
     struct gf_run_task task = *gf_run_task(run, id);
 
-    if (new_pass)
-        gf_task_reset_pass(&task);
-    else
-        gf_task_reset_session(&task, run->repeats);
+    gf_task_reset(&task, new_pass, run->repeats);
     store(run, id, &task);
 }
 
@@ -159,11 +153,6 @@ static struct gf_run_session *current_session(struct gf_run *run)
     return last && last->number == run->session ? last : NULL;
 }
 
-static const char *keep(struct gf_run *run, const char *text)
-{
-    return text ? gf_arena_copy(&run->texts, text, strlen(text)) : NULL;
-}
-
 static bool apply_session(struct gf_run *run, const struct gf_session_record *record)
 {
     gf_run_enter_session(run, record->number);
@@ -171,11 +160,12 @@ static bool apply_session(struct gf_run *run, const struct gf_session_record *re
         return false;
     GF_PUSH(run->sessions,
             (struct gf_run_session){.number = run->session,
-                                    .token = keep(run, record->token),
-                                    .directory = keep(run, record->directory),
-                                    .directory_from_run = keep(run, record->directory_from_run),
-                                    .origin = keep(run, record->origin),
-                                    .job_id = keep(run, record->job_id)});
+                                    .token = gf_strings_keep(&run->texts, record->token),
+                                    .directory = gf_strings_keep(&run->texts, record->directory),
+                                    .directory_from_run =
+                                        gf_strings_keep(&run->texts, record->directory_from_run),
+                                    .origin = gf_strings_keep(&run->texts, record->origin),
+                                    .job_id = gf_strings_keep(&run->texts, record->job_id)});
     enter_pass(run, GF_MAX(record->pass, 1), GF_MAX(GF_MIN(record->repeats, UINT16_MAX), 1));
     return true;
 }
@@ -192,13 +182,6 @@ static bool apply_task(struct gf_run *run, const struct gf_task_record *record)
     return true;
 }
 
-static void store_profile(struct gf_run *run, uint32_t id, struct gf_profile profile)
-{
-    while (run->profiles.count < id)
-        GF_PUSH(run->profiles, unknown_profile);
-    run->profiles.items[id - 1] = profile;
-}
-
 static bool apply_attempt(struct gf_run *run, const struct gf_attempt *attempt)
 {
     if (!attempt->task_id)
@@ -213,9 +196,11 @@ static bool apply_attempt(struct gf_run *run, const struct gf_attempt *attempt)
         struct gf_profile profile = gf_attempt_profile(attempt);
 
         task.seconds = profile.seconds;
-        scripts = gf_strings_add(&run->scripts, attempt->texts[GF_TEXT_SCRIPTS]);
+        scripts = gf_strings_add(&run->texts, attempt->texts[GF_TEXT_SCRIPTS]);
+        while (run->keeps_usage && run->profiles.count < attempt->task_id)
+            GF_PUSH(run->profiles, unknown_profile);
         if (run->keeps_usage)
-            store_profile(run, attempt->task_id, profile);
+            run->profiles.items[attempt->task_id - 1] = profile;
     }
     if (attempt->pass >= run->pass)
         gf_task_apply_attempt(&task, attempt, scripts, run->repeats);
@@ -229,7 +214,7 @@ static bool apply_mark(struct gf_run *run, const struct gf_mark_record *mark)
 
     if (!mark->id)
         return false;
-    gf_task_apply_mark(&task, mark, gf_strings_add(&run->scripts, mark->scripts), run->repeats);
+    gf_task_apply_mark(&task, mark, gf_strings_add(&run->texts, mark->scripts), run->repeats);
     store(run, mark->id, &task);
     return true;
 }
@@ -240,8 +225,8 @@ static bool apply_addition(struct gf_run *run, const struct gf_addition_record *
 
     if (!addition.source || !addition.name || !addition.text)
         return false;
-    addition.name = keep(run, addition.name);
-    addition.text = keep(run, addition.text);
+    addition.name = gf_strings_keep(&run->texts, addition.name);
+    addition.text = gf_strings_keep(&run->texts, addition.text);
     while (run->additions.count < addition.source)
         GF_PUSH(run->additions, (struct gf_addition_record){0});
     run->additions.items[addition.source - 1] = addition;
@@ -331,7 +316,7 @@ const size_t *gf_run_counts(const struct gf_run *run)
 
 const char *gf_run_scripts(const struct gf_run *run, uint32_t scripts)
 {
-    return gf_strings_get(&run->scripts, scripts);
+    return gf_strings_get(&run->texts, scripts);
 }
 
 const struct gf_run_session *gf_run_sessions(const struct gf_run *run, size_t *count)

@@ -81,16 +81,13 @@ void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *m
         settle(task, repeats, out_of_retries);
 }
 
-void gf_task_reset_session(struct gf_run_task *task, uint32_t repeats)
+void gf_task_reset(struct gf_run_task *task, bool new_pass, uint32_t repeats)
 {
-    settle(task, repeats, task->state == GF_TASK_FAILED);
-}
-
-void gf_task_reset_pass(struct gf_run_task *task)
-{
-    forget_results(task);
-    task->is_cancelled = false;
-    task->state = GF_TASK_PENDING;
+    if (new_pass) {
+        forget_results(task);
+        task->is_cancelled = false;
+    }
+    settle(task, repeats, !new_pass && task->state == GF_TASK_FAILED);
 }
 
 bool gf_task_is_transient(const struct gf_run_task *task)

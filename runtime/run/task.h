@@ -10,9 +10,8 @@ void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *at
 void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *mark,
                         uint32_t scripts, uint32_t repeats);
 
-/* A session has ended, or the number of repeats has changed. */
-void gf_task_reset_session(struct gf_run_task *task, uint32_t repeats);
-void gf_task_reset_pass(struct gf_run_task *task);
+/* A session has ended, the number of repeats has changed, or a new pass begins. */
+void gf_task_reset(struct gf_run_task *task, bool new_pass, uint32_t repeats);
 
 /* Whether its state ends with the session. */
 bool gf_task_is_transient(const struct gf_run_task *task);

@@ -12,16 +12,10 @@ struct node {
     uint32_t end : 2;             /* enum gf_end, as its dependents know it */
 };
 
-struct change {
-    uint32_t task : 31;
-    uint32_t reopened : 1;
-};
-
 struct gf_dependencies {
     const struct gf_task_list *list;
     GF_ARRAY(struct node) nodes;   /* up to the last task that has an edge */
     GF_ARRAY(uint32_t) next_edges; /* for each edge, the next of the same parent */
-    GF_ARRAY(struct change) changes;
 };
 
 struct gf_dependencies *gf_dependencies_create(const struct gf_task_list *list)
@@ -36,7 +30,6 @@ void gf_dependencies_destroy(struct gf_dependencies *graph)
 {
     free(graph->nodes.items);
     free(graph->next_edges.items);
-    free(graph->changes.items);
     free(graph);
 }
 
@@ -74,7 +67,8 @@ void gf_dependencies_extend(struct gf_dependencies *graph)
     }
 }
 
-void gf_dependencies_set_end(struct gf_dependencies *graph, uint32_t task, enum gf_end end)
+void gf_dependencies_set_end(struct gf_dependencies *graph, uint32_t task, enum gf_end end,
+                             gf_changes *changes)
 {
     struct node parent = node_of(graph, task);
 
@@ -89,20 +83,8 @@ void gf_dependencies_set_end(struct gf_dependencies *graph, uint32_t task, enum 
         count(child, edge, parent.end, -1);
         count(child, edge, end, 1);
         if (!was_waiting || !child->open_parents)
-            GF_PUSH(graph->changes, (struct change){edge->child, child->open_parents > 0});
+            GF_PUSH(*changes, (struct gf_change){edge->child, child->open_parents > 0});
     }
-}
-
-bool gf_dependencies_next_change(struct gf_dependencies *graph, uint32_t *task, bool *reopened)
-{
-    if (!graph->changes.count)
-        return false;
-
-    struct change change = graph->changes.items[--graph->changes.count];
-
-    *task = change.task;
-    *reopened = change.reopened;
-    return true;
 }
 
 uint32_t gf_dependencies_open(const struct gf_dependencies *graph, uint32_t task)

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "gpufarm/base/alloc.h"
+
 struct gf_dependencies;
 struct gf_task_list;
 
@@ -20,11 +22,17 @@ void gf_dependencies_destroy(struct gf_dependencies *graph);
 /* Takes in the list's new edges. Tell it then how their parents stand. */
 void gf_dependencies_extend(struct gf_dependencies *graph);
 
-/* Tells the task's dependents how it stands now. */
-void gf_dependencies_set_end(struct gf_dependencies *graph, uint32_t task, enum gf_end end);
+/* A task whose last open parent has ended, or that has one again. */
+struct gf_change {
+    uint32_t task : 31;
+    uint32_t reopened : 1;
+};
 
-/* Yields the tasks whose last open parent has ended, or that have one again ('reopened'). */
-bool gf_dependencies_next_change(struct gf_dependencies *graph, uint32_t *task, bool *reopened);
+typedef GF_ARRAY(struct gf_change) gf_changes;
+
+/* Tells the task's dependents how it stands now, and appends those for which that is a change. */
+void gf_dependencies_set_end(struct gf_dependencies *graph, uint32_t task, enum gf_end end,
+                             gf_changes *changes);
 
 /* How many of its parents have yet to end, and whether one that it needs has failed. */
 uint32_t gf_dependencies_open(const struct gf_dependencies *graph, uint32_t task);

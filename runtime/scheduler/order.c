@@ -81,7 +81,8 @@ static void estimate(struct gf_order *order, uint32_t task)
 
 static void add_tails(struct gf_order *order, size_t first_task, size_t first_edge)
 {
-    uint32_t *parents_first = gf_alloc(order->tasks.count - first_task, sizeof *parents_first);
+    GF_AUTO_FREE uint32_t *parents_first =
+        gf_alloc(order->tasks.count - first_task, sizeof *parents_first);
     size_t left = gf_toposort(order->work->list, first_task, first_edge, parents_first, NULL, NULL);
 
     while (left-- > 0) {
@@ -91,7 +92,6 @@ static void add_tails(struct gf_order *order, size_t first_task, size_t first_ed
             tail_seconds = GF_MAX(tail_seconds, order->tasks.items[child].path_seconds);
         order->tasks.items[parents_first[left]].path_seconds += tail_seconds;
     }
-    free(parents_first);
 }
 
 /* Sets the expected times of the tasks from 'first_task' on, whose edges start at 'first_edge'. */

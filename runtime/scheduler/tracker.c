@@ -15,6 +15,7 @@ struct gf_tracker {
     struct gf_dependencies *graph;
     struct gf_queue *queue;
     GF_ARRAY(uint8_t) flags; /* of each task */
+    gf_changes changes;      /* that have yet to be acted on */
     size_t edges;
     size_t unrecorded;
 };
@@ -31,6 +32,7 @@ struct gf_tracker *gf_tracker_create(const struct gf_workload *work, struct gf_r
 void gf_tracker_destroy(struct gf_tracker *tracker)
 {
     free(tracker->flags.items);
+    free(tracker->changes.items);
     free(tracker);
 }
 
@@ -84,18 +86,17 @@ static void update(struct gf_tracker *tracker, uint32_t task, int avoided_card, 
             gf_queue_remove(tracker->queue, task);
     }
     if (tracker->edges)
-        gf_dependencies_set_end(tracker->graph, task, end_of(tracker, task));
+        gf_dependencies_set_end(tracker->graph, task, end_of(tracker, task), &tracker->changes);
 }
 
 /* A loop rather than recursion, since a chain may be a million tasks long. */
 static void update_dependents(struct gf_tracker *tracker, int64_t now_us)
 {
-    uint32_t task;
-    bool reopened;
+    while (tracker->changes.count) {
+        struct gf_change change = tracker->changes.items[--tracker->changes.count];
 
-    while (gf_dependencies_next_change(tracker->graph, &task, &reopened)) {
-        tracker->flags.items[task] |= reopened ? OUTDATED : 0;
-        update(tracker, task, 0, now_us);
+        tracker->flags.items[change.task] |= change.reopened ? OUTDATED : 0;
+        update(tracker, change.task, 0, now_us);
     }
 }
 
@@ -156,7 +157,8 @@ void gf_tracker_extend(struct gf_tracker *tracker, int64_t now_us)
         uint32_t parent = list->edges.items[tracker->edges].parent;
 
         if (parent < first)
-            gf_dependencies_set_end(tracker->graph, parent, end_of(tracker, parent));
+            gf_dependencies_set_end(tracker->graph, parent, end_of(tracker, parent),
+                                    &tracker->changes);
     }
     for (uint32_t task = first; task < list->tasks.count; task++)
         update(tracker, task, 0, now_us);

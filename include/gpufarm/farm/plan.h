@@ -10,6 +10,7 @@
 
 struct gf_config;
 struct gf_plan;
+struct gf_scheduler;
 
 /* What a plan has to run. The pointers last as long as the plan. */
 struct gf_work {
@@ -32,10 +33,9 @@ void gf_plan_destroy(struct gf_plan *plan);
 const struct gf_work *gf_plan_work(const struct gf_plan *plan);
 
 /* Both return 0, or -1 after telling the user why not. Loading reads what the journal has gained.
- * Making reads the task file and judges its tasks. 'check' is asked about later additions only:
- * tasks that are done need not fit this job. */
+ * Making reads the task file and judges its tasks. */
 int gf_plan_load(struct gf_plan *plan);
-int gf_plan_make(struct gf_plan *plan, gf_task_check *check, void *check_context);
+int gf_plan_make(struct gf_plan *plan);
 
 /* These three may be called between gf_plan_make and gf_plan_record. A plan is 'current' if the run
  * already says all that it would record. gf_plan_explain tells the user what is skipped or redone.
@@ -49,9 +49,10 @@ void gf_plan_record(struct gf_plan *plan);
 
 /* Appends tasks to the list and the run, choosing the addition's source. What a task adds takes the
  * place of what its earlier attempts added, and equal lines keep their results.
+ * 'sched' is asked whether they fit.
  * Returns 0, or -1 with nothing changed and the mistakes in 'problems'. */
-int gf_plan_add(struct gf_plan *plan, struct gf_addition_record addition, size_t size,
-                struct gf_buffer *problems);
+int gf_plan_add(struct gf_plan *plan, const struct gf_scheduler *sched,
+                struct gf_addition_record addition, size_t size, struct gf_buffer *problems);
 
 /* Drops what a task has added, at any depth, and appends those entries' indices to 'dropped'. */
 typedef GF_ARRAY(uint32_t) gf_task_indices;
