@@ -42,7 +42,7 @@ static bool may_add(const struct gf_farm *farm, struct gf_addition_record *addit
     return true;
 }
 
-static int add(const struct gf_farm *farm, const struct gf_request *request,
+static int add(const struct gf_farm *farm, int64_t now_us, const struct gf_request *request,
                struct gf_buffer *answer)
 {
     const struct gf_work *work = farm->work;
@@ -51,16 +51,19 @@ static int add(const struct gf_farm *farm, const struct gf_request *request,
                                           .parent = sender_of(farm, request)};
     size_t tasks = work->task_count, runs = work->runs;
     uint32_t last_id = gf_run_last_id(work->run);
+    GF_AUTO_FREE gf_task_indices withdrawn = {0};
 
-    if (addition.parent && !gf_run_task(work->run, addition.parent)->listing) {
-        gf_buffer_add_text(answer, "the task that asks is no longer part of the run\n");
-        return GF_EXIT_USAGE;
-    }
+    gf_plan_withdraw_waiters(farm->plan, addition.parent, &withdrawn);
+    for (size_t i = 0; i < withdrawn.count; i++)
+        GF_APPLY(farm, now_us, GF_EVENT_MARKED, .task = withdrawn.items[i]);
     if (!may_add(farm, &addition))
         return NOT_YET;
-    if (gf_plan_add(farm->plan, farm->sched, addition, request->body.length, answer) < 0)
-        return GF_EXIT_USAGE;
+
+    int result = gf_plan_add(farm->plan, farm->sched, addition, request->body.length, answer);
+
     gf_scheduler_extend(farm->sched);
+    if (result < 0)
+        return GF_EXIT_USAGE;
     tasks = work->task_count - tasks;
     runs = work->runs - runs;
     gf_buffer_printf(answer, "added %zu task%s", tasks, gf_plural(tasks));
@@ -143,7 +146,7 @@ bool gf_requests_serve(const struct gf_farm *farm, int64_t now_us)
     struct gf_buffer *answer = &exchange->answer; /* empty until it has been carried out */
 
     if (!answer->length) {
-        exchange->status = request->verb == GF_VERB_ADD      ? add(farm, request, answer)
+        exchange->status = request->verb == GF_VERB_ADD      ? add(farm, now_us, request, answer)
                            : request->verb == GF_VERB_CANCEL ? cancel(farm, now_us, request, answer)
                                                              : steer(farm, request->verb, answer);
         if (exchange->status == NOT_YET)

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,18 +10,18 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/base/text.h"
-#include "gpufarm/batch/batch.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/run/history.h"
 #include "gpufarm/tasks/twins.h"
+#include "origin.h"
 #include "verdicts.h"
 
 /* The task file, or an addition. */
 struct source {
     enum { ABSENT, WANTED, LISTED } state;
     uint32_t first, end; /* its entries, while it is listed */
-    uint32_t earlier;    /* the previous source of the same parent, or 0 */
+    uint32_t first_edge, end_edge;
+    uint32_t earlier; /* the previous source of the same parent, or 0 */
 };
 
 struct gf_plan {
@@ -145,8 +144,12 @@ static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edg
 
         GF_PUSH(work->ids, id || !task->command ? id : ++plan->last_id);
     }
-    plan->sources.items[source] =
-        (struct source){LISTED, first, end, plan->sources.items[source].earlier};
+    plan->sources.items[source] = (struct source){LISTED,
+                                                  first,
+                                                  end,
+                                                  first_edge,
+                                                  work->list->edges.count,
+                                                  plan->sources.items[source].earlier};
     gf_verdicts_extend(plan->work.verdicts, first_edge);
     for (uint32_t index = first; index < end; index++) {
         uint32_t id = work->ids.items[index];
@@ -162,9 +165,9 @@ static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edg
 }
 
 /* A task's own source precedes those that it adds, so one pass finds them all. */
-static int restore_additions(struct gf_plan *plan, uint32_t after, struct gf_buffer *problems)
+static int restore_additions(struct gf_plan *plan, struct gf_buffer *problems)
 {
-    for (uint32_t source = after + 1; source < plan->sources.count; source++) {
+    for (uint32_t source = 1; source < plan->sources.count; source++) {
         const struct gf_addition_record *addition = addition_of(plan, source);
         size_t first_edge = plan->work.list->edges.count;
 
@@ -205,51 +208,7 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
         plan->past = NULL;
     }
     judge_source(plan, 0, 0, true);
-    return restore_additions(plan, 0, problems);
-}
-
-char *gf_directory_from_run(const char *run_dir, const char *directory)
-{
-    char real[PATH_MAX];
-    GF_AUTO_FREE char *from = gf_format("%s/", realpath(run_dir, real) ? real : "");
-    GF_AUTO_FREE char *to = gf_format("%s/", directory);
-    struct gf_buffer path = {0};
-    size_t common = 0;
-
-    for (size_t i = 0; from[i] && from[i] == to[i]; i++)
-        if (from[i] == '/')
-            common = i + 1;
-    for (const char *at = from + common; *at; at++)
-        if (*at == '/')
-            gf_buffer_add_text(&path, "../");
-    gf_buffer_add_text(&path, to + common);
-    return path.data;
-}
-
-/* A project that has been moved, run directory and all, still has the same tasks. */
-static char *find_origin(const struct gf_run *run, const char *run_dir, const char *directory)
-{
-    size_t count;
-    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
-    GF_AUTO_FREE char *from_run = count ? gf_directory_from_run(run_dir, directory) : NULL;
-    const char *origin = NULL;
-
-    while (count-- > 0 && !origin)
-        if (gf_same_text(sessions[count].directory, directory) ||
-            gf_same_text(sessions[count].directory_from_run, from_run))
-            origin = sessions[count].origin;
-    return gf_strdup(origin ? origin : directory);
-}
-
-static bool was_requeued(const struct gf_run *run)
-{
-    size_t count;
-    const struct gf_run_session *sessions = gf_run_sessions(run, &count);
-
-    while (count-- > 0 && gf_batch_job_id() && gf_batch_restarts() > 0)
-        if (gf_same_text(sessions[count].job_id, gf_batch_job_id()))
-            return true;
-    return false;
+    return restore_additions(plan, problems);
 }
 
 int gf_plan_make(struct gf_plan *plan)
@@ -263,8 +222,8 @@ int gf_plan_make(struct gf_plan *plan)
         gf_say("cannot tell the current directory: %s", strerror(errno));
         return -1;
     }
-    work->origin = find_origin(work->run, plan->config->run_dir, work->directory);
-    plan->requeued = was_requeued(work->run);
+    work->origin = gf_find_origin(work->run, plan->config->run_dir, work->directory);
+    plan->requeued = gf_was_requeued(work->run);
     work->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
     plan->last_id = gf_run_last_id(work->run);
     plan->work.verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
@@ -334,60 +293,105 @@ void gf_plan_record(struct gf_plan *plan)
     gf_run_trim(plan->work.run);
 }
 
+/* Keys depend on the source, so a task's Nth addition has the source of its earlier Nth. */
+static uint32_t next_source_of(const struct gf_plan *plan, uint32_t id)
+{
+    uint32_t next = plan->sources.count;
+
+    EACH_SOURCE_OF (source, plan, id)
+        if (plan->sources.items[source].state == ABSENT)
+            next = source;
+    return next;
+}
+
 int gf_plan_add(struct gf_plan *plan, const struct gf_scheduler *sched,
                 struct gf_addition_record addition, size_t size, struct gf_buffer *problems)
 {
     size_t first_edge = plan->work.list->edges.count;
+    int result = -1;
 
     assert(plan->recorded);
-
-    /* Keys depend on the source, so a task's Nth addition has the source of its earlier Nth. */
-    addition.source = plan->sources.count;
-    EACH_SOURCE_OF (source, plan, addition.parent)
-        if (plan->sources.items[source].state == ABSENT)
-            addition.source = source;
+    addition.source = next_source_of(plan, addition.parent);
 
     bool replaces = addition.source < plan->sources.count;
 
-    plan->sched = sched;
-
-    int result = gf_taskfile_add(plan->work.file, addition.source, addition.name, addition.text,
-                                 size, replaces ? plan->past : NULL, problems);
-
-    plan->sched = NULL;
-    if (result < 0)
-        return -1;
-    gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
-    if (!replaces)
-        add_source(plan);
     plan->work.verdicts = gf_verdicts_create(plan->config, &plan->work, plan->requeued);
-    judge_source(plan, addition.source, first_edge, replaces);
-    restore_additions(plan, addition.source, problems);
+    plan->sched = sched;
+    if (addition.parent && !gf_run_task(plan->work.run, addition.parent)->listing)
+        gf_buffer_add_text(problems, "the task that asks is no longer part of the run\n");
+    else
+        result = gf_taskfile_add(plan->work.file, addition.source, addition.name, addition.text,
+                                 size, replaces ? plan->past : NULL, problems);
+    plan->sched = NULL;
+    if (result == 0) {
+        gf_run_apply(plan->work.run, &(struct gf_record){GF_RECORD_ADDITION, .addition = addition});
+        if (!replaces)
+            add_source(plan);
+        judge_source(plan, addition.source, first_edge, replaces);
+    }
+    restore_additions(plan, problems);
     gf_plan_record(plan);
-    return 0;
+    return result;
 }
 
-static void withdraw_sources(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped)
+static void drop_source(struct gf_plan *plan, struct source *source, gf_task_indices *dropped)
 {
-    EACH_SOURCE_OF (number, plan, id) {
-        struct source *source = &plan->sources.items[number];
-
-        for (uint32_t index = source->first; source->state == LISTED && index < source->end;
-             index++) {
-            if (!plan->work.ids.items[index])
-                continue;
-            gf_run_mark(plan->work.run, plan->work.ids.items[index], GF_MARK_DROPPED);
-            gf_taskfile_forget_name(plan->work.file, index);
-            GF_PUSH(*dropped, index);
-        }
-        source->state = ABSENT;
+    for (uint32_t index = source->first; source->state == LISTED && index < source->end; index++) {
+        if (!plan->work.ids.items[index])
+            continue;
+        gf_run_mark(plan->work.run, plan->work.ids.items[index], GF_MARK_DROPPED);
+        gf_taskfile_forget_name(plan->work.file, index);
+        GF_PUSH(*dropped, index);
     }
+    source->state = ABSENT;
+}
+
+/* Drops what the entries in 'dropped' have added, from 'next' on and at any depth. */
+static void drop_descendants(struct gf_plan *plan, size_t next, gf_task_indices *dropped)
+{
+    for (; next < dropped->count; next++)
+        EACH_SOURCE_OF (source, plan, plan->work.ids.items[dropped->items[next]])
+            drop_source(plan, &plan->sources.items[source], dropped);
 }
 
 void gf_plan_withdraw(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped)
 {
-    size_t next = dropped->count;
+    size_t first = dropped->count;
 
-    for (withdraw_sources(plan, id, dropped); next < dropped->count; next++)
-        withdraw_sources(plan, plan->work.ids.items[dropped->items[next]], dropped);
+    EACH_SOURCE_OF (source, plan, id)
+        drop_source(plan, &plan->sources.items[source], dropped);
+    drop_descendants(plan, first, dropped);
+}
+
+/* Whether it waits for a name that was missing when it was read, or has been withdrawn since. */
+static bool misses_a_name(const struct gf_work *work, const struct source *source)
+{
+    const struct gf_task *tasks = work->list->tasks.items;
+
+    for (uint32_t edge = source->first_edge; edge < source->end_edge; edge++) {
+        uint32_t parent = work->list->edges.items[edge].parent;
+
+        if (parent < source->first &&
+            gf_taskfile_find(work->file, tasks[parent].notes->name) != parent)
+            return true;
+    }
+    for (uint32_t index = source->first; index < source->end; index++)
+        if (tasks[index].orphaned)
+            return true;
+    return false;
+}
+
+/* Only later sources can wait for its names, and the task's own source is never among those. */
+void gf_plan_withdraw_waiters(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped)
+{
+    for (size_t number = next_source_of(plan, id) + 1; number < plan->sources.count; number++) {
+        struct source *source = &plan->sources.items[number];
+        size_t first = dropped->count;
+
+        if (source->state != LISTED || !misses_a_name(&plan->work, source))
+            continue;
+        drop_source(plan, source, dropped);
+        drop_descendants(plan, first, dropped);
+        source->state = WANTED;
+    }
 }

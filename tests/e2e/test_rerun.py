@@ -142,6 +142,31 @@ def test_a_retry_replaces_what_the_failed_attempt_added(farm):
     assert "nothing to do" in farm.run().stderr
 
 
+@pytest.mark.parametrize("again", ["retry", "resume"])
+def test_what_waits_for_an_added_task_waits_for_its_replacement(farm, again):
+    (farm / "child").write_text(
+        "#GPUFARM task name=x\ntouch began; until [ -e go ]; do sleep 0.02; done; echo x > out\n"
+    )
+    (farm / "wrong").write_text("#GPUFARM task after=nobody\ntrue\n")
+    first = f"{ADD} child; until [ -e fail ]; do sleep 0.02; done; false"
+    farm.write(
+        f"if [ $GPUFARM_ATTEMPT = 1 ]; then {first}; else {ADD} wrong; {ADD} child; touch go; fi"
+    )
+    process = farm.start("--retries", 1, slots=3)
+    wait_for((farm / "began").exists)
+    farm.ctl("add", "-", stdin="#GPUFARM task name=y after-any=x\ncat out > any; true")
+    farm.ctl("add", "-", stdin="#GPUFARM task after=x,y\ncat out any > all")
+    if again == "retry":
+        (farm / "fail").touch()
+        assert process.wait() == 0
+    else:
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 3
+        farm.run()
+    assert (farm.lines("all"), farm.states()) == (["x", "x"], ["done"] * 4)
+    assert "nothing to do" in farm.run().stderr
+
+
 def test_what_a_user_added_stays_in_every_pass(farm):
     farm.write("true")
     process = farm.start("--keep-alive")

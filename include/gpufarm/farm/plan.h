@@ -50,13 +50,17 @@ void gf_plan_record(struct gf_plan *plan);
 /* Appends tasks to the list and the run, choosing the addition's source. What a task adds takes the
  * place of what its earlier attempts added, and equal lines keep their results.
  * 'sched' is asked whether they fit.
- * Returns 0, or -1 with nothing changed and the mistakes in 'problems'. */
+ * Returns 0, or -1 with nothing of it added and the mistakes in 'problems'. */
 int gf_plan_add(struct gf_plan *plan, const struct gf_scheduler *sched,
                 struct gf_addition_record addition, size_t size, struct gf_buffer *problems);
 
 /* Drops what a task has added, at any depth, and appends those entries' indices to 'dropped'. */
 typedef GF_ARRAY(uint32_t) gf_task_indices;
 void gf_plan_withdraw(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped);
+
+/* Likewise, before this task adds something: drops the additions that wait for a missing name,
+ * which it may be about to bring back. The next gf_plan_add reads them again, even if it fails. */
+void gf_plan_withdraw_waiters(struct gf_plan *plan, uint32_t id, gf_task_indices *dropped);
 
 /* For each id, its index in the list plus 1, or 0. The caller frees it. */
 uint32_t *gf_plan_index_ids(const struct gf_plan *plan);
