@@ -96,11 +96,6 @@ const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched,
     return gf_lease_next(sched->leases, cursor);
 }
 
-bool gf_scheduler_is_leased(const struct gf_scheduler *sched, uint32_t task)
-{
-    return gf_tracker_is_pinned(sched->judge.tracker, task, GF_PIN_LEASE);
-}
-
 static void announce(struct gf_scheduler *sched, enum gf_decision_type type,
                      const struct gf_lease *lease)
 {
@@ -191,10 +186,10 @@ static void apply_ended(struct gf_scheduler *sched, const struct gf_lease *lease
 
 static void apply_marked(struct gf_scheduler *sched, uint32_t task)
 {
+    bool leased = gf_tracker_is_pinned(sched->judge.tracker, task, GF_PIN_LEASE);
     size_t cursor = 0;
 
-    for (const struct gf_lease *lease;
-         gf_scheduler_is_leased(sched, task) && (lease = gf_lease_next(sched->leases, &cursor));) {
+    for (const struct gf_lease *lease; leased && (lease = gf_lease_next(sched->leases, &cursor));) {
         if (lease->task != task)
             continue;
         if (lease->state == GF_LEASE_WAITING)

@@ -520,6 +520,16 @@ static void master_decides(struct sim *sim)
     }
 }
 
+static bool is_leased(const struct sim *sim, uint32_t task)
+{
+    size_t cursor = 0;
+
+    for (const struct gf_lease *lease; (lease = gf_scheduler_next_lease(sim->sched, &cursor));)
+        if (lease->task == task)
+            return true;
+    return false;
+}
+
 static bool parents_have_ended(const struct sim *sim, uint32_t task)
 {
     for (size_t i = 0; i < sim->list.edges.count; i++) {
@@ -527,7 +537,7 @@ static bool parents_have_ended(const struct sim *sim, uint32_t task)
 
         if (sim->list.edges.items[i].child == task &&
             ((sim->ids.items[parent] && sim_status(sim, parent)->state == GF_TASK_PENDING) ||
-             gf_scheduler_is_leased(sim->sched, parent) || !parents_have_ended(sim, parent)))
+             is_leased(sim, parent) || !parents_have_ended(sim, parent)))
             return false;
     }
     return true;
@@ -536,7 +546,7 @@ static bool parents_have_ended(const struct sim *sim, uint32_t task)
 static bool is_ready(const struct sim *sim, uint32_t task)
 {
     const struct sim_task *own = &sim->tasks.items[task];
-    bool held_back = own->traps_term && own->starts && gf_scheduler_is_leased(sim->sched, task);
+    bool held_back = own->traps_term && own->starts && is_leased(sim, task);
 
     return sim->ids.items[task] && !own->running && !held_back &&
            sim_status(sim, task)->state == GF_TASK_PENDING && parents_have_ended(sim, task);

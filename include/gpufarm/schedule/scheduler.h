@@ -71,8 +71,6 @@ const struct gf_lease *gf_scheduler_lease(const struct gf_scheduler *sched, uint
 /* Visits every lease; '*cursor' starts at 0. Events may be applied along the way. */
 const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched, size_t *cursor);
 
-bool gf_scheduler_is_leased(const struct gf_scheduler *sched, uint32_t task);
-
 enum gf_event_type {
     GF_EVENT_STARTED,    /* lease; very short tasks skip this */
     GF_EVENT_VACATED,    /* lease, flags, doubtful; 'successor', if not 0, has taken its place */
