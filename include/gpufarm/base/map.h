@@ -8,7 +8,8 @@
 
 #include "gpufarm/base/alloc.h"
 
-/* XXH3. Journals store these values, so the function must never change. */
+/* XXH3. Journals store these values, so the function must never change.
+ * A seed is 0 or another hash: short texts collide under seeds that are close together. */
 uint64_t gf_hash(const void *bytes, size_t size, uint64_t seed);
 uint64_t gf_hash_text(const char *text, uint64_t seed);
 
