@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -80,6 +81,11 @@ void card_write(int card, const char *name, const char *text)
         fputs(text, file);
         fclose(file);
     }
+}
+
+void card_watch(int card, int inotify_fd)
+{
+    inotify_add_watch(inotify_fd, path_of(card, "").value, IN_CLOSE_WRITE | IN_MOVED_TO);
 }
 
 long long card_take_number(int card, const char *name)

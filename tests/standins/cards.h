@@ -34,6 +34,9 @@ bool card_is(int card, const char *name, const char *value);
 
 void card_write(int card, const char *name, const char *text);
 
+/* Makes the descriptor readable whenever one of the card's files has been written. */
+void card_watch(int card, int inotify_fd);
+
 /* Removes a file after reading it. */
 long long card_take_number(int card, const char *name);
 

@@ -1,5 +1,7 @@
 /* A stand-in for NVML. The real header, where installed, checks its signatures and layouts. */
+#include <poll.h>
 #include <stdio.h>
+#include <sys/inotify.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,11 +37,12 @@ typedef struct {
 } nvmlEventData_t;
 #endif
 
-#define EVENT_POLL_MS 100
+#define ERROR_INTERVAL_MS 100
 #define XID_FELL_OFF_THE_BUS 79
 
 /* A handle points at a card's flag, which says whether its events are wanted. */
 static bool registered[MAX_CARDS];
+static int changes; /* readable after a write to the files of such a card */
 
 static int card_of(nvmlDevice_t device)
 {
@@ -205,6 +208,7 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *events)
 {
     *events = (nvmlEventSet_t)registered;
+    changes = inotify_init1(IN_CLOEXEC);
     return NVML_SUCCESS;
 }
 
@@ -213,25 +217,32 @@ nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long ty
 {
     (void)events;
     registered[card_of(device)] = types & 0x8;
+    card_watch(card_of(device), changes);
     return NVML_SUCCESS;
 }
 
+/* Sleeps as the real one does, so that it adds nothing to what a waiting rank is measured to cost.
+ */
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t events, nvmlEventData_t *event, unsigned timeout_ms)
 {
+    char ignored[4096];
+
     (void)events;
-    for (unsigned waited_ms = 0; waited_ms <= timeout_ms; waited_ms += EVENT_POLL_MS) {
+    do {
         for (int card = 0; card < MAX_CARDS; card++) {
             long long xid = registered[card] ? card_take_number(card, "xid") : 0;
 
-            if (registered[card] && card_is(card, "fault", "erring") && waited_ms)
+            if (registered[card] && card_is(card, "fault", "erring")) {
+                usleep(ERROR_INTERVAL_MS * 1000);
                 xid = XID_FELL_OFF_THE_BUS;
+            }
             if (xid) {
                 *event = (nvmlEventData_t){
                     .device = (nvmlDevice_t)&registered[card], .eventType = 0x8, .eventData = xid};
                 return NVML_SUCCESS;
             }
         }
-        usleep(EVENT_POLL_MS * 1000);
-    }
+    } while (poll(&(struct pollfd){changes, POLLIN, 0}, 1, (int)timeout_ms) > 0 &&
+             read(changes, ignored, sizeof ignored) > 0);
     return NVML_ERROR_TIMEOUT;
 }
