@@ -18,6 +18,12 @@
 #define SLOW_READING_US (50 * GF_MILLISECOND)
 
 #define SHOW(finding, ...) snprintf((finding)->value, sizeof(finding)->value, __VA_ARGS__)
+#define FAIL(finding, ...) explain(finding, GF_FAILED, __VA_ARGS__)
+#define NOTE(finding, ...) explain(finding, GF_NOTED, __VA_ARGS__)
+
+const char *const gf_check_names[GF_CHECKS] = {"UUID",    "CPUS",   "NUMA",    "MODE",
+                                               "WORK",    "MEMORY", "BUSY",    "ENERGY",
+                                               "READING", "FREED",  "TO_CARD", "FROM_CARD"};
 
 __attribute__((format(printf, 3, 4))) static void
 explain(struct gf_finding *finding, enum gf_grade grade, const char *format, ...)
@@ -58,8 +64,7 @@ static const char *readings_remedy(const struct gf_evidence *card)
                ? "Tasks will run, but without this reading. See that /sys shows the card's amdgpu "
                  "files inside the job."
                : "Tasks will run, but without this reading. See that nvidia-smi shows it inside "
-                 "the "
-                 "job, and that libnvidia-ml.so.1 is the driver's own.";
+                 "the job, and that libnvidia-ml.so.1 is the driver's own.";
 }
 
 static void check_uuid(const struct gf_evidence *card, struct gf_finding *finding)
@@ -70,19 +75,19 @@ static void check_uuid(const struct gf_evidence *card, struct gf_finding *findin
         return;
     SHOW(finding, "%.12s", *said->device.uuid ? said->device.uuid : said->device.pci);
     if (said->device_count != 1 || gf_device_compare(&said->device, device_of(card)) != 0)
-        explain(
-            finding, GF_FAILED,
-            "its task saw %d cards, the first of them '%s' at '%s', instead of just this one. "
-            "Look for a task prolog, BASH_ENV, a preloaded library or an MPS daemon that changes "
-            "which cards are visible.",
-            said->device_count, said->device.uuid, said->device.pci);
+        FAIL(finding,
+             "its task saw %d cards, the first of them '%s' at '%s', instead of just this one. "
+             "Look for a task prolog, BASH_ENV, a preloaded library or an MPS daemon that changes "
+             "which cards are visible.",
+             said->device_count, said->device.uuid, said->device.pci);
 }
 
 static void check_binding(const struct gf_evidence *card, struct gf_finding *cores,
                           struct gf_finding *memory)
 {
     struct gf_set cpus = {0}, numa_nodes = {0};
-    struct gf_buffer given = {0}, used = {0};
+    GF_AUTO_BUFFER(given);
+    GF_AUTO_BUFFER(used);
     int64_t node = fact(card, GF_FACT_NUMA_NODE);
 
     gf_layout_locate(card->host, &card->host->cards[card->slot].home, &cpus, &numa_nodes);
@@ -90,30 +95,25 @@ static void check_binding(const struct gf_evidence *card, struct gf_finding *cor
     gf_set_print(&card->work.said.cpus, &used);
     SHOW(cores, "%s", gf_buffer_text(&used));
     if (!gf_set_includes(&cpus, &card->work.said.cpus) || card->work.flags & GF_FLAG_WRONG_CORES)
-        explain(
-            cores, GF_FAILED,
-            "its task was given CPUs %s, but did not stay on them. Look for a preloaded library, "
-            "or a daemon such as numad, that moves processes.",
-            gf_buffer_text(&given));
+        FAIL(cores,
+             "its task was given CPUs %s, but did not stay on them. Look for a preloaded library, "
+             "or a daemon such as numad, that moves processes.",
+             gf_buffer_text(&given));
     if (node >= 0)
         SHOW(memory, "%d", (int)node);
     if (node >= 0 && node < GF_SET_SIZE && !gf_set_has(&numa_nodes, (int)node))
-        explain(
-            memory, GF_FAILED,
-            "its task got memory from a NUMA node that is not its cores'. See with numactl -H that "
-            "theirs has free memory, and that the job's cpuset.mems includes it.");
-    gf_buffer_free(&given);
-    gf_buffer_free(&used);
+        FAIL(memory,
+             "its task got memory from a NUMA node that is not its cores'. See with numactl -H "
+             "that theirs has free memory, and that the job's cpuset.mems includes it.");
 }
 
 static void check_mode(const struct gf_evidence *card, struct gf_finding *finding)
 {
     SHOW(finding, device_of(card)->exclusive ? "exclusive" : "default");
     if (device_of(card)->exclusive)
-        explain(
-            finding, GF_NOTED,
-            "in exclusive-process mode it takes one process at a time, so it is never shared and a "
-            "task cannot put two ranks on it. To change that, ask for the mode Default.");
+        NOTE(finding,
+             "in exclusive-process mode it takes one process at a time, so it is never shared and "
+             "a task cannot put two ranks on it. To change that, ask for the mode Default.");
 }
 
 static void check_work(const struct gf_evidence *card, struct gf_finding *finding)
@@ -124,26 +124,22 @@ static void check_work(const struct gf_evidence *card, struct gf_finding *findin
 
     SHOW(finding, "ok");
     if (!work->ran)
-        explain(finding, GF_FAILED,
-                "no task ran on it. See what gpufarm printed before this table.");
+        FAIL(finding, "no task ran on it. See what gpufarm printed before this table.");
     else if (work->flags & GF_FLAG_FOREIGN_PROCESS)
-        explain(finding, GF_FAILED,
-                "a process from outside the farm was on it. End that, or reserve whole nodes.");
+        FAIL(finding,
+             "a process from outside the farm was on it. End that, or reserve whole nodes.");
     else if (*work->said.problem)
-        explain(finding, GF_FAILED, "%s. %s", work->said.problem, remedy);
+        FAIL(finding, "%s. %s", work->said.problem, remedy);
     else if (!has_worked(card))
-        explain(finding, GF_FAILED, "its task ended before its work was done: %s. %s",
-                work->cause.text, remedy);
+        FAIL(finding, "its task ended before its work was done: %s. %s", work->cause.text, remedy);
     else if (fact(card, GF_FACT_WRONG_WORDS))
-        explain(finding, GF_FAILED, "%lld of its results were wrong. %s",
-                (long long)fact(card, GF_FACT_WRONG_WORDS), remedy);
+        FAIL(finding, "%lld of its results were wrong. %s",
+             (long long)fact(card, GF_FACT_WRONG_WORDS), remedy);
     else if (work->flags & GF_FLAG_DRIVER_ERROR)
-        explain(finding, GF_FAILED, "the driver reported an error. %s", remedy);
+        FAIL(finding, "the driver reported an error. %s", remedy);
     else if (work->flags & GF_FLAG_THROTTLED)
-        explain(finding, GF_NOTED,
-                "it lowered its clocks under a light load, so timings will vary. Tell the site to "
-                "check "
-                "its cooling and its power limit.");
+        NOTE(finding, "it lowered its clocks under a light load, so timings will vary. Tell the "
+                      "site to check its cooling and its power limit.");
 }
 
 static void check_memory(const struct gf_evidence *card, struct gf_finding *finding)
@@ -154,8 +150,8 @@ static void check_memory(const struct gf_evidence *card, struct gf_finding *find
         return;
     SHOW(finding, "%s", recorded < 0 ? "none" : gf_show_size(recorded).text);
     if (recorded < taken)
-        explain(finding, GF_FAILED, "its task took %s, but the memory recorded is %s. %s",
-                gf_show_size(taken).text, finding->value, readings_remedy(card));
+        FAIL(finding, "its task took %s, but the memory recorded is %s. %s",
+             gf_show_size(taken).text, finding->value, readings_remedy(card));
 }
 
 static void check_busy(const struct gf_evidence *card, struct gf_finding *finding)
@@ -168,9 +164,8 @@ static void check_busy(const struct gf_evidence *card, struct gf_finding *findin
 
     SHOW(finding, recorded < 0 ? "none" : "%d%%", recorded);
     if (recorded <= least / 2)
-        explain(finding, GF_FAILED,
-                "its task kept it at least %d%% busy, but the utilisation recorded is %s. %s",
-                least, finding->value, readings_remedy(card));
+        FAIL(finding, "its task kept it at least %d%% busy, but the utilisation recorded is %s. %s",
+             least, finding->value, readings_remedy(card));
 }
 
 static void check_energy(const struct gf_evidence *card, struct gf_finding *finding)
@@ -185,13 +180,12 @@ static void check_energy(const struct gf_evidence *card, struct gf_finding *find
 
     SHOW(finding, recorded < 0 ? "none" : "%.0fJ", recorded);
     if (recorded < 0)
-        explain(finding, GF_FAILED, "no energy was recorded. %s", readings_remedy(card));
+        FAIL(finding, "no energy was recorded. %s", readings_remedy(card));
     else if (least > 0 && (recorded < least / POWER_TOLERANCE || recorded > most * POWER_TOLERANCE))
-        explain(finding, GF_FAILED,
-                "its power comes to between %.0fJ and %.0fJ, but its energy counter gave %s. Do "
-                "not rely on "
-                "its energy, and tell the site about this card.",
-                least, most, finding->value);
+        FAIL(finding,
+             "its power comes to between %.0fJ and %.0fJ, but its energy counter gave %s. Do not "
+             "rely on its energy, and tell the site about this card.",
+             least, most, finding->value);
 }
 
 static void check_reading(const struct gf_evidence *card, struct gf_finding *finding)
@@ -201,10 +195,8 @@ static void check_reading(const struct gf_evidence *card, struct gf_finding *fin
     if (cost_us >= 0)
         SHOW(finding, "%.1fms", (double)cost_us / GF_MILLISECOND);
     if (cost_us > SLOW_READING_US)
-        explain(
-            finding, GF_NOTED,
-            "the driver is slow to answer, so short tasks may get no readings. Look for a monitor "
-            "that keeps it busy, and ask for persistence mode.");
+        NOTE(finding, "the driver is slow to answer, so short tasks may get no readings. Look for "
+                      "a monitor that keeps it busy, and ask for persistence mode.");
 }
 
 static void check_freed(const struct gf_evidence *card, struct gf_finding *finding)
@@ -219,21 +211,18 @@ static void check_freed(const struct gf_evidence *card, struct gf_finding *findi
         return;
     SHOW(finding, "ok");
     if (card->work.flags & GF_FLAG_UNKILLABLE)
-        explain(finding, GF_FAILED, "its task could not be killed. %s", remedy);
+        FAIL(finding, "its task could not be killed. %s", remedy);
     else if (card->work.outcome == GF_OUTCOME_TIMEOUT)
-        explain(finding, GF_FAILED,
-                "its task's request to be cancelled never reached the farm. Run in a folder whose "
-                "changes "
-                "all nodes see promptly.");
+        FAIL(finding, "its task's request to be cancelled never reached the farm. Run in a folder "
+                      "whose changes all nodes see promptly.");
     else if (!after->ran)
-        explain(finding, GF_FAILED,
-                "no second task ran on it. See what gpufarm printed before this table.");
+        FAIL(finding, "no second task ran on it. See what gpufarm printed before this table.");
     else if (free_bytes < 0)
-        explain(finding, GF_FAILED, "after a task was killed, the next could not use it: %s. %s",
-                *after->said.problem ? after->said.problem : after->cause.text, remedy);
+        FAIL(finding, "after a task was killed, the next could not use it: %s. %s",
+             *after->said.problem ? after->said.problem : after->cause.text, remedy);
     else if (lost_bytes > fact(card, GF_FACT_TAKEN_BYTES) / 2)
-        explain(finding, GF_FAILED, "after a task was killed, %s of its memory stayed taken. %s",
-                gf_show_size(lost_bytes).text, remedy);
+        FAIL(finding, "after a task was killed, %s of its memory stayed taken. %s",
+             gf_show_size(lost_bytes).text, remedy);
 }
 
 static void check_copies(const struct gf_evidence *card, const struct gf_evidence *cards,
@@ -254,20 +243,10 @@ static void check_copies(const struct gf_evidence *card, const struct gf_evidenc
 
     SHOW(finding, "%.1fGB/s", rate);
     if (rate < best * SLOW_SHARE)
-        explain(
-            finding, GF_FAILED,
-            "it copies at %s, while its like in %s slot %d reaches %.1fGB/s. Compare the speed and "
-            "width of their PCIe links (lspci -vv, LnkSta).",
-            finding->value, fastest->host->host, fastest->slot, best);
-}
-
-const char *gf_check_name(enum gf_check check)
-{
-    static const char *const names[GF_CHECKS] = {"UUID",    "CPUS",   "NUMA",    "MODE",
-                                                 "WORK",    "MEMORY", "BUSY",    "ENERGY",
-                                                 "READING", "FREED",  "TO_CARD", "FROM_CARD"};
-
-    return names[check];
+        FAIL(finding,
+             "it copies at %s, while its like in %s slot %d reaches %.1fGB/s. Compare the speed "
+             "and width of their PCIe links (lspci -vv, LnkSta).",
+             finding->value, fastest->host->host, fastest->slot, best);
 }
 
 void gf_check_card(const struct gf_evidence *card, const struct gf_evidence *cards, size_t count,

@@ -47,7 +47,7 @@ struct gf_finding {
     char explanation[640]; /* unless it passed: the cause, and then the remedy */
 };
 
-const char *gf_check_name(enum gf_check check);
+extern const char *const gf_check_names[GF_CHECKS];
 
 /* 'cards' are all of the job's, among which 'card' is compared with its like. */
 void gf_check_card(const struct gf_evidence *card, const struct gf_evidence *cards, size_t count,

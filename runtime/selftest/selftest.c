@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -23,8 +22,7 @@
 #define MAX_LOG_BYTES (1 << 20)
 
 struct gathering {
-    struct gf_evidence *cards;
-    size_t card_count;
+    GF_ARRAY(struct gf_evidence) cards;
     struct gf_log_reader *logs;
 };
 
@@ -36,55 +34,40 @@ char *gf_self_test_name(void)
     return gf_format("gpufarm-self-test.%s.%d/tasks.txt", host, getpid());
 }
 
-static char *folder_of(const char *task_file)
+static void print_tasks(FILE *file, int card_count)
 {
-    return dirname(gf_strdup(task_file));
-}
+    GF_AUTO_FREE char *probe_path = gf_helper_path("gf-probe");
+    GF_AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    GF_AUTO_BUFFER(probe);
+    GF_AUTO_BUFFER(bin);
 
-static void add_lines(struct gf_buffer *text, const char *line, int count)
-{
-    while (count--)
-        gf_buffer_printf(text, "%s\n", line);
-}
-
-static void add_tasks(struct gf_buffer *text, int card_count)
-{
-    char self[PATH_MAX], *probe = gf_helper_path("gf-probe");
-    struct gf_buffer look = {0}, work = {0};
-
-    gf_add_quoted(&look, probe);
-    gf_buffer_add_text(&look, " exercise");
-    gf_buffer_printf(&work, "%s ", look.data);
-    gf_add_quoted(&work, dirname(realpath("/proc/self/exe", self)));
-    gf_buffer_add_text(&work, "/gpufarm-ctl \"$GPUFARM_RUN_DIR\" cancel $GPUFARM_TASK_ID");
-
-    gf_buffer_add_text(text, "#GPUFARM defaults timeout=30s\n");
-    add_lines(text, work.data, card_count);
-    gf_buffer_add_text(text, "#GPUFARM barrier any\n#GPUFARM defaults timeout=15s\n");
-    add_lines(text, look.data, card_count);
-    gf_buffer_free(&look);
-    gf_buffer_free(&work);
-    free(probe);
+    gf_add_quoted(&probe, probe_path);
+    gf_add_quoted(&bin, dirname(self));
+    fputs("#GPUFARM defaults timeout=30s\n", file);
+    for (int i = 0; i < card_count; i++)
+        fprintf(file, "%s exercise %s/gpufarm-ctl \"$GPUFARM_RUN_DIR\" cancel $GPUFARM_TASK_ID\n",
+                probe.data, bin.data);
+    fputs("#GPUFARM barrier any\n#GPUFARM defaults timeout=15s\n", file);
+    for (int i = 0; i < card_count; i++)
+        fprintf(file, "%s exercise\n", probe.data);
 }
 
 int gf_self_test_write(const char *task_file, int card_count, struct gf_error *err)
 {
-    char *folder = folder_of(task_file);
-    struct gf_buffer text = {0};
-    int result = 0;
-
-    add_tasks(&text, card_count);
-
+    GF_AUTO_FREE char *folder = dirname(gf_strdup(task_file));
     FILE *file = mkdir(folder, 0777) == 0 ? fopen(task_file, "we") : NULL;
 
-    if (!file || (fputs(text.data, file) == EOF) | (fclose(file) == EOF))
-        result = gf_fail_errno(err,
-                               "the self-test needs a folder that all nodes share, but cannot "
-                               "write %s in this one",
-                               task_file);
-    gf_buffer_free(&text);
-    free(folder);
-    return result;
+    if (file) {
+        print_tasks(file, card_count);
+
+        bool failed = ferror(file);
+
+        if (fclose(file) == 0 && !failed)
+            return 0;
+    }
+    return gf_fail_errno(
+        err, "the self-test needs a folder that all nodes share, but cannot write %s in this one",
+        task_file);
 }
 
 static void take_bytes(void *log, const char *bytes, size_t size)
@@ -96,7 +79,7 @@ static void take_attempt(struct gathering *gathering, const struct gf_attempt *a
                          struct gf_round *round)
 {
     struct gf_log_name name = {attempt->log, attempt->task_id, attempt->number};
-    struct gf_buffer log = {0};
+    GF_AUTO_BUFFER(log);
     struct gf_error err;
 
     *round = (struct gf_round){.ran = true,
@@ -109,7 +92,6 @@ static void take_attempt(struct gathering *gathering, const struct gf_attempt *a
         gf_log_read(gathering->logs, &name, MAX_LOG_BYTES, take_bytes, &log, &err) < 0)
         gf_say("%s", err.text);
     gf_exercise_parse(log.data, &round->said);
-    gf_buffer_free(&log);
 }
 
 /* A card that is quarantined passes its tasks to others, so only each card's first ones count. */
@@ -120,10 +102,10 @@ static void take_record(void *context, const struct gf_record *record)
 
     if (record->type != GF_RECORD_ATTEMPT || attempt->outcome == GF_OUTCOME_RUNNING)
         return;
-    for (size_t i = 0; i < gathering->card_count; i++) {
-        struct gf_evidence *card = &gathering->cards[i];
+    for (size_t i = 0; i < gathering->cards.count; i++) {
+        struct gf_evidence *card = &gathering->cards.items[i];
         struct gf_round *round =
-            attempt->task_id <= gathering->card_count ? &card->work : &card->after;
+            attempt->task_id <= gathering->cards.count ? &card->work : &card->after;
 
         if (card->slot == attempt->slot && !round->ran &&
             gf_same_text(card->host->host, attempt->host))
@@ -131,38 +113,29 @@ static void take_record(void *context, const struct gf_record *record)
     }
 }
 
-static void gather(struct gf_evidence *cards, size_t card_count, const char *run_dir)
-{
-    struct gathering gathering = {cards, card_count, gf_log_reader_create(run_dir)};
-    struct gf_error err;
-
-    if (gf_history_scan(run_dir, take_record, &gathering, &err) < 0)
-        gf_say("%s", err.text);
-    gf_log_reader_destroy(gathering.logs);
-}
-
 int gf_self_test_judge(const char *task_file, const char *run_dir,
                        const struct gf_layout *const *hosts, size_t host_count)
 {
-    GF_ARRAY(struct gf_evidence) cards = {0};
-    char *folder = folder_of(task_file);
-    struct gf_evidence blank = {0};
+    struct gathering gathering = {.logs = gf_log_reader_create(run_dir)};
+    GF_AUTO_FREE char *folder = dirname(gf_strdup(task_file));
+    struct gf_round blank = {0};
+    struct gf_error err;
 
-    gf_exercise_parse(NULL, &blank.work.said);
-    blank.after = blank.work;
+    gf_exercise_parse(NULL, &blank.said);
     for (size_t i = 0; i < host_count; i++)
-        for (blank.host = hosts[i], blank.slot = 0; blank.slot < blank.host->card_count;
-             blank.slot++)
-            GF_PUSH(cards, blank);
-    gather(cards.items, cards.count, run_dir);
+        for (int slot = 0; slot < hosts[i]->card_count; slot++)
+            GF_PUSH(gathering.cards, (struct gf_evidence){hosts[i], slot, blank, blank});
+    if (gf_history_scan(run_dir, take_record, &gathering, &err) < 0)
+        gf_say("%s", err.text);
+    gf_log_reader_destroy(gathering.logs);
 
-    size_t failures = gf_print_table(hosts, host_count, cards.items, cards.count);
+    size_t failures =
+        gf_print_table(hosts, host_count, gathering.cards.items, gathering.cards.count);
 
     if (!failures)
         gf_remove_tree(folder);
-    else if (cards.count)
+    else if (gathering.cards.count)
         gf_say("the self-test's journal and logs are kept in %s", folder);
-    free(cards.items);
-    free(folder);
+    free(gathering.cards.items);
     return failures ? GF_EXIT_TASKS_FAILED : GF_EXIT_DONE;
 }

@@ -6,7 +6,6 @@
 
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
-#include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
 
 #define COLUMNS (1 + GF_CHECKS)
@@ -17,21 +16,18 @@ struct table {
     size_t failures;
 };
 
+/* A line for each kind of hardware. 'out' ends in a newline. */
 static void add_hardware(const struct gf_evidence *cards, size_t count, struct gf_buffer *out)
 {
-    struct gf_strings seen = {0};
-
     for (const struct gf_evidence *card = cards; card < cards + count; card++) {
         const struct gf_device *device = &card->host->cards[card->slot].device;
-        char *line = gf_format("%s, driver %s, %s, on %s\n", device->model, device->driver_version,
-                               device->runtime_version, card->host->cpu_model);
-        size_t known = seen.texts.count;
+        GF_AUTO_FREE char *line =
+            gf_format("\n%s, driver %s, %s, on %s\n", device->model, device->driver_version,
+                      device->runtime_version, card->host->cpu_model);
 
-        if (gf_strings_add(&seen, line) > known)
-            gf_buffer_add_text(out, line);
-        free(line);
+        if (!strstr(out->data, line))
+            gf_buffer_add_text(out, line + 1);
     }
-    gf_strings_free(&seen);
 }
 
 static void add_host(struct table *table, const struct gf_layout *host)
@@ -60,11 +56,13 @@ static void add_card(struct table *table, const struct gf_evidence *card,
         if (finding->grade != GF_PASSED)
             gf_buffer_printf(&table->remarks, "%s %s:%d %s (%s, %s): %s\n",
                              failed ? "FAIL" : "note", card->host->host, card->slot,
-                             gf_check_name(check), device->pci, device->uuid, finding->explanation);
+                             gf_check_names[check], device->pci, device->uuid,
+                             finding->explanation);
     }
 }
 
-static void add_cells(const struct table *table, struct gf_buffer *out)
+/* Frees the cells. */
+static void add_cells(struct table *table, struct gf_buffer *out)
 {
     int widths[COLUMNS] = {0};
 
@@ -75,19 +73,22 @@ static void add_cells(const struct table *table, struct gf_buffer *out)
             gf_buffer_printf(out, "%-*s  ", widths[i % COLUMNS], table->cells.items[i]);
         else
             gf_buffer_printf(out, "%s\n", table->cells.items[i]);
+        free(table->cells.items[i]);
     }
+    free(table->cells.items);
 }
 
 size_t gf_print_table(const struct gf_layout *const *hosts, size_t host_count,
                       const struct gf_evidence *cards, size_t card_count)
 {
-    struct gf_buffer out = {0}, shown = {0};
+    GF_AUTO_BUFFER(out);
+    GF_AUTO_BUFFER(shown);
     struct gf_finding findings[GF_CHECKS];
     struct table table = {0};
 
     GF_PUSH(table.cells, gf_strdup("CARD"));
     for (int check = 0; check < GF_CHECKS; check++)
-        GF_PUSH(table.cells, gf_strdup(gf_check_name(check)));
+        GF_PUSH(table.cells, gf_strdup(gf_check_names[check]));
     for (size_t i = 0; i < host_count; i++)
         add_host(&table, hosts[i]);
     for (size_t i = 0; i < card_count; i++) {
@@ -105,12 +106,6 @@ size_t gf_print_table(const struct gf_layout *const *hosts, size_t host_count,
     gf_add_printable(&shown, out.data, out.length);
     fputs(shown.data, stdout);
     fflush(stdout);
-
-    for (size_t i = 0; i < table.cells.count; i++)
-        free(table.cells.items[i]);
-    free(table.cells.items);
     gf_buffer_free(&table.remarks);
-    gf_buffer_free(&out);
-    gf_buffer_free(&shown);
     return table.failures;
 }
