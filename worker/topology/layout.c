@@ -1,6 +1,6 @@
 /* Merges the views of a host's ranks: one list of cores, one of cards, and a rank for each card. */
 #include <assert.h>
-#include <stdarg.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +11,11 @@
 #include "share.h"
 #include "view.h"
 
-/* One rank's sight of one device. */
+/* A device, as some rank that was granted it sees it. */
 struct sighting {
+    const struct gf_view *view;
     const struct gf_view_device *seen;
     int twin; /* tells apart partitions that have one PCI id and no UUID of their own */
-    int member;
-    int index;
 };
 
 struct merger {
@@ -32,30 +31,13 @@ const char *gf_view_host(const struct gf_buffer *view)
     return gf_view_open(view->data).header->host;
 }
 
-__attribute__((format(printf, 2, 3))) static void warn(struct gf_layout *layout, const char *format,
-                                                       ...)
-{
-    char text[sizeof layout->warning];
-    size_t used = strlen(layout->warning);
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    if (!strstr(layout->warning, text))
-        snprintf(layout->warning + used, sizeof text - used, "%s%s", used ? "; " : "", text);
-}
-
 static void add_cpus(struct gf_core *core, const struct gf_core *more)
 {
-    for (int i = 0; i < more->cpu_count; i++) {
-        int at = 0;
+    struct gf_set known = gf_core_cpus(core);
 
-        while (at < core->cpu_count && core->cpus[at] != more->cpus[i])
-            at++;
-        if (at == core->cpu_count && at < GF_MAX_THREADS_PER_CORE)
+    for (int i = 0; i < more->cpu_count && core->cpu_count < GF_MAX_THREADS_PER_CORE; i++)
+        if (!gf_set_has(&known, more->cpus[i]))
             core->cpus[core->cpu_count++] = more->cpus[i];
-    }
     core->numa = more->numa;
     core->package = more->package;
 }
@@ -87,6 +69,7 @@ static void make_room(struct merger *merger, int cards)
 {
     struct gf_layout *layout = merger->layout;
 
+    layout->card_count = cards;
     layout->cards = gf_alloc(cards, sizeof *layout->cards);
     merger->local = gf_alloc(cards, sizeof *merger->local);
     merger->package = gf_alloc(cards, sizeof *merger->package);
@@ -102,24 +85,14 @@ static int by_card(const void *left, const void *right)
     return order ? order : a->twin - b->twin;
 }
 
-static struct sighting *list_sightings(const struct merger *merger, size_t *count)
+/* The index of the same device in another view, or -1. */
+static int find_in(const struct gf_view *view, const struct sighting *sighting)
 {
-    GF_ARRAY(struct sighting) all = {0};
-
-    GF_RESERVE(all, 1);
-    for (int member = 0; member < merger->layout->member_count; member++) {
-        const struct gf_view *view = &merger->views[member];
-
-        for (int i = 0, twin = 0; i < view->header->device_count; i++) {
-            const struct gf_view_device *seen = &view->devices[i];
-
-            twin = i && gf_device_compare(&seen->device, &seen[-1].device) == 0 ? twin + 1 : 0;
-            GF_PUSH(all, (struct sighting){seen, twin, member, i});
-        }
-    }
-    qsort(all.items, all.count, sizeof *all.items, by_card);
-    *count = all.count;
-    return all.items;
+    for (int i = 0, twin = 0; i < view->header->device_count; i++)
+        if (gf_device_compare(&view->devices[i].device, &sighting->seen->device) == 0 &&
+            twin++ == sighting->twin)
+            return i;
+    return -1;
 }
 
 static void locate_card(struct merger *merger, int card, const struct sighting *sighting)
@@ -128,33 +101,13 @@ static void locate_card(struct merger *merger, int card, const struct sighting *
     struct gf_set packages = {0};
 
     GF_EACH (core, &sighting->seen->local_cores) {
-        gf_set_add(&packages, merger->views[sighting->member].cores[core].package);
+        gf_set_add(&packages, sighting->view->cores[core].package);
         if (merger->core_numbers[core] >= 0)
             gf_set_add(&merger->local[card], merger->core_numbers[core]);
     }
     for (int core = 0; core < layout->core_count; core++)
         if (gf_set_has(&packages, layout->cores[core].package))
             gf_set_add(&merger->package[card], core);
-}
-
-/* Makes a card of the sightings of one device, if any rank was granted it. */
-static void add_card(struct merger *merger, const struct sighting *first,
-                     const struct sighting *end)
-{
-    struct gf_layout *layout = merger->layout;
-    const struct sighting *granted = first;
-    int card = layout->card_count;
-
-    while (granted < end && !granted->seen->device.granted)
-        granted++;
-    if (granted == end || card == GF_SET_SIZE)
-        return;
-    layout->card_count++;
-    locate_card(merger, card, granted);
-    for (int member = 0; member < layout->member_count; member++)
-        layout->members[member].devices[card] = -1;
-    for (; first < end; first++)
-        layout->members[first->member].devices[card] = first->index;
 }
 
 /* The device as a member sees it, if that member was granted it. */
@@ -190,7 +143,7 @@ static void choose_owner(struct merger *merger, int card, int *loads)
 static void choose_owners(struct merger *merger)
 {
     const struct gf_layout *layout = merger->layout;
-    int *loads = gf_alloc(layout->member_count, sizeof *loads);
+    GF_AUTO_FREE int *loads = gf_alloc(layout->member_count, sizeof *loads);
     struct gf_set contested = {0};
 
     for (int card = 0; card < layout->card_count; card++) {
@@ -205,35 +158,41 @@ static void choose_owners(struct merger *merger)
     }
     GF_EACH (card, &contested)
         choose_owner(merger, card, loads);
-    free(loads);
 }
 
+/* Makes a card of each device that any rank was granted. */
 static void merge_cards(struct merger *merger)
 {
-    size_t count;
-    struct sighting *sightings = list_sightings(merger, &count);
-    int distinct = 0;
+    struct gf_layout *layout = merger->layout;
+    GF_AUTO_FREE struct sighting *cards = gf_alloc(GF_SET_SIZE, sizeof *cards);
+    size_t count = 0;
 
-    for (size_t i = 0; i < count; i++)
-        distinct += i == 0 || by_card(&sightings[i - 1], &sightings[i]) != 0;
-    make_room(merger, distinct);
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && by_card(&sightings[first], &sightings[end]) == 0)
-            end++;
-        add_card(merger, sightings + first, sightings + end);
+    for (struct gf_view *view = merger->views; view < merger->views + layout->member_count;
+         view++) {
+        for (int i = 0, twin = 0; i < view->header->device_count; i++) {
+            const struct gf_view_device *seen = &view->devices[i];
+
+            twin = i && gf_device_compare(&seen->device, &seen[-1].device) == 0 ? twin + 1 : 0;
+            if (seen->device.granted && count < GF_SET_SIZE) /* lsearch adds what it cannot find */
+                lsearch(&(struct sighting){view, seen, twin}, cards, &count, sizeof *cards,
+                        by_card);
+        }
     }
-    free(sightings);
+    qsort(cards, count, sizeof *cards, by_card);
+    make_room(merger, (int)count);
+    for (int card = 0; card < layout->card_count; card++) {
+        locate_card(merger, card, &cards[card]);
+        for (int member = 0; member < layout->member_count; member++)
+            layout->members[member].devices[card] = find_in(&merger->views[member], &cards[card]);
+    }
     choose_owners(merger);
 }
 
 static void add_cpu_slots(struct merger *merger, int count)
 {
-    struct gf_layout *layout = merger->layout;
-
     make_room(merger, count);
-    layout->card_count = count;
     for (int slot = 0; slot < count; slot++)
-        layout->cards[slot].owner = slot * layout->member_count / count;
+        merger->layout->cards[slot].owner = slot * merger->layout->member_count / count;
 }
 
 /* As a rank that reaches both measured it; failing that, by their cores. */
@@ -269,7 +228,8 @@ static void measure(const struct merger *merger)
     }
 }
 
-static void warn_of_waste(const struct merger *merger, int cpu_slots)
+/* Each warning starts with the separator. */
+static void warn_of_waste(const struct merger *merger, int cpu_slots, struct gf_buffer *warnings)
 {
     struct gf_layout *layout = merger->layout;
     const struct gf_view_header *first = merger->views->header;
@@ -279,32 +239,36 @@ static void warn_of_waste(const struct merger *merger, int cpu_slots)
         cpus += layout->cores[core].cpu_count;
     for (int card = 0; !cpu_slots && card < layout->card_count; card++)
         far += !gf_set_overlaps(&layout->cards[card].home, &merger->local[card]);
-    if (!*layout->warning && layout->card_count && layout->card_count < first->job_device_count &&
-        !cpu_slots) {
+    if (!layout->lacks_cards && layout->card_count &&
+        layout->card_count < first->job_device_count && !cpu_slots) {
         layout->lacks_cards = true;
-        warn(layout,
-             "the job holds %d GPUs, but this step was given only %d; to use them all, start it "
-             "with an srun that has neither --gpus-per-task nor --gres",
-             first->job_device_count, layout->card_count);
+        gf_buffer_printf(
+            warnings,
+            "; the job holds %d GPUs, but this step was given only %d; to use them all, start it "
+            "with an srun that has neither --gpus-per-task nor --gres",
+            first->job_device_count, layout->card_count);
     }
 
     /* One thread a core is a choice; fewer cores than that is a loss. */
     if (2 * cpus < first->job_cpu_count ||
         (cpus < first->job_cpu_count && layout->core_count < layout->card_count && !cpu_slots))
-        warn(layout,
-             "the job holds %d CPUs, but this step can use only %d; to use them all, start it "
-             "with 'srun --ntasks-per-node=1 --cpus-per-task=%d'",
-             first->job_cpu_count, cpus, first->job_cpu_count);
+        gf_buffer_printf(
+            warnings,
+            "; the job holds %d CPUs, but this step can use only %d; to use them all, start it "
+            "with 'srun --ntasks-per-node=1 --cpus-per-task=%d'",
+            first->job_cpu_count, cpus, first->job_cpu_count);
     if (far)
-        warn(layout,
-             "the job was given no core that is local to %d GPU%s, so farther ones are used", far,
-             gf_plural(far));
+        gf_buffer_printf(
+            warnings,
+            "; the job was given no core that is local to %d GPU%s, so farther ones are used", far,
+            gf_plural(far));
 }
 
-static void merge_facts(const struct merger *merger)
+static void merge_facts(const struct merger *merger, int cpu_slots)
 {
     struct gf_layout *layout = merger->layout;
     const struct gf_view_header *first = merger->views->header;
+    GF_AUTO_BUFFER(warnings);
 
     memcpy(layout->host, first->host, sizeof layout->host);
     memcpy(layout->cpu_model, first->cpu_model, sizeof layout->cpu_model);
@@ -315,9 +279,12 @@ static void merge_facts(const struct merger *merger)
 
         layout->memory_bytes = GF_MAX(layout->memory_bytes, header->memory_bytes);
         layout->lacks_cards |= *header->warning != '\0';
-        if (*header->warning)
-            warn(layout, "%s", header->warning);
+        if (!strstr(gf_buffer_text(&warnings), header->warning))
+            gf_buffer_printf(&warnings, "; %s", header->warning);
     }
+    warn_of_waste(merger, cpu_slots, &warnings);
+    if (warnings.length)
+        snprintf(layout->warning, sizeof layout->warning, "%s", warnings.data + strlen("; "));
 }
 
 struct gf_layout *gf_layout_create(const struct gf_buffer *const *views, int count, int cpu_slots)
@@ -337,8 +304,7 @@ struct gf_layout *gf_layout_create(const struct gf_buffer *const *views, int cou
         merge_cards(&merger);
     gf_share_cores(layout, merger.local, merger.package);
     measure(&merger);
-    merge_facts(&merger);
-    warn_of_waste(&merger, cpu_slots);
+    merge_facts(&merger, cpu_slots);
     free(merger.views);
     free(merger.local);
     free(merger.package);

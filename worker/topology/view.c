@@ -26,7 +26,16 @@ static void free_machine(struct machine *machine)
 {
     if (machine->topology)
         hwloc_topology_destroy(machine->topology);
-    free(machine);
+}
+
+#define AUTO_MACHINE(name) __attribute__((cleanup(free_machine))) struct machine name = {0}
+
+static struct gf_set cpus_in(hwloc_const_cpuset_t bitmap)
+{
+    struct gf_set cpus;
+
+    hwloc_bitmap_to_ulongs(bitmap, sizeof cpus / sizeof(long), (unsigned long *)cpus.words);
+    return cpus;
 }
 
 /* The first node beside a core is its ordinary memory; a GPU's or CXL memory comes later. */
@@ -50,13 +59,13 @@ static void list_cores(struct machine *machine)
         struct gf_core *core = &machine->host.cores[machine->host.core_count++];
         hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_PACKAGE, object);
         hwloc_obj_t numa = numa_node_of(object);
+        struct gf_set cpus = cpus_in(object->cpuset);
 
         core->package = package ? package->logical_index % GF_SET_SIZE : 0;
         core->numa = numa ? numa->os_index % GF_SET_SIZE : 0;
-        for (int cpu = hwloc_bitmap_first(object->cpuset);
-             cpu >= 0 && cpu < GF_SET_SIZE && core->cpu_count < GF_MAX_THREADS_PER_CORE;
-             cpu = hwloc_bitmap_next(object->cpuset, cpu))
-            core->cpus[core->cpu_count++] = cpu;
+        GF_EACH (cpu, &cpus)
+            if (core->cpu_count < GF_MAX_THREADS_PER_CORE)
+                core->cpus[core->cpu_count++] = cpu;
     }
 }
 
@@ -79,7 +88,7 @@ static int load(struct machine *machine, bool with_pci, bool with_links)
 /* Loading hwloc's plugins takes longer than the rest of a farm's start. */
 static int init_without_plugins(hwloc_topology_t *topology)
 {
-    char *before = gf_strdup_or_null(getenv(PLUGINS_VARIABLE));
+    GF_AUTO_FREE char *before = gf_strdup_or_null(getenv(PLUGINS_VARIABLE));
 
     setenv(PLUGINS_VARIABLE, "", 1);
 
@@ -89,7 +98,6 @@ static int init_without_plugins(hwloc_topology_t *topology)
         setenv(PLUGINS_VARIABLE, before, 1);
     else
         unsetenv(PLUGINS_VARIABLE);
-    free(before);
     return result;
 }
 
@@ -146,46 +154,34 @@ static struct gf_view_header make_header(const struct machine *machine,
     return header;
 }
 
-static struct gf_set cpus_in(hwloc_const_cpuset_t bitmap)
+static struct gf_set cpus_near(hwloc_topology_t topology, hwloc_obj_t card, const char *pci)
 {
+    hwloc_obj_t place =
+        card ? hwloc_get_non_io_ancestor_obj(topology, card) : hwloc_get_root_obj(topology);
     struct gf_set cpus = {0};
 
-    for (int cpu = hwloc_bitmap_first(bitmap); cpu >= 0 && cpu < GF_SET_SIZE;
-         cpu = hwloc_bitmap_next(bitmap, cpu))
-        gf_set_add(&cpus, cpu);
+    /* For an hwloc that was built without PCI. A card that the kernel lacks too is near every CPU.
+     */
+    if (!card) {
+        GF_AUTO_FREE char *list = gf_read_text("/sys/bus/pci/devices/%s/local_cpulist", pci);
+
+        gf_set_parse(list, &cpus);
+    }
+    for (; place && gf_set_is_empty(&cpus); place = place->parent)
+        cpus = cpus_in(place->cpuset);
     return cpus;
 }
 
-static struct gf_set cpus_near(hwloc_topology_t topology, hwloc_obj_t card)
+static struct gf_view_device locate(const struct machine *machine, hwloc_obj_t card,
+                                    const struct gf_device *device)
 {
-    hwloc_obj_t place = hwloc_get_non_io_ancestor_obj(topology, card);
-
-    while (place->parent && hwloc_bitmap_iszero(place->cpuset))
-        place = place->parent;
-    return cpus_in(place->cpuset);
-}
-
-/* For an hwloc that was built without PCI. A card that the kernel lacks too is near every CPU. */
-static struct gf_set kernels_cpus_near(hwloc_topology_t topology, const struct gf_device *device)
-{
-    char *list = gf_read_text("/sys/bus/pci/devices/%s/local_cpulist", device->pci);
-    struct gf_set cpus = {0};
-
-    gf_set_parse(list, &cpus);
-    free(list);
-    return gf_set_is_empty(&cpus) ? cpus_in(hwloc_get_root_obj(topology)->cpuset) : cpus;
-}
-
-static struct gf_set cores_near(const struct machine *machine, hwloc_obj_t card,
-                                const struct gf_device *device)
-{
-    struct gf_set cores = {0}, cpus = card ? cpus_near(machine->topology, card)
-                                           : kernels_cpus_near(machine->topology, device);
+    struct gf_view_device located = {.device = *device};
+    struct gf_set cpus = cpus_near(machine->topology, card, device->pci);
 
     for (int i = 0; i < machine->host.core_count; i++)
         if (machine->host.cores[i].cpu_count && gf_set_has(&cpus, machine->host.cores[i].cpus[0]))
-            gf_set_add(&cores, i);
-    return cores;
+            gf_set_add(&located.local_cores, i);
+    return located;
 }
 
 static struct gf_core usable_part(const struct gf_core *whole, const struct gf_set *usable)
@@ -210,8 +206,7 @@ static int add_view(const struct machine *machine, const struct gf_view_header *
     for (int i = 0; i < devices->count; i++) {
         cards[i] = gf_pci_find(machine->topology, &devices->items[i]);
 
-        struct gf_view_device device = {devices->items[i],
-                                        cores_near(machine, cards[i], &devices->items[i])};
+        struct gf_view_device device = locate(machine, cards[i], &devices->items[i]);
 
         gf_buffer_add(view, &device, sizeof device);
     }
@@ -230,83 +225,59 @@ static int add_view(const struct machine *machine, const struct gf_view_header *
     return 0;
 }
 
-static int describe(struct machine *machine, const struct gf_devices *devices,
-                    struct gf_buffer *view, struct gf_error *err)
+int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view, struct gf_error *err)
 {
-    gf_binding_observe(&machine->host);
+    AUTO_MACHINE(machine);
 
-    struct gf_view_header header = make_header(machine, devices);
-    struct gf_set usable = gf_binding_choose(&machine->host);
+    if (load_this_host(&machine, devices->count, !*devices->warning) < 0)
+        return gf_fail_errno(err, "hwloc cannot read this host's topology");
+    gf_binding_observe(&machine.host);
+
+    struct gf_view_header header = make_header(&machine, devices);
+    struct gf_set usable = gf_binding_choose(&machine.host);
     int64_t limit_bytes = gf_allocation_memory_bytes();
 
     gethostname(header.host, sizeof header.host - 1);
     header.memory_bytes = GF_MIN(header.memory_bytes, limit_bytes);
-    header.job_cpu_count = gf_binding_is_users(&machine->host) ? 0 : gf_allocation_cpu_count();
-    return add_view(machine, &header, devices, &usable, view, err);
-}
-
-int gf_view_describe(const struct gf_devices *devices, struct gf_buffer *view, struct gf_error *err)
-{
-    struct machine *machine = gf_alloc(1, sizeof *machine);
-    int result = load_this_host(machine, devices->count, !*devices->warning) < 0
-                     ? gf_fail_errno(err, "hwloc cannot read this host's topology")
-                     : describe(machine, devices, view, err);
-
-    free_machine(machine);
-    return result;
+    header.job_cpu_count = gf_binding_is_users(&machine.host) ? 0 : gf_allocation_cpu_count();
+    return add_view(&machine, &header, devices, &usable, view, err);
 }
 
 void gf_view_binding(struct gf_binding *binding)
 {
-    struct machine *machine = gf_alloc(1, sizeof *machine);
+    AUTO_MACHINE(machine);
 
-    load_this_host(machine, 0, true); /* gf_view_describe reports a failure */
-    *binding = machine->host;
+    load_this_host(&machine, 0, true); /* gf_view_describe reports a failure */
+    *binding = machine.host;
     gf_binding_observe(binding);
-    free_machine(machine);
-}
-
-static int describe_export(const struct machine *machine, const char *path, struct gf_buffer *view,
-                           struct gf_error *err)
-{
-    struct gf_set usable = cpus_in(hwloc_topology_get_allowed_cpuset(machine->topology));
-    struct gf_devices *devices = gf_alloc(1, sizeof *devices);
-
-    gf_pci_list(machine->topology, devices);
-    snprintf(devices->why_none, sizeof devices->why_none,
-             "%s shows no NVIDIA or AMD GPU; export it with 'lstopo --whole-io FILE.xml'", path);
-
-    struct gf_view_header header = make_header(machine, devices);
-
-    snprintf(header.host, sizeof header.host, "%s",
-             fact(hwloc_get_root_obj(machine->topology), "HostName", basename(path)));
-
-    int result = add_view(machine, &header, devices, &usable, view, err);
-
-    free(devices);
-    return result;
 }
 
 int gf_view_import(const char *xml_path, struct gf_buffer *view, struct gf_error *err)
 {
-    struct machine *machine = gf_alloc(1, sizeof *machine);
-    struct gf_buffer xml = {0};
-    int result;
+    GF_AUTO_FREE struct gf_devices *devices = gf_alloc(1, sizeof *devices);
+    GF_AUTO_BUFFER(xml);
+    AUTO_MACHINE(machine);
 
     if (gf_read_file(xml_path, MAX_XML_BYTES, &xml) < 0)
-        result = gf_fail_errno(err, "cannot read %s", xml_path);
-    else if (hwloc_topology_init(&machine->topology) < 0 ||
-             hwloc_topology_set_xmlbuffer(machine->topology, gf_buffer_text(&xml),
-                                          (int)xml.length + 1) < 0 ||
-             load(machine, true, true) < 0)
-        result = gf_fail(err,
-                         "%s is not a topology that hwloc " HWLOC_VERSION " can read; "
-                         "export one with 'lstopo --whole-io FILE.xml', adding "
-                         "'--export-xml-flags v2' under hwloc 3",
-                         xml_path);
-    else
-        result = describe_export(machine, xml_path, view, err);
-    gf_buffer_free(&xml);
-    free_machine(machine);
-    return result;
+        return gf_fail_errno(err, "cannot read %s", xml_path);
+    if (hwloc_topology_init(&machine.topology) < 0 ||
+        hwloc_topology_set_xmlbuffer(machine.topology, gf_buffer_text(&xml), (int)xml.length + 1) <
+            0 ||
+        load(&machine, true, true) < 0)
+        return gf_fail(err,
+                       "%s is not a topology that hwloc " HWLOC_VERSION " can read; "
+                       "export one with 'lstopo --whole-io FILE.xml', adding "
+                       "'--export-xml-flags v2' under hwloc 3",
+                       xml_path);
+    gf_pci_list(machine.topology, devices);
+    snprintf(devices->why_none, sizeof devices->why_none,
+             "%s shows no NVIDIA or AMD GPU; export it with 'lstopo --whole-io FILE.xml'",
+             xml_path);
+
+    struct gf_view_header header = make_header(&machine, devices);
+    struct gf_set usable = cpus_in(hwloc_topology_get_allowed_cpuset(machine.topology));
+
+    snprintf(header.host, sizeof header.host, "%s",
+             fact(hwloc_get_root_obj(machine.topology), "HostName", basename(xml_path)));
+    return add_view(&machine, &header, devices, &usable, view, err);
 }
