@@ -87,16 +87,6 @@ hipError_t hipMemcpy(void *to, const void *from, size_t size, hipMemcpyKind kind
     return runtime_copy(to, from, size);
 }
 
-hipError_t hipMemcpyHtoD(hipDeviceptr_t to, void *from, size_t size)
-{
-    return runtime_copy(to, from, size);
-}
-
-hipError_t hipMemcpyDtoH(void *to, hipDeviceptr_t from, size_t size)
-{
-    return runtime_copy(to, from, size);
-}
-
 hipError_t hipMemGetInfo(size_t *free, size_t *total)
 {
     return runtime_free_memory(free, total);

@@ -50,7 +50,7 @@ static void start(void)
 static unsigned finish(void)
 {
     gf_tally_end(&tally, card.time_us, false);
-    return gf_meter_close(&meter, &tally, &usage);
+    return gf_tallies_close(&tally, 1, &usage);
 }
 
 static unsigned run(int seconds, int busy_percent, int count, const struct gf_lineage *processes)
@@ -80,8 +80,8 @@ START_TEST(counters_are_read_at_an_attempts_two_ends)
     gf_tally_end(&tally, card.time_us + GF_SECOND - 1, false);
     ck_assert_int_eq(gf_meter_due_us(&meter), 0);
     pass_second(200, 0, 0, NULL);
-    ck_assert(!gf_tally_wants_reading(&tally));
-    ck_assert_int_eq(gf_meter_close(&meter, &tally, &usage), 0);
+    ck_assert(!tally.wants_reading);
+    ck_assert_int_eq(gf_tallies_close(&tally, 1, &usage), 0);
     expect_usage(3000, 100000 + 300000 + 200000, (20 + 80 + 80) / 3);
 }
 END_TEST
@@ -111,8 +111,8 @@ START_TEST(a_stream_of_short_attempts_asks_for_no_readings)
         gf_meter_open(&meter, &tally, WORKER, now_us);
         ck_assert_int_gt(gf_meter_due_us(&meter), now_us + GF_SECOND / 10);
         gf_tally_end(&tally, now_us + GF_SECOND / 10, false);
-        ck_assert(!gf_tally_wants_reading(&tally));
-        gf_meter_close(&meter, &tally, &usage);
+        ck_assert(!tally.wants_reading);
+        gf_tallies_close(&tally, 1, &usage);
     }
 }
 END_TEST
@@ -154,7 +154,7 @@ START_TEST(attempts_that_share_a_card_get_only_their_own_memory)
     ck_assert_int_eq(finish(), GF_FLAG_SHARED_CARD);
     expect_usage(1000, GF_UNKNOWN, GF_UNKNOWN);
     gf_tally_end(&other, card.time_us, false);
-    gf_meter_close(&meter, &other, &usage);
+    gf_tallies_close(&other, 1, &usage);
     expect_usage(2000, GF_UNKNOWN, GF_UNKNOWN);
 }
 END_TEST

@@ -250,14 +250,10 @@ void gf_workers_dismiss(struct gf_workers *workers)
 static bool hear_end(struct gf_workers *workers, struct worker *worker, struct gf_ended *ended)
 {
     assert(ended->lease == worker->lease);
-    if (worker->watch && !ended->successor) {
-        int64_t now_us = gf_monotonic_us();
-
-        gf_telemetry_end(telemetry_of(workers), worker->watch, now_us,
-                         ended->outcome == GF_OUTCOME_FAILED);
-        if (!gf_telemetry_is_complete(telemetry_of(workers), worker->watch, now_us))
-            return false;
-    }
+    if (worker->watch && !ended->successor &&
+        !gf_telemetry_end(telemetry_of(workers), worker->watch, gf_monotonic_us(),
+                          ended->outcome == GF_OUTCOME_FAILED))
+        return false;
     note_end(workers, worker, ended);
     worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
     if (ended->log_pending)

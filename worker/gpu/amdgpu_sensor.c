@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/process.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
@@ -25,12 +24,10 @@ struct amdgpu_sensor {
 /* The number after 'key' in a file; an empty key means its start. An empty folder has no files. */
 static int64_t read_number(const char *folder, const char *name, const char *key)
 {
-    char *text = *folder ? gf_read_text("%s/%s", folder, name) : NULL;
+    GF_AUTO_FREE char *text = *folder ? gf_read_text("%s/%s", folder, name) : NULL;
     const char *found = text && *text ? strstr(text, key) : NULL;
-    int64_t number = found ? strtoll(found + strlen(key), NULL, 0) : GF_UNKNOWN;
 
-    free(text);
-    return number;
+    return found ? strtoll(found + strlen(key), NULL, 0) : GF_UNKNOWN;
 }
 
 static void read_processes(const struct gf_sensor *sensor, struct gf_reading *reading)
@@ -41,10 +38,8 @@ static void read_processes(const struct gf_sensor *sensor, struct gf_reading *re
     if (amdgpu->gpu_id > 0 && gf_list_pids(amdgpu->processes, &pids))
         reading->process_count = 0;
     for (size_t i = 0; i < pids.count && reading->process_count < GF_MAX_GPU_PROCESSES; i++) {
-        char name[64];
-
-        snprintf(name, sizeof name, "%d/vram_%lld", pids.items[i], (long long)amdgpu->gpu_id);
-
+        GF_AUTO_FREE char *name =
+            gf_format("%d/vram_%lld", pids.items[i], (long long)amdgpu->gpu_id);
         struct gf_gpu_process process = {pids.items[i], read_number(amdgpu->processes, name, "")};
 
         if (process.bytes >= MIN_PROCESS_BYTES)
@@ -83,7 +78,7 @@ static bool node_is(const char *node, const struct gf_device *device)
 /* Unknown unless exactly one of the compute driver's nodes is at the device's address. */
 static int64_t find_gpu_id(const char *sysfs, const struct gf_device *device)
 {
-    char *pattern = gf_format("%s/class/kfd/kfd/topology/nodes/*", sysfs);
+    GF_AUTO_FREE char *pattern = gf_format("%s/class/kfd/kfd/topology/nodes/*", sysfs);
     int64_t gpu_id = GF_UNKNOWN;
     glob_t nodes = {0};
     int matches = 0;
@@ -96,47 +91,37 @@ static int64_t find_gpu_id(const char *sysfs, const struct gf_device *device)
         }
     }
     globfree(&nodes);
-    free(pattern);
     return matches == 1 ? gpu_id : GF_UNKNOWN;
 }
 
 static void find_hwmon(struct amdgpu_sensor *amdgpu)
 {
-    char *pattern = gf_format("%s/hwmon/hwmon*", amdgpu->card);
+    GF_AUTO_FREE char *pattern = gf_format("%s/hwmon/hwmon*", amdgpu->card);
     glob_t found = {0};
 
     if (glob(pattern, 0, NULL, &found) == 0)
         snprintf(amdgpu->hwmon, sizeof amdgpu->hwmon, "%s", found.gl_pathv[0]);
     globfree(&found);
-    free(pattern);
-}
-
-static bool is_partitioned(const char *card)
-{
-    char *mode = gf_read_text("%s/current_compute_partition", card);
-    bool partitioned = strstr(mode, "PX") && !gf_starts_with(mode, "SPX");
-
-    free(mode);
-    return partitioned;
 }
 
 struct gf_sensor *gf_amdgpu_sensor(const char *sysfs, const struct gf_device *device)
 {
     struct amdgpu_sensor *amdgpu = gf_alloc(1, sizeof *amdgpu);
+    GF_AUTO_FREE char *mode =
+        gf_read_text("%s/bus/pci/devices/%s/current_compute_partition", sysfs, device->pci);
+    bool partitioned = strstr(mode, "PX") && !gf_starts_with(mode, "SPX");
 
-    snprintf(amdgpu->card, sizeof amdgpu->card, "%s/bus/pci/devices/%s", sysfs, device->pci);
-    snprintf(amdgpu->processes, sizeof amdgpu->processes, "%s/class/kfd/kfd/proc", sysfs);
-    if (is_partitioned(amdgpu->card))
-        *amdgpu->card = '\0';
-    else
+    if (!partitioned) {
+        snprintf(amdgpu->card, sizeof amdgpu->card, "%s/bus/pci/devices/%s", sysfs, device->pci);
         find_hwmon(amdgpu);
+    }
+    snprintf(amdgpu->processes, sizeof amdgpu->processes, "%s/class/kfd/kfd/proc", sysfs);
     amdgpu->gpu_id = find_gpu_id(sysfs, device);
 
     /* The first die of an MI250X or MI250 reports the power of both. */
     int64_t model = read_number(amdgpu->card, "device", "");
 
-    amdgpu->sensor = (struct gf_sensor){.read = read_amdgpu,
-                                        .read_processes = read_processes,
+    amdgpu->sensor = (struct gf_sensor){read_amdgpu, read_processes,
                                         .shares_supply = model == 0x7408 || model == 0x740c};
     return &amdgpu->sensor;
 }

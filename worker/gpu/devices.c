@@ -2,7 +2,6 @@
 #include "gpufarm/node/gpu.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -22,11 +21,6 @@ int gf_device_compare(const struct gf_device *a, const struct gf_device *b)
     int order = strcmp(a->pci, b->pci);
 
     return order ? order : strcmp(a->uuid, b->uuid);
-}
-
-static const char *maker(const struct gf_survey *survey)
-{
-    return survey->vendor == GF_VENDOR_AMD ? "AMD" : "NVIDIA";
 }
 
 static void *take_in_thread(void *survey)
@@ -77,28 +71,28 @@ static const char *why_unreachable(const struct gf_survey *nvidia, const struct 
 static void explain(struct gf_devices *devices, const struct gf_survey *nvidia,
                     const struct gf_survey *amd)
 {
-    const struct gf_survey *failed = has_trouble(nvidia, amd)   ? nvidia
-                                     : has_trouble(amd, nvidia) ? amd
-                                                                : NULL;
+    const struct gf_survey *failed = has_trouble(nvidia, amd) ? nvidia : amd;
     const char *why = *nvidia->why_none ? nvidia->why_none : amd->why_none;
-    bool any_granted = false;
 
+    if (failed == nvidia || has_trouble(amd, nvidia)) {
+        snprintf(devices->warning, sizeof devices->warning,
+                 failed->count ? "an %s GPU cannot be opened and is left out: %s"
+                               : "the %s driver does not work: %s",
+                 failed == amd ? "AMD" : "NVIDIA", failed->problem);
+        why = devices->warning;
+    }
     for (int i = 0; i < devices->count; i++)
-        any_granted |= devices->items[i].granted;
-    if (failed)
-        snprintf(devices->warning, sizeof devices->warning, "%s %s %s: %s",
-                 failed->count ? "an" : "the", maker(failed),
-                 failed->count ? "GPU cannot be opened and is left out" : "driver does not work",
-                 failed->problem);
-    if (failed || !*why)
-        why = failed ? devices->warning : why_unreachable(nvidia, amd);
-    if (!any_granted)
-        memcpy(devices->why_none, why, strlen(why) + 1);
+        if (devices->items[i].granted)
+            return;
+    if (!*why)
+        why = why_unreachable(nvidia, amd);
+    memcpy(devices->why_none, why, strlen(why) + 1);
 }
 
 void gf_devices_discover(struct gf_devices *devices)
 {
-    struct gf_survey *surveys = gf_alloc(2, sizeof *surveys), *nvidia = surveys, *amd = surveys + 1;
+    GF_AUTO_FREE struct gf_survey *surveys = gf_alloc(2, sizeof *surveys);
+    struct gf_survey *nvidia = surveys, *amd = surveys + 1;
 
     nvidia->vendor = GF_VENDOR_NVIDIA;
     amd->vendor = GF_VENDOR_AMD;
@@ -115,7 +109,6 @@ void gf_devices_discover(struct gf_devices *devices)
     }
     devices->job_count = gf_allocation_gpu_count();
     explain(devices, nvidia, amd);
-    free(surveys);
 }
 
 static bool has_vendor(const struct gf_devices *devices, enum gf_vendor vendor)
@@ -126,44 +119,33 @@ static bool has_vendor(const struct gf_devices *devices, enum gf_vendor vendor)
     return false;
 }
 
-/* NULL unsets a variable. */
-struct visibility {
-    const char *cuda, *rocr, *hip;
-};
-
-/* Frameworks insist that the HIP and CUDA lists agree, but CUDA's would show an NVIDIA card. */
-static struct visibility amd_visibility(const struct gf_devices *devices, const char *selectors,
-                                        const char *ordinals)
-{
-    bool hip_only = gf_getenv_int("GPUFARM_HIP_ONLY", 0);
-    const char *hip = hip_only ? selectors : ordinals;
-
-    return (struct visibility){.cuda = has_vendor(devices, GF_VENDOR_NVIDIA) ? "" : hip,
-                               .rocr = hip_only ? NULL : selectors,
-                               .hip = hip};
-}
-
 void gf_devices_expose(const struct gf_devices *devices, const int *chosen, int count,
                        struct gf_env *env)
 {
     enum gf_vendor vendor = count ? devices->items[chosen[0]].vendor : GF_VENDOR_NONE;
-    struct gf_buffer selectors = {0}, ordinals = {0};
-    struct visibility visible = {"", "", ""};
+    const char *cuda = "", *rocr = "", *hip = ""; /* NULL unsets a variable */
+    GF_AUTO_BUFFER(selectors);
+    GF_AUTO_BUFFER(ordinals);
 
     for (int i = 0; i < count; i++) {
         gf_buffer_printf(&selectors, "%s%s", i ? "," : "", devices->items[chosen[i]].selector);
         gf_buffer_printf(&ordinals, "%s%d", i ? "," : "", i);
     }
-    if (vendor == GF_VENDOR_AMD)
-        visible = amd_visibility(devices, selectors.data, ordinals.data);
-    if (vendor == GF_VENDOR_NVIDIA)
-        visible = (struct visibility){.cuda = selectors.data,
-                                      .rocr = has_vendor(devices, GF_VENDOR_AMD) ? "" : NULL};
-    gf_env_export(env, "CUDA_VISIBLE_DEVICES", visible.cuda);
-    gf_env_export(env, "ROCR_VISIBLE_DEVICES", visible.rocr);
-    gf_env_export(env, "HIP_VISIBLE_DEVICES", visible.hip);
+    if (vendor == GF_VENDOR_NVIDIA) {
+        cuda = selectors.data;
+        rocr = has_vendor(devices, GF_VENDOR_AMD) ? "" : NULL;
+        hip = NULL;
+    } else if (vendor == GF_VENDOR_AMD) {
+        bool hip_only = gf_getenv_int("GPUFARM_HIP_ONLY", 0);
+
+        /* Frameworks insist that the HIP and CUDA lists agree, but CUDA's shows NVIDIA cards. */
+        rocr = hip_only ? NULL : selectors.data;
+        hip = hip_only ? selectors.data : ordinals.data;
+        cuda = has_vendor(devices, GF_VENDOR_NVIDIA) ? "" : hip;
+    }
+    gf_env_export(env, "CUDA_VISIBLE_DEVICES", cuda);
+    gf_env_export(env, "ROCR_VISIBLE_DEVICES", rocr);
+    gf_env_export(env, "HIP_VISIBLE_DEVICES", hip);
     gf_env_export(env, "GPU_DEVICE_ORDINAL", NULL);
     gf_env_export(env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    gf_buffer_free(&selectors);
-    gf_buffer_free(&ordinals);
 }

@@ -23,12 +23,12 @@ static int index_in(const char *text)
     return digits && digits < 4 && !text[digits] ? (int)strtol(text, NULL, 10) : -1;
 }
 
-static int position_of(int number, const int *numbers, int count)
+static bool contains(const int *numbers, int count, int number)
 {
     for (int i = 0; i < count; i++)
         if (numbers[i] == number)
-            return i;
-    return -1;
+            return true;
+    return false;
 }
 
 static int number_by_uuid(const struct gf_survey *survey, const char *prefix)
@@ -51,10 +51,10 @@ static int resolve(const struct gf_survey *survey, const struct selection *among
     if (among && index >= 0)
         return index < among->count ? among->numbers[index] : -1;
     if (among)
-        return position_of(number, among->numbers, among->count) >= 0 ? number : -1;
+        return contains(among->numbers, among->count, number) ? number : -1;
     if (number >= 0 && gf_set_has(&survey->broken, number))
         return number;
-    return position_of(number, survey->numbers, survey->count) >= 0 ? number : -1;
+    return contains(survey->numbers, survey->count, number) ? number : -1;
 }
 
 /* Reads a visibility list as runtimes do: an unknown or repeated entry ends it. Its indices count
@@ -62,26 +62,24 @@ static int resolve(const struct gf_survey *survey, const struct selection *among
 static struct selection select_listed(const struct gf_survey *survey, const struct selection *among,
                                       const char *list)
 {
-    gf_names names = gf_split_names(list);
+    struct gf_names names = gf_split_names(list);
     struct selection chosen = {0};
 
-    for (size_t i = 0; i < names.count && !chosen.cut_short; i++) {
-        int number = resolve(survey, among, names.items[i].text);
+    for (int i = 0; i < names.count && !chosen.cut_short; i++) {
+        int number = resolve(survey, among, names.items[i]);
 
-        chosen.has_indices |= index_in(names.items[i].text) >= 0;
-        chosen.cut_short = number < 0 || position_of(number, chosen.numbers, chosen.count) >= 0;
+        chosen.has_indices |= index_in(names.items[i]) >= 0;
+        chosen.cut_short = number < 0 || contains(chosen.numbers, chosen.count, number);
         if (!chosen.cut_short)
             chosen.numbers[chosen.count++] = number;
     }
-    free(names.items);
     return chosen;
 }
 
 static void grant(struct gf_survey *survey, const struct selection *chosen)
 {
     for (int i = 0; i < survey->count; i++)
-        survey->items[i].granted =
-            position_of(survey->numbers[i], chosen->numbers, chosen->count) >= 0;
+        survey->items[i].granted = contains(chosen->numbers, chosen->count, survey->numbers[i]);
 }
 
 static void blame_variable(struct gf_survey *survey, const char *name)

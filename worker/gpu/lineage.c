@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -24,16 +25,14 @@ static bool pids_are_the_hosts(void)
 
 static bool has_gpu_runtime(pid_t pid)
 {
-    struct gf_buffer maps = {0};
-    bool found = gf_process_read(pid, "maps", &maps) &&
-                 (strstr(maps.data, "/libcuda") || strstr(maps.data, "/libamdhip64") ||
-                  strstr(maps.data, "/libhsa-runtime"));
+    GF_AUTO_BUFFER(maps);
 
-    gf_buffer_free(&maps);
-    return found;
+    return gf_process_read(pid, "maps", &maps) &&
+           (strstr(maps.data, "/libcuda") || strstr(maps.data, "/libamdhip64") ||
+            strstr(maps.data, "/libhsa-runtime"));
 }
 
-struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark)
+static struct gf_lineage trace(pid_t pid, const char *farm_mark)
 {
     struct gf_lineage lineage = {GF_ORIGIN_UNKNOWN, 1, {pid}};
     struct gf_process process;
@@ -60,6 +59,25 @@ struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark)
     if (lineage.origin == GF_ORIGIN_UNKNOWN && lineage.count < GF_MAX_ANCESTORS)
         lineage.origin = GF_ORIGIN_FOREIGN;
     return lineage;
+}
+
+/* A process that was on the card last time is not traced again, unless that failed. */
+void gf_lineages_update(gf_lineages *lineages, const struct gf_reading *reading,
+                        const char *farm_mark)
+{
+    gf_lineages old = *lineages;
+
+    *lineages = (gf_lineages){0};
+    for (int i = 0; i < reading->process_count; i++) {
+        pid_t pid = reading->processes[i].pid;
+        const struct gf_lineage *known = NULL;
+
+        for (size_t j = 0; j < old.count; j++)
+            if (old.items[j].pids[0] == pid && old.items[j].origin != GF_ORIGIN_UNKNOWN)
+                known = &old.items[j];
+        GF_PUSH(*lineages, known ? *known : trace(pid, farm_mark));
+    }
+    free(old.items);
 }
 
 bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid)

@@ -5,6 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "gpufarm/base/alloc.h"
+#include "sensor.h"
+
 #define GF_MAX_ANCESTORS 32
 
 enum gf_origin {
@@ -20,8 +23,12 @@ struct gf_lineage {
     pid_t pids[GF_MAX_ANCESTORS]; /* the process, then its ancestors */
 };
 
-/* 'pid' comes from a driver. 'farm_mark' is a "NAME=value" in the farm's processes. */
-struct gf_lineage gf_lineage_trace(pid_t pid, const char *farm_mark);
+typedef GF_ARRAY(struct gf_lineage) gf_lineages;
+
+/* Replaces the lineages of the card's last reading with one for each process of this one.
+ * 'farm_mark' is a "NAME=value" in the farm's processes. */
+void gf_lineages_update(gf_lineages *lineages, const struct gf_reading *reading,
+                        const char *farm_mark);
 
 bool gf_lineage_includes(const struct gf_lineage *lineage, pid_t pid);
 

@@ -28,16 +28,18 @@ static int64_t timeout_us(void)
     return DEFAULT_TIMEOUT_US;
 }
 
-static bool run_probe(struct gf_listing *listing, const char *action, const char *pci,
-                      const struct gf_env *env)
+/* Frees 'env'. */
+static void run_probe(struct gf_listing *listing, const char *action, const char *pci,
+                      struct gf_env *env)
 {
-    char *path = gf_helper_path("gf-probe");
+    GF_AUTO_FREE char *path = gf_helper_path("gf-probe");
     const char *argv[] = {path, action, gf_vendor_name(listing->vendor), pci, NULL};
-    struct gf_buffer output = {0};
+    GF_AUTO_BUFFER(output);
     struct gf_error err;
     int status = gf_run_program(argv, env->entries.items, timeout_us(), &output, &err);
-    bool testing = gf_listing_parse(listing, output.data);
 
+    gf_env_free(env);
+    gf_listing_parse(listing, &(struct gf_exercise){0}, output.data);
     if (status != GF_PROBE_OK && (status < GF_PROBE_FAILED || status > GF_PROBE_UNDECIDED)) {
         if (status > 0)
             gf_fail(&err, "gf-probe exited with status %d", status);
@@ -46,13 +48,11 @@ static bool run_probe(struct gf_listing *listing, const char *action, const char
         status = GF_PROBE_FAILED;
     }
     listing->status = status;
-    gf_buffer_free(&output);
-    free(path);
-    return testing;
 }
 
-void gf_listing_ask(struct gf_listing *listing)
+static void *ask(void *argument)
 {
+    struct gf_listing *listing = argument;
     struct gf_env env;
 
     gf_env_init(&env, environ);
@@ -65,37 +65,35 @@ void gf_listing_ask(struct gf_listing *listing)
     if (!listing->inherited_order)
         gf_env_set(&env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     run_probe(listing, "list", NULL, &env);
-    gf_env_free(&env);
-}
-
-void gf_listing_free(struct gf_listing *listing)
-{
-    free(listing->devices.items);
-    free(listing->units.items);
-}
-
-static void *ask_in_thread(void *listing)
-{
-    gf_listing_ask(listing);
     return NULL;
 }
 
-struct gf_listing *gf_listing_ask_each(enum gf_vendor vendor, const gf_names *names,
+struct gf_listing *gf_listing_ask(enum gf_vendor vendor, const char *visible, bool inherited_order)
+{
+    struct gf_listing *listing = gf_alloc(1, sizeof *listing);
+
+    *listing = (struct gf_listing){
+        .vendor = vendor, .visible = visible, .inherited_order = inherited_order};
+    ask(listing);
+    return listing;
+}
+
+struct gf_listing *gf_listing_ask_each(enum gf_vendor vendor, const struct gf_names *names,
                                        bool inherited_order)
 {
     struct gf_listing *listings = gf_alloc(names->count, sizeof *listings);
-    pthread_t threads[PROBES_AT_ONCE];
+    pthread_t threads[GF_MAX_DEVICES];
 
-    for (size_t first = 0; first < names->count; first += PROBES_AT_ONCE) {
-        size_t count = GF_MIN(names->count - first, PROBES_AT_ONCE);
+    for (int first = 0; first < names->count; first += PROBES_AT_ONCE) {
+        int end = GF_MIN(first + PROBES_AT_ONCE, names->count);
 
-        for (size_t i = 0; i < count; i++) {
-            listings[first + i] = (struct gf_listing){.vendor = vendor,
-                                                      .visible = names->items[first + i].text,
-                                                      .inherited_order = inherited_order};
-            threads[i] = gf_start_thread(ask_in_thread, &listings[first + i]);
+        for (int i = first; i < end; i++) {
+            listings[i].vendor = vendor;
+            listings[i].visible = names->items[i];
+            listings[i].inherited_order = inherited_order;
+            threads[i] = gf_start_thread(ask, &listings[i]);
         }
-        for (size_t i = 0; i < count; i++)
+        for (int i = first; i < end; i++)
             pthread_join(threads[i], NULL);
     }
     return listings;
@@ -110,10 +108,7 @@ int gf_device_check(const struct gf_devices *devices, int device, struct gf_erro
         return 0;
     gf_env_init(&env, environ);
     gf_devices_expose(devices, &device, 1, &env);
-
-    bool tested = run_probe(&answer, "check", devices->items[device].pci, &env);
-
-    gf_env_free(&env);
-    gf_listing_free(&answer);
-    return tested && answer.status == GF_PROBE_FAILED ? gf_fail(err, "%s", answer.problem) : 0;
+    run_probe(&answer, "check", devices->items[device].pci, &env);
+    return answer.testing && answer.status == GF_PROBE_FAILED ? gf_fail(err, "%s", answer.problem)
+                                                              : 0;
 }

@@ -2,14 +2,14 @@
 #ifndef GPUFARM_LISTING_H
 #define GPUFARM_LISTING_H
 
-#include "gpufarm/base/alloc.h"
+#include "gpufarm/node/exercise.h"
 #include "probe/probe.h"
 
-struct gf_name {
-    char text[64];
+/* Entries of a visibility list. */
+struct gf_names {
+    int count;
+    char items[GF_MAX_DEVICES][64];
 };
-
-typedef GF_ARRAY(struct gf_name) gf_names;
 
 struct gf_listing {
     /* The question. */
@@ -19,20 +19,22 @@ struct gf_listing {
 
     /* The answer. Each device's selector is its ordinal. */
     enum gf_probe_status status;
+    bool testing; /* a check got as far as the driver */
     char problem[320];
-    GF_ARRAY(struct gf_device) devices;
-    gf_names units;
+    int count;
+    struct gf_device devices[GF_MAX_DEVICES];
+    struct gf_names units;
 };
 
-/* Takes the answer from the probe's output, which it overwrites. Returns whether a check got as far
- * as the driver. */
-bool gf_listing_parse(struct gf_listing *listing, char *output);
+/* Takes the answer from the probe's output, which it overwrites. Facts and CPUs go to 'exercise'.
+ */
+void gf_listing_parse(struct gf_listing *listing, struct gf_exercise *exercise, char *output);
 
-void gf_listing_ask(struct gf_listing *listing);
-void gf_listing_free(struct gf_listing *listing);
+/* The caller frees the listing, which borrows 'visible'. */
+struct gf_listing *gf_listing_ask(enum gf_vendor vendor, const char *visible, bool inherited_order);
 
-/* Asks about each name alone, several at a time. The caller frees the listings and their array. */
-struct gf_listing *gf_listing_ask_each(enum gf_vendor vendor, const gf_names *names,
+/* The same about each name alone, several at a time. Returns an array. */
+struct gf_listing *gf_listing_ask_each(enum gf_vendor vendor, const struct gf_names *names,
                                        bool inherited_order);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/clock.h"
 
 /* Counters move in steps of about 0.1 s, so they say little about a shorter attempt. */
@@ -97,11 +96,10 @@ static void tally_reading(const struct gf_meter *meter, struct gf_tally *tally,
                   reading->time_us - meter->last.time_us);
     tally_processes(tally, reading, lineages);
     tally->flags |= reading->failing ? GF_FLAG_DRIVER_ERROR : 0;
-    tally->wants_start_reading = false;
-    if (reading->time_us >= tally->end_us) {
-        tally->wants_end_reading = false;
+    if (tally->end_us == GF_NEVER || reading->time_us >= tally->end_us)
+        tally->wants_reading = false;
+    if (reading->time_us >= tally->end_us)
         return;
-    }
     tally_means(tally, reading);
     tally->readings++;
     tally->capped_readings += reading->power_capped;
@@ -132,11 +130,9 @@ void gf_meter_add(struct gf_meter *meter, const struct gf_reading *reading,
 
     if (reading->memory_bytes >= 0 && (reading->process_count == 0 || LIST_EMPTY(&meter->tallies)))
         meter->idle_bytes = reading->memory_bytes;
-    LIST_FOREACH(tally, &meter->tallies, link)
-    {
+    LIST_FOREACH (tally, &meter->tallies, link)
         if (reading->time_us > tally->start_us)
             tally_reading(meter, tally, reading, lineages);
-    }
     extend_curve(meter, reading);
     meter->occupied = false;
     for (int i = 0; i < reading->process_count; i++)
@@ -151,13 +147,11 @@ int64_t gf_meter_due_us(const struct gf_meter *meter)
     const struct gf_tally *tally;
     int64_t due_us = GF_NEVER;
 
-    LIST_FOREACH(tally, &meter->tallies, link)
-    {
+    LIST_FOREACH (tally, &meter->tallies, link) {
         int64_t age_us = GF_MAX(meter->last.time_us - tally->start_us, 0);
         int64_t gap_us = GF_MAX(age_us / READINGS_PER_AGE, MIN_READING_GAP_US);
 
-        due_us =
-            GF_MIN(due_us, gf_tally_wants_reading(tally) ? 0 : tally->start_us + age_us + gap_us);
+        due_us = GF_MIN(due_us, tally->wants_reading ? 0 : tally->start_us + age_us + gap_us);
     }
     return due_us;
 }
@@ -171,8 +165,8 @@ void gf_meter_flag(struct gf_meter *meter, unsigned flags)
 {
     struct gf_tally *tally;
 
-    LIST_FOREACH(tally, &meter->tallies, link)
-    tally->flags |= flags;
+    LIST_FOREACH (tally, &meter->tallies, link)
+        tally->flags |= flags;
 }
 
 bool gf_meter_take_point(struct gf_meter *meter, struct gf_sample *sample)
@@ -203,11 +197,12 @@ void gf_meter_open(struct gf_meter *meter, struct gf_tally *tally, pid_t worker,
     bool just_read = now_us - meter->last.time_us <= SLACK_US;
     bool occupied = just_read && meter->occupied;
 
-    *tally = (struct gf_tally){.worker = worker,
+    *tally = (struct gf_tally){.meter = meter,
+                               .worker = worker,
                                .start_us = now_us,
                                .end_us = GF_NEVER,
                                .free_since_us = meter->closed_us,
-                               .wants_start_reading = !in_stream && !just_read,
+                               .wants_reading = !in_stream && !just_read,
                                .last_busy_percent = GF_UNKNOWN,
                                .shared = other || occupied,
                                .flags = occupied ? GF_FLAG_FOREIGN_PROCESS : 0};
@@ -230,23 +225,7 @@ static bool is_metered(const struct gf_tally *tally)
 void gf_tally_end(struct gf_tally *tally, int64_t now_us, bool failed)
 {
     tally->end_us = now_us;
-    tally->wants_start_reading = false;
-    tally->wants_end_reading = failed || is_metered(tally);
-}
-
-bool gf_tally_wants_reading(const struct gf_tally *tally)
-{
-    return tally->wants_start_reading || tally->wants_end_reading;
-}
-
-bool gf_tally_was_seen(const struct gf_tally *tally)
-{
-    return tally->seen;
-}
-
-bool gf_tally_is_computing(const struct gf_tally *tally)
-{
-    return tally->computing;
+    tally->wants_reading = failed || is_metered(tally);
 }
 
 static int64_t peak_bytes(const struct gf_tally *tally)
@@ -265,8 +244,9 @@ static bool left_unused(const struct gf_tally *tally)
            (tally->shared || mean(&tally->busy_percent) <= 0);
 }
 
-unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, struct gf_usage *usage)
+static unsigned close_tally(struct gf_tally *tally, struct gf_usage *usage)
 {
+    struct gf_meter *meter = tally->meter;
     unsigned flags = tally->flags;
 
     assert(tally->end_us != GF_NEVER);
@@ -293,5 +273,29 @@ unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, struct g
         flags |= GF_FLAG_GPU_UNUSED;
         usage->gpu_memory_bytes = 0;
     }
+    return flags;
+}
+
+static int64_t sum_of_known(int64_t a, int64_t b)
+{
+    return a < 0 || b < 0 ? GF_UNKNOWN : a + b;
+}
+
+unsigned gf_tallies_close(struct gf_tally *tallies, int count, struct gf_usage *usage)
+{
+    unsigned flags = 0;
+
+    usage->gpu_memory_bytes = GF_UNKNOWN;
+    usage->gpu_energy_mj = usage->gpu_busy_percent = count ? 0 : GF_UNKNOWN;
+    for (int i = 0; i < count; i++) {
+        struct gf_usage card;
+
+        flags |= close_tally(&tallies[i], &card);
+        usage->gpu_memory_bytes = GF_MAX(usage->gpu_memory_bytes, card.gpu_memory_bytes);
+        usage->gpu_energy_mj = sum_of_known(usage->gpu_energy_mj, card.gpu_energy_mj);
+        usage->gpu_busy_percent = sum_of_known(usage->gpu_busy_percent, card.gpu_busy_percent);
+    }
+    if (usage->gpu_busy_percent > 0)
+        usage->gpu_busy_percent /= GF_MAX(count, 1);
     return flags;
 }

@@ -11,15 +11,15 @@
 #include "lineage.h"
 #include "sensor.h"
 
-/* One attempt on one card. Only meter.c looks inside. */
+/* One attempt on one card. Only meter.c changes it. */
 struct gf_tally {
     LIST_ENTRY(gf_tally) link;
+    struct gf_meter *meter;
     pid_t worker;
     int64_t start_us;
     int64_t end_us;        /* GF_NEVER while it runs */
     int64_t free_since_us; /* when the attempt before it left the card */
-    bool wants_start_reading;
-    bool wants_end_reading;
+    bool wants_reading;    /* at once, since it has just started or ended */
     int readings;
     int capped_readings;
     struct gf_mean power_mw;
@@ -30,7 +30,7 @@ struct gf_tally {
     bool shared;     /* the card's counters were not its alone */
     bool seen;       /* one of its processes was on the card */
     bool maybe_seen; /* processes could not be listed, or traced */
-    bool computing;
+    bool computing;  /* the card was last seen at work, with nobody else's process on it */
     unsigned flags;
 };
 
@@ -73,15 +73,9 @@ void gf_meter_open(struct gf_meter *meter, struct gf_tally *tally, pid_t worker,
 /* The attempt's processes are gone. One that failed always wants a last reading, which may tell
  * why. */
 void gf_tally_end(struct gf_tally *tally, int64_t now_us, bool failed);
-bool gf_tally_wants_reading(const struct gf_tally *tally);
 
-/* Whether a reading has shown one of the attempt's processes. */
-bool gf_tally_was_seen(const struct gf_tally *tally);
-
-/* Whether the latest one showed the card at work, with nobody else's process on it. */
-bool gf_tally_is_computing(const struct gf_tally *tally);
-
-/* Closes an ended tally. Fills the GPU members of 'usage' and returns gf_flag bits. */
-unsigned gf_meter_close(struct gf_meter *meter, struct gf_tally *tally, struct gf_usage *usage);
+/* Closes an attempt's ended tallies, one for each of its cards. Fills the GPU members of 'usage'
+ * and returns gf_flag bits. */
+unsigned gf_tallies_close(struct gf_tally *tallies, int count, struct gf_usage *usage);
 
 #endif

@@ -46,8 +46,9 @@ struct gf_sensor {
     /* Each sets what it can read, and leaves the rest. The first includes the second. */
     void (*read)(const struct gf_sensor *sensor, struct gf_reading *reading);
     void (*read_processes)(const struct gf_sensor *sensor, struct gf_reading *reading);
-    void *handle;       /* NVML's, or NULL */
-    bool shares_supply; /* its power includes another device's */
+    const struct gf_nvml *nvml; /* NULL for an AMD card */
+    void *handle;               /* likewise */
+    bool shares_supply;         /* its power includes another device's */
 };
 
 struct gf_sensor *gf_nvml_sensor(const struct gf_nvml *nvml, const struct gf_device *device);

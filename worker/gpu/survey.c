@@ -7,22 +7,21 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/text.h"
 
 /* How many indices are tried when the driver cannot even count the cards. */
 #define LIKELY_MAX_CARDS 16
 
-gf_names gf_split_names(const char *list)
+struct gf_names gf_split_names(const char *list)
 {
-    gf_names names = {0};
+    struct gf_names names = {0};
 
     while (*list && names.count < GF_MAX_DEVICES) {
-        struct gf_name name;
-
         list += strspn(list, " ");
-        snprintf(name.text, sizeof name.text, "%.*s", (int)strcspn(list, ", "), list);
-        GF_PUSH(names, name);
+        snprintf(names.items[names.count++], sizeof *names.items, "%.*s", (int)strcspn(list, ", "),
+                 list);
         list = strchrnul(list, ',');
         list += *list == ',';
     }
@@ -51,102 +50,85 @@ static void note_problem(struct gf_survey *survey, const struct gf_listing *list
 }
 
 /* NVIDIA's indices cannot be trusted beside a broken card, so UUIDs select the others. */
-static void take_each(struct gf_survey *survey, const gf_names *names, bool numbered)
+static void take_each(struct gf_survey *survey, const struct gf_names *names, bool numbered)
 {
-    struct gf_listing *listings = gf_listing_ask_each(survey->vendor, names, false);
+    GF_AUTO_FREE struct gf_listing *listings = gf_listing_ask_each(survey->vendor, names, false);
 
-    for (size_t i = 0; i < names->count; i++) {
-        const struct gf_device *device = listings[i].devices.items;
+    for (int i = 0; i < names->count; i++) {
+        const struct gf_device *device = listings[i].devices;
 
-        if (listings[i].status == GF_PROBE_OK && device)
-            keep(survey, device,
-                 survey->vendor == GF_VENDOR_AMD ? names->items[i].text : device->uuid,
-                 numbered ? (int)i : -1);
+        if (listings[i].status == GF_PROBE_OK && listings[i].count)
+            keep(survey, device, survey->vendor == GF_VENDOR_AMD ? names->items[i] : device->uuid,
+                 numbered ? i : -1);
         if (listings[i].status == GF_PROBE_FAILED)
-            gf_set_add(&survey->broken, (int)i);
+            gf_set_add(&survey->broken, i);
         note_problem(survey, &listings[i]);
-        gf_listing_free(&listings[i]);
     }
-    free(listings);
 }
 
-static void take_by_index(struct gf_survey *survey, size_t count)
+static void take_by_index(struct gf_survey *survey, int count)
 {
-    gf_names names = {0};
+    struct gf_names names = {.count = GF_MIN(count, GF_MAX_DEVICES)};
 
-    for (size_t i = 0; i < GF_MIN(count, GF_MAX_DEVICES); i++) {
-        struct gf_name name;
-
-        snprintf(name.text, sizeof name.text, "%zu", i);
-        GF_PUSH(names, name);
-    }
+    for (int i = 0; i < names.count; i++)
+        snprintf(names.items[i], sizeof names.items[i], "%d", i);
     take_each(survey, &names, true);
-    free(names.items);
 }
 
 /* HIP passes over devices that it does not support, which ROCr's indices count. */
 static bool indices_hold_for_rocr(const struct gf_listing *all)
 {
-    struct gf_buffer list = {0};
+    GF_AUTO_BUFFER(list);
 
-    for (size_t i = 0; i < all->devices.count; i++)
-        gf_buffer_printf(&list, "%s%zu", i ? "," : "", i);
+    for (int i = 0; i < all->count; i++)
+        gf_buffer_printf(&list, "%s%d", i ? "," : "", i);
 
-    struct gf_listing again = {.vendor = GF_VENDOR_AMD, .visible = list.data};
+    GF_AUTO_FREE struct gf_listing *again = gf_listing_ask(GF_VENDOR_AMD, list.data, false);
+    bool hold = again->count == all->count;
 
-    gf_listing_ask(&again);
-
-    bool hold = again.devices.count == all->devices.count;
-
-    for (size_t i = 0; hold && i < all->devices.count; i++)
-        hold = gf_device_compare(&again.devices.items[i], &all->devices.items[i]) == 0;
-    gf_listing_free(&again);
-    gf_buffer_free(&list);
+    for (int i = 0; hold && i < all->count; i++)
+        hold = gf_device_compare(&again->devices[i], &all->devices[i]) == 0;
     return hold;
-}
-
-/* An MPS daemon renumbers the cards for its clients. */
-static bool under_mps(void)
-{
-    return getenv("CUDA_MPS_PIPE_DIRECTORY") || access("/tmp/nvidia-mps/control", F_OK) == 0;
 }
 
 static void take_all(struct gf_survey *survey, const struct gf_listing *all)
 {
-    bool mps = survey->vendor == GF_VENDOR_NVIDIA && under_mps();
+    /* An MPS daemon renumbers the cards for its clients. */
+    bool mps = survey->vendor == GF_VENDOR_NVIDIA &&
+               (getenv("CUDA_MPS_PIPE_DIRECTORY") || access("/tmp/nvidia-mps/control", F_OK) == 0);
 
-    for (size_t i = 0; i < all->devices.count; i++) {
-        const struct gf_device *device = &all->devices.items[i];
+    for (int i = 0; i < all->count; i++) {
+        const struct gf_device *device = &all->devices[i];
 
-        keep(survey, device, mps || device->partition ? device->uuid : device->selector, (int)i);
+        keep(survey, device, mps || device->partition ? device->uuid : device->selector, i);
     }
 }
 
 void gf_survey_take(struct gf_survey *survey)
 {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
-    struct gf_listing all = {.vendor = survey->vendor};
 
     /* No task can span MIG instances, so those of other ranks do not matter. */
     if (survey->vendor == GF_VENDOR_NVIDIA && list && strstr(list, "MIG-"))
         return;
-    gf_listing_ask(&all);
-    survey->status = all.status;
-    note_problem(survey, &all);
-    if (all.units.count)
-        take_each(survey, &all.units, false);
-    else if (all.status == GF_PROBE_FAILED ||
-             (survey->vendor == GF_VENDOR_AMD && all.devices.count && !indices_hold_for_rocr(&all)))
-        take_by_index(survey, all.devices.count + LIKELY_MAX_CARDS);
+
+    GF_AUTO_FREE struct gf_listing *all = gf_listing_ask(survey->vendor, NULL, false);
+
+    survey->status = all->status;
+    note_problem(survey, all);
+    if (all->units.count)
+        take_each(survey, &all->units, false);
+    else if (all->status == GF_PROBE_FAILED ||
+             (survey->vendor == GF_VENDOR_AMD && all->count && !indices_hold_for_rocr(all)))
+        take_by_index(survey, all->count + LIKELY_MAX_CARDS);
     else
-        take_all(survey, &all);
-    gf_listing_free(&all);
+        take_all(survey, all);
 }
 
 static void grant_shown(struct gf_survey *survey, const struct gf_listing *listing)
 {
-    for (size_t i = 0; i < listing->devices.count; i++) {
-        struct gf_device shown = listing->devices.items[i], *device = survey->items;
+    for (int i = 0; i < listing->count; i++) {
+        struct gf_device shown = listing->devices[i], *device = survey->items;
 
         /* Drivers before R470 give an instance no UUID of its own. */
         if (gf_starts_with(listing->visible, "MIG-GPU-"))
@@ -162,31 +144,27 @@ static void grant_shown(struct gf_survey *survey, const struct gf_listing *listi
 
 static void grant_each_shown(struct gf_survey *survey, const char *list)
 {
-    gf_names names = gf_split_names(list);
-    struct gf_listing *listings = gf_listing_ask_each(GF_VENDOR_NVIDIA, &names, true);
+    struct gf_names names = gf_split_names(list);
+    GF_AUTO_FREE struct gf_listing *listings = gf_listing_ask_each(GF_VENDOR_NVIDIA, &names, true);
     bool ended = false; /* as for the driver, an entry that names nothing ends the list */
 
-    for (size_t i = 0; i < names.count; i++) {
+    for (int i = 0; i < names.count; i++) {
         ended |= listings[i].status == GF_PROBE_NO_DEVICE;
         if (!ended && listings[i].status == GF_PROBE_OK)
             grant_shown(survey, &listings[i]);
         note_problem(survey, &listings[i]);
-        gf_listing_free(&listings[i]);
     }
-    free(listings);
-    free(names.items);
 }
 
 void gf_survey_ask_driver(struct gf_survey *survey, const char *list)
 {
-    struct gf_listing shown = {.vendor = survey->vendor, .visible = list, .inherited_order = true};
-
     if (survey->status != GF_PROBE_OK || strstr(list, "MIG-")) {
         grant_each_shown(survey, list);
         return;
     }
-    gf_listing_ask(&shown);
-    grant_shown(survey, &shown);
-    note_problem(survey, &shown);
-    gf_listing_free(&shown);
+
+    GF_AUTO_FREE struct gf_listing *shown = gf_listing_ask(survey->vendor, list, true);
+
+    grant_shown(survey, shown);
+    note_problem(survey, shown);
 }

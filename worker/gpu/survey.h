@@ -25,7 +25,7 @@ void gf_survey_ask_driver(struct gf_survey *survey, const char *list);
 /* Marks the cards that variables and batch systems grant. 'mixed' hosts have both vendors'. */
 void gf_survey_grant(struct gf_survey *survey, bool mixed);
 
-/* Splits a list at its commas. The caller frees the items. */
-gf_names gf_split_names(const char *list);
+/* Splits a list at its commas. */
+struct gf_names gf_split_names(const char *list);
 
 #endif

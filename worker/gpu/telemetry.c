@@ -4,15 +4,11 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/set.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/node/gpu.h"
-#include "nvml_api.h"
-#include "watch.h"
+#include "meter.h"
 
 /* The share of one core that reading all of a host's cards may take. */
 #define CPU_BUDGET 0.001
@@ -20,6 +16,7 @@
 #define MAX_INTERVAL_US (10 * GF_SECOND)
 #define MAX_NAP_US (250 * GF_MILLISECOND) /* attempts may start without waking the sampler */
 #define START_PATIENCE_US (10 * GF_SECOND)
+#define END_PATIENCE_US (50 * GF_MILLISECOND) /* cards idle until an ended attempt is read */
 #define STOP_PATIENCE_US (200 * GF_MILLISECOND)
 #define MAX_WAITING_SAMPLES 1024
 
@@ -27,8 +24,20 @@ struct card {
     struct gf_device device;
     bool owned;
     struct gf_meter meter;
-    struct gf_sensor *sensor;             /* may be NULL; fixed before the first reading */
-    GF_ARRAY(struct gf_lineage) lineages; /* of the last reading; the sampler's alone */
+    struct gf_sensor *sensor; /* may be NULL; fixed before the first reading */
+    gf_lineages lineages;     /* of the last reading; the sampler's alone */
+};
+
+/* One attempt on all of its cards. */
+struct gf_watch {
+    LIST_ENTRY(gf_watch) link;
+    pid_t worker;
+    int64_t start_us;
+    int64_t end_us; /* GF_NEVER while it runs */
+    bool strayed;   /* one of its processes was seen on another card */
+    struct gf_set devices;
+    int count;
+    struct gf_tally tallies[];
 };
 
 struct gf_telemetry {
@@ -39,7 +48,7 @@ struct gf_telemetry {
     bool has_read;
     bool hurried; /* an attempt wants a reading at once */
     bool stopping;
-    struct gf_watches watches;
+    LIST_HEAD(, gf_watch) watches;
     char *farm_mark;
     struct gf_nvml nvml;
     void *events;
@@ -119,24 +128,32 @@ static void open_sensors(struct gf_telemetry *telemetry)
     pthread_detach(gf_start_thread(await_errors, telemetry));
 }
 
-/* A process that was on the card last time is not traced again, unless that failed. */
-static void trace_processes(struct card *card, const struct gf_reading *reading,
-                            const char *farm_mark)
+/* Marks the attempts that have a process in this reading of a card that is not theirs. */
+static void find_strays(struct gf_telemetry *telemetry, int device, int64_t time_us)
 {
-    struct gf_lineage traced[GF_MAX_GPU_PROCESSES];
-    int count = GF_MAX(reading->process_count, 0);
+    const gf_lineages *lineages = &telemetry->cards[device].lineages;
+    struct gf_watch *watch;
 
-    for (int i = 0; i < count; i++) {
-        traced[i].origin = GF_ORIGIN_UNKNOWN;
-        for (size_t old = 0; old < card->lineages.count; old++)
-            if (card->lineages.items[old].pids[0] == reading->processes[i].pid)
-                traced[i] = card->lineages.items[old];
-        if (traced[i].origin == GF_ORIGIN_UNKNOWN)
-            traced[i] = gf_lineage_trace(reading->processes[i].pid, farm_mark);
+    LIST_FOREACH (watch, &telemetry->watches, link)
+        if (time_us > watch->start_us && !gf_set_has(&watch->devices, device))
+            for (size_t i = 0; i < lineages->count; i++)
+                watch->strayed |= gf_lineage_includes(&lineages->items[i], watch->worker);
+}
+
+/* Whether some attempt has not been seen on its own cards, and so may be on others. */
+static bool is_any_missing(const struct gf_telemetry *telemetry)
+{
+    const struct gf_watch *watch;
+
+    LIST_FOREACH (watch, &telemetry->watches, link) {
+        bool missing = !watch->count;
+
+        for (int i = 0; i < watch->count; i++)
+            missing |= !watch->tallies[i].seen;
+        if (missing && !watch->strayed)
+            return true;
     }
-    card->lineages.count = 0;
-    for (int i = 0; i < count; i++)
-        GF_PUSH(card->lineages, traced[i]);
+    return false;
 }
 
 static void record(struct gf_telemetry *telemetry, int device, const struct gf_reading *reading)
@@ -167,9 +184,9 @@ static void read_card(struct gf_telemetry *telemetry, int device)
     pthread_mutex_unlock(&telemetry->lock);
     if (card->sensor)
         (metered ? card->sensor->read : card->sensor->read_processes)(card->sensor, &reading);
-    trace_processes(card, &reading, telemetry->farm_mark);
+    gf_lineages_update(&card->lineages, &reading, telemetry->farm_mark);
     pthread_mutex_lock(&telemetry->lock);
-    gf_watches_find_strays(&telemetry->watches, &card->meter, &reading, card->lineages.items);
+    find_strays(telemetry, device, reading.time_us);
     if (metered)
         record(telemetry, device, &reading);
 }
@@ -190,7 +207,7 @@ static int read_cards(struct gf_telemetry *telemetry, bool all)
         }
     }
     for (int i = 0; count && i < telemetry->card_count; i++)
-        if (!is_metered(&telemetry->cards[i]) && gf_watches_miss_any(&telemetry->watches))
+        if (!is_metered(&telemetry->cards[i]) && is_any_missing(telemetry))
             read_card(telemetry, i);
     return count;
 }
@@ -234,8 +251,9 @@ static void *sample_cards(void *argument)
     return NULL;
 }
 
-static struct gf_telemetry *create(const struct gf_devices *devices, const struct gf_set *owned,
-                                   const char *token)
+struct gf_telemetry *gf_telemetry_start(const struct gf_devices *devices,
+                                        const struct gf_set *owned, const char *token,
+                                        struct gf_set *occupied)
 {
     struct gf_telemetry *telemetry =
         gf_alloc(1, sizeof *telemetry + devices->count * sizeof *telemetry->cards);
@@ -249,27 +267,19 @@ static struct gf_telemetry *create(const struct gf_devices *devices, const struc
     for (int i = 0; i < devices->count; i++) {
         telemetry->cards[i].device = devices->items[i];
         telemetry->cards[i].owned = gf_set_has(owned, i);
-        telemetry->sampling |= gf_set_has(owned, i);
     }
-    return telemetry;
-}
-
-struct gf_telemetry *gf_telemetry_start(const struct gf_devices *devices,
-                                        const struct gf_set *owned, const char *token,
-                                        struct gf_set *occupied)
-{
-    struct gf_telemetry *telemetry = create(devices, owned, token);
-
     *occupied = (struct gf_set){0};
-    if (!telemetry->sampling)
+    if (gf_set_is_empty(owned))
         return telemetry;
+
+    pthread_mutex_lock(&telemetry->lock);
+    telemetry->sampling = true;
     telemetry->users++;
     pthread_detach(gf_start_thread(sample_cards, telemetry));
-    pthread_mutex_lock(&telemetry->lock);
     await(telemetry, &telemetry->has_read, true, START_PATIENCE_US);
-    for (int i = 0; i < telemetry->card_count; i++)
-        if (telemetry->cards[i].meter.occupied)
-            gf_set_add(occupied, i);
+    GF_EACH (device, owned)
+        if (telemetry->cards[device].meter.occupied)
+            gf_set_add(occupied, device);
     pthread_mutex_unlock(&telemetry->lock);
     return telemetry;
 }
@@ -285,58 +295,66 @@ void gf_telemetry_stop(struct gf_telemetry *telemetry)
     leave(telemetry);
 }
 
-/* Called with the lock held, which it lets go. */
-static void hurry_if_wanted(struct gf_telemetry *telemetry, const struct gf_watch *watch,
-                            int64_t now_us)
+/* Wakes the sampler if one of the attempt's cards should be read at once, and says if it did. */
+static bool hurry(struct gf_telemetry *telemetry, const struct gf_watch *watch)
 {
-    if (gf_watch_wants_reading(watch, now_us)) {
-        telemetry->hurried = true;
-        pthread_cond_broadcast(&telemetry->changed);
+    for (int i = 0; i < watch->count; i++) {
+        if (watch->tallies[i].wants_reading) {
+            telemetry->hurried = true;
+            pthread_cond_broadcast(&telemetry->changed);
+            return true;
+        }
     }
-    pthread_mutex_unlock(&telemetry->lock);
+    return false;
 }
 
 struct gf_watch *gf_telemetry_watch(struct gf_telemetry *telemetry, const struct gf_set *devices,
                                     pid_t worker, int64_t now_us)
 {
-    struct gf_meter *meters[GF_MAX_DEVICES];
-    int count = 0;
+    struct gf_watch *watch =
+        gf_alloc(1, sizeof *watch + gf_set_count(devices) * sizeof *watch->tallies);
 
-    GF_EACH (device, devices)
-        if (device < telemetry->card_count)
-            meters[count++] = &telemetry->cards[device].meter;
+    assert(gf_set_next(devices, telemetry->card_count) < 0);
+    *watch = (struct gf_watch){
+        .worker = worker, .start_us = now_us, .end_us = GF_NEVER, .devices = *devices};
     pthread_mutex_lock(&telemetry->lock);
-
-    struct gf_watch *watch = gf_watch_open(&telemetry->watches, meters, count, worker, now_us);
-
-    hurry_if_wanted(telemetry, watch, now_us);
+    GF_EACH (device, devices)
+        gf_meter_open(&telemetry->cards[device].meter, &watch->tallies[watch->count++], worker,
+                      now_us);
+    LIST_INSERT_HEAD(&telemetry->watches, watch, link);
+    hurry(telemetry, watch);
+    pthread_mutex_unlock(&telemetry->lock);
     return watch;
 }
 
 bool gf_telemetry_is_computing(struct gf_telemetry *telemetry, const struct gf_watch *watch)
 {
+    bool computing = false;
+
     pthread_mutex_lock(&telemetry->lock);
-
-    bool computing = gf_watch_is_computing(watch);
-
+    for (int i = 0; i < watch->count; i++)
+        computing |= watch->tallies[i].computing;
     pthread_mutex_unlock(&telemetry->lock);
     return computing;
 }
 
-void gf_telemetry_end(struct gf_telemetry *telemetry, struct gf_watch *watch, int64_t now_us,
+/* Only the first call counts. */
+static void end(struct gf_watch *watch, int64_t now_us, bool failed)
+{
+    if (watch->end_us != GF_NEVER)
+        return;
+    watch->end_us = now_us;
+    for (int i = 0; i < watch->count; i++)
+        gf_tally_end(&watch->tallies[i], now_us, failed);
+}
+
+bool gf_telemetry_end(struct gf_telemetry *telemetry, struct gf_watch *watch, int64_t now_us,
                       bool failed)
 {
     pthread_mutex_lock(&telemetry->lock);
-    gf_watch_end(watch, now_us, failed);
-    hurry_if_wanted(telemetry, watch, now_us);
-}
+    end(watch, now_us, failed);
 
-bool gf_telemetry_is_complete(struct gf_telemetry *telemetry, const struct gf_watch *watch,
-                              int64_t now_us)
-{
-    pthread_mutex_lock(&telemetry->lock);
-
-    bool complete = !gf_watch_wants_reading(watch, now_us);
+    bool complete = now_us - watch->end_us >= END_PATIENCE_US || !hurry(telemetry, watch);
 
     pthread_mutex_unlock(&telemetry->lock);
     return complete;
@@ -346,11 +364,19 @@ unsigned gf_telemetry_finish(struct gf_telemetry *telemetry, struct gf_watch *wa
                              struct gf_usage *usage)
 {
     pthread_mutex_lock(&telemetry->lock);
-    gf_watch_end(watch, now_us, false);
+    end(watch, now_us, false);
 
-    unsigned flags = gf_watch_close(watch, usage);
+    unsigned flags = gf_tallies_close(watch->tallies, watch->count, usage);
 
+    LIST_REMOVE(watch, link);
     pthread_mutex_unlock(&telemetry->lock);
+
+    /* Its own cards' readings say nothing of the work that it did elsewhere. */
+    if (watch->strayed) {
+        usage->gpu_memory_bytes = usage->gpu_energy_mj = usage->gpu_busy_percent = GF_UNKNOWN;
+        flags = (flags & ~GF_FLAG_GPU_UNUSED) | GF_FLAG_WRONG_CARD;
+    }
+    free(watch);
     return flags;
 }
 

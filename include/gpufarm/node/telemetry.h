@@ -30,13 +30,10 @@ struct gf_watch *gf_telemetry_watch(struct gf_telemetry *telemetry, const struct
 /* Whether the latest reading showed one of its cards at work, with nobody else's process on it. */
 bool gf_telemetry_is_computing(struct gf_telemetry *telemetry, const struct gf_watch *watch);
 
-/* Its processes are gone, so its cards' counters are to be read. */
-void gf_telemetry_end(struct gf_telemetry *telemetry, struct gf_watch *watch, int64_t now_us,
+/* Its processes are gone, so its cards' counters are to be read. Returns whether that has been
+ * done, or is not worth waiting for any longer. It may be called again to find out. */
+bool gf_telemetry_end(struct gf_telemetry *telemetry, struct gf_watch *watch, int64_t now_us,
                       bool failed);
-
-/* Whether that has been done, or is not worth waiting for any longer. */
-bool gf_telemetry_is_complete(struct gf_telemetry *telemetry, const struct gf_watch *watch,
-                              int64_t now_us);
 
 /* Ends it, unless that has been done. Fills the GPU members of 'usage', frees 'watch' and returns
  * gf_flag bits. */

@@ -16,7 +16,7 @@ static int judge(const char *action, int error)
                : GF_PROBE_FAILED;
 }
 
-static int check_memory(const struct checking_calls *calls)
+static int check_memory(const struct runtime *calls)
 {
     static uint32_t written[CHECK_WORDS], read_back[CHECK_WORDS];
     void *memory;
@@ -38,18 +38,20 @@ static int check_memory(const struct checking_calls *calls)
 
 int check(enum gf_vendor vendor, const char *pci)
 {
-    struct checking_calls calls;
     struct gf_device device;
     struct gf_error err;
     int error;
 
     ANSWER("%s", "testing");
-    if (load_checking_calls(vendor, &calls, &err) < 0)
+
+    const struct runtime *calls = load_runtime(vendor, TO_CHECK, &err);
+
+    if (!calls)
         return GF_PROBE_UNDECIDED;
-    if ((error = calls.set_device(0)) || (error = read_pci_id(calls.pci, 0, &device)))
+    if ((error = calls->open(0)) || (error = read_pci_id(0, &device)))
         return judge("opening it", error);
     if (strcmp(device.pci, pci) == 0)
-        return check_memory(&calls);
+        return check_memory(calls);
     ANSWER("problem\tthe driver now gives its number to the card at %s", device.pci);
     return GF_PROBE_FAILED;
 }

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <linux/mempolicy.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 #include "../sensor.h"
@@ -23,7 +22,8 @@
 #define READINGS 10
 
 struct card {
-    struct working_calls calls;
+    const struct runtime *calls;
+    enum gf_vendor vendor;
     struct gf_nvml nvml;
     struct gf_sensor *sensor; /* may be NULL */
     void *memory;
@@ -46,8 +46,8 @@ static int time_copies(const struct card *card, enum gf_fact direction)
 
         int64_t start_us = gf_monotonic_us();
         int error = direction == GF_FACT_TO_CARD_BYTES_PER_S
-                        ? card->calls.write(card->memory, card->pinned, COPY_BYTES)
-                        : card->calls.read(card->pinned, card->memory, COPY_BYTES);
+                        ? card->calls->copy(card->memory, card->pinned, COPY_BYTES, COPY_TO_DEVICE)
+                        : card->calls->copy(card->pinned, card->memory, COPY_BYTES, COPY_TO_HOST);
         int64_t taken_us = gf_monotonic_us() - start_us;
 
         if (error)
@@ -63,8 +63,9 @@ static int work_until(struct card *card, int64_t end_us)
     int error = 0;
 
     while (!error && gf_monotonic_us() < end_us)
-        if (!(error = card->calls.fill(card->memory, ++card->seed, TAKEN_BYTES / sizeof(uint32_t))))
-            error = card->calls.wait();
+        if (!(error =
+                  card->calls->fill(card->memory, ++card->seed, TAKEN_BYTES / sizeof(uint32_t))))
+            error = card->calls->wait();
     return error;
 }
 
@@ -97,14 +98,17 @@ static int work_and_read(struct card *card)
     return 0;
 }
 
+/* HIP has filled the memory with the seed itself. */
 static int check_result(const struct card *card)
 {
     const uint32_t *words = card->pinned;
-    int error = card->calls.read(card->pinned, card->memory, KERNEL_WORDS * sizeof *words);
+    int error =
+        card->calls->copy(card->pinned, card->memory, KERNEL_WORDS * sizeof *words, COPY_TO_HOST);
     int64_t wrong = 0;
 
     for (uint32_t i = 0; i < KERNEL_WORDS; i++)
-        wrong += words[i] != card->calls.filled(card->seed, i);
+        wrong +=
+            words[i] != (card->vendor == GF_VENDOR_AMD ? card->seed : kernel_result(card->seed, i));
     if (!error)
         tell(GF_FACT_WRONG_WORDS, wrong);
     return error;
@@ -114,7 +118,7 @@ static int check_result(const struct card *card)
 static void tell_cpus(void)
 {
     gf_pids threads = {0};
-    struct gf_buffer list = {0};
+    GF_AUTO_BUFFER(list);
     struct gf_set cpus = {0};
 
     gf_list_pids("/proc/self/task", &threads);
@@ -126,7 +130,6 @@ static void tell_cpus(void)
     free(threads.items);
     gf_set_print(&cpus, &list);
     ANSWER("cpus\t%s", gf_buffer_text(&list));
-    gf_buffer_free(&list);
 }
 
 static void tell_numa_node(void)
@@ -144,8 +147,8 @@ static int use(struct card *card)
 {
     int error;
 
-    if ((error = card->calls.allocate(&card->memory, TAKEN_BYTES)) ||
-        (error = card->calls.allocate_pinned(&card->pinned, COPY_BYTES, 0)))
+    if ((error = card->calls->allocate(&card->memory, TAKEN_BYTES)) ||
+        (error = card->calls->allocate_pinned(&card->pinned, COPY_BYTES, 0)))
         return report_error("allocating memory", error);
     tell(GF_FACT_TAKEN_BYTES, TAKEN_BYTES);
     if ((error = time_copies(card, GF_FACT_TO_CARD_BYTES_PER_S)) ||
@@ -179,11 +182,14 @@ int exercise(enum gf_vendor vendor, char **stop_command)
 
     if (status != GF_PROBE_OK)
         return status;
-    if (load_working_calls(vendor, &card.calls, &err) < 0) {
+    card.vendor = vendor;
+    card.calls = load_runtime(vendor, TO_WORK, &err);
+    if (!card.calls) {
         ANSWER("problem\t%s", err.text);
         return GF_PROBE_FAILED;
     }
-    if ((error = card.calls.open(0)) || (error = card.calls.free_memory(&free_bytes, &total_bytes)))
+    if ((error = card.calls->open(0)) ||
+        (error = card.calls->free_memory(&free_bytes, &total_bytes)))
         return report_error("opening it", error);
     tell(GF_FACT_FREE_BYTES, (int64_t)free_bytes);
     if (!stop_command)

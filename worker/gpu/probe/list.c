@@ -7,11 +7,11 @@
 
 #include "../nvml_api.h"
 #include "commands.h"
+#include "gpufarm/base/alloc.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 
-static void read_nvidia_uuid(const struct listing_calls *calls, int handle,
-                             struct gf_device *device)
+static void read_nvidia_uuid(const struct runtime *calls, int handle, struct gf_device *device)
 {
     uint8_t own[16], card[16];
 
@@ -28,7 +28,7 @@ static void read_nvidia_uuid(const struct listing_calls *calls, int handle,
 }
 
 /* Sixteen hexadecimal digits, or "XX" or zeros for a card that has none. */
-static void read_amd_uuid(const struct listing_calls *calls, int handle, struct gf_device *device)
+static void read_amd_uuid(const struct runtime *calls, int handle, struct gf_device *device)
 {
     char digits[17] = "";
 
@@ -37,14 +37,13 @@ static void read_amd_uuid(const struct listing_calls *calls, int handle, struct 
         snprintf(device->uuid, sizeof device->uuid, "GPU-%s", digits);
 }
 
-static int describe(const struct listing_calls *calls, int ordinal, struct gf_device *device,
-                    int *mode)
+static int describe(const struct runtime *calls, int ordinal, struct gf_device *device, int *mode)
 {
     size_t bytes = 0;
     int handle, error = calls->get(&handle, ordinal);
 
     if (!error)
-        error = read_pci_id(calls->pci, handle, device);
+        error = read_pci_id(handle, device);
     if (!error)
         error = calls->memory(&bytes, handle);
     if (error)
@@ -59,16 +58,15 @@ static int describe(const struct listing_calls *calls, int ordinal, struct gf_de
 
 static bool read_line(const char *path, char *line, int size)
 {
-    char *text = gf_read_text("%s", path);
+    GF_AUTO_FREE char *text = gf_read_text("%s", path);
 
     snprintf(line, size, "%s", text);
-    free(text);
     return *line;
 }
 
 /* NVML comes last, since starting it touches every card, broken ones included. The amdgpu that
  * comes with the kernel has no version but the kernel's. */
-static void read_versions(const struct listing_calls *calls, struct gf_device *device)
+static void read_versions(const struct runtime *calls, struct gf_device *device)
 {
     char *driver = device->driver_version;
     int size = sizeof device->driver_version, version = 0;
@@ -117,7 +115,7 @@ static void list_units(void)
     }
 }
 
-static int list_devices(const struct listing_calls *calls, enum gf_vendor vendor, int count,
+static int list_devices(const struct runtime *calls, enum gf_vendor vendor, int count,
                         struct gf_device *first)
 {
     struct gf_device common = {.vendor = vendor};
@@ -146,7 +144,7 @@ static int list_devices(const struct listing_calls *calls, enum gf_vendor vendor
     return GF_PROBE_OK;
 }
 
-static int report_stub(const struct listing_calls *calls)
+static int report_stub(const struct runtime *calls)
 {
     Dl_info library = {.dli_fname = "libcuda.so.1"};
 
@@ -159,11 +157,11 @@ static int report_stub(const struct listing_calls *calls)
 
 int list(enum gf_vendor vendor, struct gf_device *first)
 {
-    struct listing_calls calls = {0};
     struct gf_error err;
+    const struct runtime *calls = load_runtime(vendor, TO_LIST, &err);
     int count = 0;
 
-    if (load_listing_calls(vendor, &calls, &err) < 0) {
+    if (!calls) {
         int status = errno == ENOENT ? GF_PROBE_NO_LIBRARY : GF_PROBE_FAILED;
 
         ANSWER("problem\t%s", err.text);
@@ -171,15 +169,15 @@ int list(enum gf_vendor vendor, struct gf_device *first)
     }
 
     /* Without a card, hipInit reports an invalid device; only counting says why. */
-    int error = calls.init(0), count_error = calls.count(&count);
+    int error = calls->init(0), count_error = calls->count(&count);
 
     if (error == ERROR_NO_DEVICE || count_error == ERROR_NO_DEVICE ||
         (!error && !count_error && !count))
         return GF_PROBE_NO_DEVICE;
     if (error == ERROR_STUB_LIBRARY && vendor == GF_VENDOR_NVIDIA)
-        return report_stub(&calls);
+        return report_stub(calls);
     if (error || count_error)
         return report_error(vendor == GF_VENDOR_AMD ? "hipInit" : "cuInit",
                             error ? error : count_error);
-    return list_devices(&calls, vendor, count, first);
+    return list_devices(calls, vendor, count, first);
 }

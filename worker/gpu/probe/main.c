@@ -13,22 +13,17 @@ static enum gf_vendor vendor_named(const char *name)
     return strcmp(name, "amd") == 0 ? GF_VENDOR_AMD : GF_VENDOR_NVIDIA;
 }
 
-/* Only a task on AMD cards is given a list for HIP. */
-static enum gf_vendor vendor_of_task(void)
-{
-    const char *list = getenv("HIP_VISIBLE_DEVICES");
-
-    return list && *list ? GF_VENDOR_AMD : GF_VENDOR_NVIDIA;
-}
-
 static int obey(int argc, char **argv)
 {
+    const char *hip_list = getenv("HIP_VISIBLE_DEVICES"); /* only a task on AMD cards has one */
+
     if (argc == 3 && strcmp(argv[1], "list") == 0)
         return list(vendor_named(argv[2]), &(struct gf_device){0});
     if (argc == 4 && strcmp(argv[1], "check") == 0)
         return check(vendor_named(argv[2]), argv[3]);
     if (argc >= 2 && strcmp(argv[1], "exercise") == 0)
-        return exercise(vendor_of_task(), argc > 2 ? argv + 2 : NULL);
+        return exercise(hip_list && *hip_list ? GF_VENDOR_AMD : GF_VENDOR_NVIDIA,
+                        argc > 2 ? argv + 2 : NULL);
     gf_say("usage: gf-probe list nvidia|amd, check nvidia|amd PCI, or exercise [COMMAND...]");
     return GF_EXIT_USAGE;
 }
