@@ -115,11 +115,11 @@ static struct family *find_family(struct gf_forecast *forecast, const char *comm
     for (features->count = 0; *command && features->count < MAX_WORDS; features->count++) {
         size_t length = strcspn(command, " \t");
 
-        features->words[features->count] = gf_hash(command, length, features->count);
+        features->words[features->count] = gf_hash(command, length, 0) + features->count;
         features->sizes[features->count] = size_in(command, length);
         command += length + strspn(command + length, " \t");
     }
-    features->family = gf_hash(scripts->data, scripts->length, features->count);
+    features->family = gf_hash(scripts->data, scripts->length, 0) + features->count;
     for (int i = 0; i < features->count; i++)
         features->words[i] ^= features->family;
 

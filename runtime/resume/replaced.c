@@ -161,7 +161,7 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
         for (const struct gf_token *token = command.first; token < command.end && !lost; token++) {
             GF_AUTO_FREE char *path =
                 token == command.program ? NULL : output_in(task->command, token, dir);
-            uint64_t key = path ? gf_hash_text(path, dropped_in) : 0;
+            uint64_t key = path ? gf_hash_text(path, 0) + dropped_in : 0;
 
             if (path && moves) {
                 free(dir);
