@@ -42,6 +42,7 @@ include runtime/report/module.am
 include runtime/cli/module.am
 include worker/gpu/module.am
 include worker/topology/module.am
+include worker/observe/module.am
 include worker/launch/module.am
 include worker/warm/module.am
 include worker/supervisor/module.am

@@ -55,7 +55,8 @@ __attribute__((constructor)) static void act_as_show(int argc, char **argv, char
 
 static pid_t start(const char *command, const char *dir, int output_fd)
 {
-    pid_t pid = gf_spawn(spawner, &(struct gf_spawn){command, dir, &env, output_fd, NULL}, &err);
+    pid_t pid =
+        gf_spawn(spawner, &(struct gf_spawn){command, dir, &env, output_fd, NULL, NULL}, &err);
 
     ck_assert_int_gt(pid, 0);
     return pid;
@@ -102,7 +103,7 @@ static bool is_direct(const char *command)
 {
     struct gf_direct direct;
     const char *reason =
-        gf_spawner_open(spawner, &(struct gf_spawn){command, NULL, &env, 1, NULL}, &direct);
+        gf_spawner_open(spawner, &(struct gf_spawn){command, NULL, &env, 1, NULL, NULL}, &direct);
 
     gf_spawner_close(spawner);
     return !reason;

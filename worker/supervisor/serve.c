@@ -101,7 +101,7 @@ static void begin(struct worker *worker, const struct gf_message *message)
     task.intent = gf_intent_read(worker->spawner, command, dir, &worker->scripts);
     gf_export_task(&worker->env, message);
     if (output_fd >= 0)
-        launch(worker, (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent},
+        launch(worker, (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent, NULL},
                &task, &err);
     if (task.leader < 0) {
         complain(worker, &err);

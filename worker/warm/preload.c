@@ -93,7 +93,7 @@ int main(int argc, char **argv)
         refuse(err.text);
     gf_env_init(&env, environ);
 
-    struct gf_spawn spawn = {argv[4], argv[5], &env, STDOUT_FILENO, NULL};
+    struct gf_spawn spawn = {argv[4], argv[5], &env, STDOUT_FILENO, NULL, NULL};
     const char *reason = gf_spawner_open(gf_spawner_create(), &spawn, &direct);
 
     if (reason)

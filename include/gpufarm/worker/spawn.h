@@ -8,6 +8,7 @@ struct gf_env;
 struct gf_error;
 struct gf_intent;
 struct gf_spawner;
+struct gf_trace;
 
 struct gf_spawn {
     const char *command; /* of any length */
@@ -15,6 +16,7 @@ struct gf_spawn {
     const struct gf_env *env;
     int output_fd;                  /* becomes stdout and stderr; stdin is /dev/null */
     const struct gf_intent *intent; /* the latest that was read; NULL hides failures as bash does */
+    struct gf_trace *trace;         /* to be filled by the task; or NULL */
 };
 
 /* Holds what can be reused from one start to the next, until the process ends. For one thread, in a
