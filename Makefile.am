@@ -27,6 +27,7 @@ EXTRA_DIST = autogen.sh CONTRIBUTING.md pytest.ini docs examples python scripts 
 include runtime/base/module.am
 include runtime/batch/module.am
 include runtime/shell/module.am
+include runtime/files/module.am
 include runtime/taskfile/module.am
 include runtime/cluster/module.am
 include runtime/policy/module.am

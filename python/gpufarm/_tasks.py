@@ -45,6 +45,7 @@ class Options(TypedDict, total=False):
     priority: int | None
     estimate: str | float | timedelta | None
     dir: PathLike | None
+    inputs: PathLike | Iterable[PathLike] | None
     warm: bool | None
     signal: str | int | None
     tags: Mapping[str, object] | None
@@ -108,6 +109,8 @@ class Tasks:
             if isinstance(value, (TaskRef, str)):
                 return self._name(value)
             return ",".join([self._name(parent) for parent in in_order(value)])
+        if option in ("inputs", "outputs") and not isinstance(value, (str, bytes, os.PathLike)):
+            return ",".join(map(as_text, in_order(value)))
         if option in ("timeout", "estimate"):
             return as_duration(value)
         if option == "warm" and isinstance(value, bool):

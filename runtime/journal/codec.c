@@ -98,11 +98,10 @@ static const struct gf_field task_fields[] = {
 };
 
 static const struct gf_field mark_fields[] = {
-    {FIELD("id", COUNT, mark.id)},
-    {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
-    {FIELD("scripts", TEXT, mark.scripts)},
-    {FIELD("new_job", BOOL, mark.new_job)},
-    {0},
+    {FIELD("id", COUNT, mark.id)},          {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
+    {FIELD("scripts", TEXT, mark.scripts)}, {FIELD("new_job", BOOL, mark.new_job)},
+    {FIELD("inputs", TEXT, mark.inputs)},   {FIELD("outputs", TEXT, mark.outputs)},
+    {FIELD("reason", TEXT, mark.reason)},   {0},
 };
 
 static const struct gf_field addition_fields[] = {
@@ -138,6 +137,9 @@ const struct gf_field gf_attempt_fields[] = {
     {FIELD("flags", FLAGS, attempt.flags), .column = {10, "flags"}, .name_of = gf_flag_name},
     {FIELD("cold_reason", TEXT, attempt.texts[GF_TEXT_COLD_REASON]), .column = {11, "cold_reason"}},
     {FIELD("scripts", TEXT, attempt.texts[GF_TEXT_SCRIPTS]), .column = {12, "scripts"}},
+    {FIELD("inputs", TEXT, attempt.texts[GF_TEXT_INPUTS])},
+    {FIELD("packages", TEXT, attempt.texts[GF_TEXT_PACKAGES])},
+    {FIELD("outputs", TEXT, attempt.texts[GF_TEXT_OUTPUTS])},
     {FIELD("failures", COUNT, attempt.failures)},
     {FIELD("will_retry", BOOL, attempt.will_retry)},
     {FIELD("cause", TEXT, attempt.texts[GF_TEXT_CAUSE])},
@@ -171,6 +173,11 @@ static const struct gf_field finish_fields[] = {
     {0},
 };
 
+static const struct gf_field set_fields[] = {
+    {FIELD("lines", TEXT, set.lines)},
+    {0},
+};
+
 static const struct {
     const char *name;
     const struct gf_field *fields;
@@ -185,6 +192,7 @@ static const struct {
     [GF_RECORD_SAMPLE] = {"sample", sample_fields},
     [GF_RECORD_RETIREMENT] = {"retirement", retirement_fields},
     [GF_RECORD_FINISH] = {"finish", finish_fields},
+    [GF_RECORD_SET] = {"set", set_fields},
 };
 
 static void make_sum(const char *body, size_t size, char sum[SUM_LENGTH])

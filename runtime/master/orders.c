@@ -23,7 +23,8 @@ static void send_order(const struct gf_farm *farm, const struct gf_lease *lease,
                              .repeat = lease->repeat,
                              .cold = task->options->cold};
     struct gf_message *message =
-        GF_MESSAGE(type, &order, task->command, task->options->dir, task->notes->name);
+        GF_MESSAGE(type, &order, task->command, task->options->dir, task->notes->name,
+                   task->options->inputs, task->options->outputs);
 
     if (type == GF_START) {
         const struct gf_part *part = lease->allocation->parts;

@@ -243,7 +243,7 @@ static void take_record(void *context, const struct gf_record *record)
         take_retirement(run, &record->retirement);
     else if (record->type == GF_RECORD_MARK)
         take_mark(run, &record->mark);
-    else if (record->type != GF_RECORD_ADDITION)
+    else if (record->type != GF_RECORD_ADDITION && record->type != GF_RECORD_SET)
         keep_record(run, *record);
     open_session(run)->record.pass = gf_run_pass(run->state);
 }

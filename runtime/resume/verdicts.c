@@ -88,7 +88,8 @@ static bool is_stale(struct gf_verdicts *verdicts, uint32_t scripts)
         GF_AUTO_BUFFER(current);
         GF_AUTO_BUFFER(changed);
         bool differs = gf_scripts_compare(
-            verdicts->cache, gf_run_scripts(verdicts->work->run, scripts), &current, &changed);
+            verdicts->cache, gf_run_sources(verdicts->work->run, scripts).scripts ?: "", &current,
+            &changed);
 
         verdicts->current_scripts.items[scripts] = gf_strdup(differs ? current.data : "");
         for (char *rest = changed.data, *path; (path = strsep(&rest, "\n")) && *path;)
@@ -126,7 +127,7 @@ static enum gf_verdict judge(struct gf_verdicts *verdicts, uint32_t index)
     if (status->repeats_done && was_replaced(verdicts, index))
         return GF_VERDICT_REPLACED;
     if (status->repeats_done && (done || config->stale != GF_STALE_KEEP) &&
-        is_stale(verdicts, status->scripts))
+        is_stale(verdicts, status->sources))
         return if_stale[config->stale];
     if (done)
         return GF_VERDICT_DONE;
@@ -134,6 +135,15 @@ static enum gf_verdict judge(struct gf_verdicts *verdicts, uint32_t index)
         status->failures > task->options->retries)
         return GF_VERDICT_EXHAUSTED;
     return unfinished;
+}
+
+const char *gf_verdict_reason(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    enum gf_verdict verdict = gf_verdict_of(verdicts, index);
+
+    return verdict == GF_VERDICT_REDO || verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE
+               ? "a script changed"
+               : NULL;
 }
 
 enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index)
@@ -217,7 +227,7 @@ static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struc
         mark.new_job = true;
     } else if (verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE) {
         mark.mark = verdict == GF_VERDICT_KEEP ? GF_MARK_KEPT : GF_MARK_STALE;
-        mark.scripts = verdicts->current_scripts.items[status->scripts];
+        mark.scripts = verdicts->current_scripts.items[status->sources];
     } else if (verdict >= GF_VERDICT_BLOCKED) {
         mark.mark = GF_MARK_BLOCKED;
     } else if (!gf_verdict_runs(verdict)) {

@@ -40,6 +40,9 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge);
 
 enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index);
 
+/* Why a task is stale, such as "model.py changed", or NULL. It lasts until the next call. */
+const char *gf_verdict_reason(const struct gf_verdicts *verdicts, uint32_t index);
+
 /* Tells the user what is skipped or redone; with --quiet, only what needs attention. */
 void gf_verdicts_explain(const struct gf_verdicts *verdicts);
 

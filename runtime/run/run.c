@@ -2,9 +2,17 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/tasks/lists.h"
 #include "task.h"
+
+/* Numbers in 'texts'. */
+struct lists {
+    uint32_t scripts, inputs;
+};
 
 struct gf_run {
     GF_ARRAY(struct gf_run_task) tasks; /* by id - 1 */
@@ -21,6 +29,9 @@ struct gf_run {
     GF_ARRAY(struct gf_run_session) sessions;
     GF_ARRAY(struct gf_addition_record) additions;
     struct gf_strings texts;
+    GF_ARRAY(struct lists) sources;
+    struct gf_map source_numbers; /* by struct lists */
+    struct gf_map sets;           /* from a digest to a number in 'texts' */
 
     gf_run_observer *observer;
     void *context;
@@ -50,6 +61,9 @@ void gf_run_destroy(struct gf_run *run)
     free(run->sessions.items);
     free(run->additions.items);
     gf_strings_free(&run->texts);
+    free(run->sources.items);
+    gf_map_free(&run->source_numbers);
+    gf_map_free(&run->sets);
     free(run);
 }
 
@@ -182,6 +196,19 @@ static bool apply_task(struct gf_run *run, const struct gf_task_record *record)
     return true;
 }
 
+static uint32_t number_sources(struct gf_run *run, const char *scripts, const char *inputs)
+{
+    struct lists lists = {gf_strings_add(&run->texts, scripts),
+                          gf_strings_add(&run->texts, inputs)};
+    uint64_t key = (uint64_t)lists.scripts << 32 | lists.inputs;
+
+    if (key && !gf_map_get(&run->source_numbers, key)) {
+        GF_PUSH(run->sources, lists);
+        gf_map_put(&run->source_numbers, key, run->sources.count);
+    }
+    return gf_map_get(&run->source_numbers, key);
+}
+
 static bool apply_attempt(struct gf_run *run, const struct gf_attempt *attempt)
 {
     if (!attempt->task_id)
@@ -189,21 +216,22 @@ static bool apply_attempt(struct gf_run *run, const struct gf_attempt *attempt)
     enter_pass(run, attempt->pass, run->repeats); /* in case the session's record was lost */
 
     struct gf_run_task task = task_with_key(run, attempt->task_id, attempt->task_key);
-    uint32_t scripts = 0;
+    uint32_t sources = 0;
 
     task.attempts = GF_MAX(task.attempts, attempt->number);
     if (attempt->outcome == GF_OUTCOME_DONE) {
         struct gf_profile profile = gf_attempt_profile(attempt);
 
         task.seconds = profile.seconds;
-        scripts = gf_strings_add(&run->texts, attempt->texts[GF_TEXT_SCRIPTS]);
+        sources =
+            number_sources(run, attempt->texts[GF_TEXT_SCRIPTS], attempt->texts[GF_TEXT_INPUTS]);
         while (run->keeps_usage && run->profiles.count < attempt->task_id)
             GF_PUSH(run->profiles, unknown_profile);
         if (run->keeps_usage)
             run->profiles.items[attempt->task_id - 1] = profile;
     }
     if (attempt->pass >= run->pass)
-        gf_task_apply_attempt(&task, attempt, scripts, run->repeats);
+        gf_task_apply_attempt(&task, attempt, sources, run->repeats);
     store(run, attempt->task_id, &task);
     return true;
 }
@@ -214,7 +242,7 @@ static bool apply_mark(struct gf_run *run, const struct gf_mark_record *mark)
 
     if (!mark->id)
         return false;
-    gf_task_apply_mark(&task, mark, gf_strings_add(&run->texts, mark->scripts), run->repeats);
+    gf_task_apply_mark(&task, mark, number_sources(run, mark->scripts, mark->inputs), run->repeats);
     store(run, mark->id, &task);
     return true;
 }
@@ -256,9 +284,16 @@ static bool apply(struct gf_run *run, const struct gf_record *record)
     case GF_RECORD_ADDITION:
         return apply_addition(run, &record->addition);
     case GF_RECORD_FINISH:
-        if (current_session(run))
+        if (current_session(run)) {
             current_session(run)->finished = true;
+            current_session(run)->was_complete = !record->finish.reason;
+        }
         return true;
+    case GF_RECORD_SET:
+        if (record->set.lines)
+            gf_map_put(&run->sets, gf_hash_text(record->set.lines, 0),
+                       gf_strings_add(&run->texts, record->set.lines));
+        return record->set.lines;
     default:
         return true;
     }
@@ -314,9 +349,41 @@ const size_t *gf_run_counts(const struct gf_run *run)
     return run->counts;
 }
 
-const char *gf_run_scripts(const struct gf_run *run, uint32_t scripts)
+struct gf_sources gf_run_sources(const struct gf_run *run, uint32_t sources)
 {
-    return gf_strings_get(&run->texts, scripts);
+    struct lists lists = sources ? run->sources.items[sources - 1] : (struct lists){0};
+
+    return (struct gf_sources){gf_strings_get(&run->texts, lists.scripts),
+                               gf_strings_get(&run->texts, lists.inputs)};
+}
+
+const char *gf_run_set(const struct gf_run *run, uint64_t digest)
+{
+    return gf_strings_get(&run->texts, gf_map_get(&run->sets, digest));
+}
+
+void gf_run_add_sets(struct gf_run *run, const char *sets)
+{
+    for (const char *end; sets && (end = strstr(sets, "\n\n")); sets = end + 2) {
+        size_t length = end + 1 - sets;
+
+        if (gf_run_set(run, gf_hash(sets, length, 0)))
+            continue;
+
+        GF_AUTO_FREE char *lines = gf_format("%.*s", (int)length, sets);
+
+        gf_run_apply(run, &(struct gf_record){GF_RECORD_SET, .set = {lines}});
+    }
+}
+
+void gf_run_expand(const struct gf_run *run, const char *list, struct gf_buffer *lines)
+{
+    for (struct gf_list_line line; gf_list_next(&list, &line);) {
+        if (!line.set)
+            gf_list_add(lines, line.version, line.path);
+        else if (gf_run_set(run, line.set))
+            gf_buffer_add_text(lines, gf_run_set(run, line.set));
+    }
 }
 
 const struct gf_run_session *gf_run_sessions(const struct gf_run *run, size_t *count)

@@ -17,13 +17,13 @@ static void settle(struct gf_run_task *task, uint32_t repeats, bool out_of_retri
 
 static void forget_results(struct gf_run_task *task)
 {
-    task->scripts = 0;
+    task->sources = 0;
     task->repeats_done = task->failures = 0;
     task->has_failed = false;
 }
 
 void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *attempt,
-                           uint32_t scripts, uint32_t repeats)
+                           uint32_t sources, uint32_t repeats)
 {
     bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
 
@@ -37,7 +37,7 @@ void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *at
         task->is_cancelled = true; /* in case the mark was lost */
     if (attempt->outcome == GF_OUTCOME_DONE) {
         task->repeats_done = GF_MIN(GF_MAX(task->repeats_done, attempt->repeat), UINT16_MAX);
-        task->scripts = scripts;
+        task->sources = sources;
 
         /* Its next repeat would run beside a process of this one. */
         task->has_failed = failed = attempt->flags & GF_FLAG_UNKILLABLE;
@@ -46,7 +46,7 @@ void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *at
 }
 
 void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *mark,
-                        uint32_t scripts, uint32_t repeats)
+                        uint32_t sources, uint32_t repeats)
 {
     bool out_of_retries = false;
 
@@ -64,7 +64,7 @@ void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *m
         forget_results(task);
         break;
     case GF_MARK_KEPT:
-        task->scripts = scripts;
+        task->sources = sources;
         out_of_retries = task->state == GF_TASK_FAILED;
         break;
     case GF_MARK_EXCUSED:

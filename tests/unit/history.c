@@ -170,7 +170,7 @@ START_TEST(marks_amend_tasks)
     const struct gf_run_task *tasks = gf_run_task(run, 1);
 
     ck_assert(!tasks[0].has_failed && !tasks[0].failures && !tasks[0].repeats_done);
-    ck_assert_str_eq(gf_run_scripts(run, tasks[1].scripts), "marked");
+    ck_assert_str_eq(gf_run_sources(run, tasks[1].sources).scripts, "marked");
     ck_assert(!tasks[2].has_failed && tasks[2].failures == 1);
     ck_assert(!tasks[3].listing && tasks[4].listing);
     session(1, 1);

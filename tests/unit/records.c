@@ -88,7 +88,7 @@ START_TEST(an_attempt_keeps_every_member)
                                  13,
                                  {14, 15, 16, 17, 18},
                                  GF_FLAG_FOREIGN_PROCESS | GF_FLAG_OUT_OF_GPU_MEMORY,
-                                 {"scripts", "cause", "cold"},
+                                 {"scripts", "inputs", "packages", "outputs", "cause", "cold"},
                                  19,
                                  true};
 

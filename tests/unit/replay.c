@@ -16,7 +16,7 @@ static void assert_same_task(uint32_t id)
     const struct gf_run_task *a = gf_run_task(live, id), *b = gf_run_task(replayed, id);
 
     ck_assert_msg(a->key == b->key && a->listing == b->listing && a->attempts == b->attempts &&
-                      a->scripts == b->scripts && a->repeats_done == b->repeats_done &&
+                      a->sources == b->sources && a->repeats_done == b->repeats_done &&
                       a->failures == b->failures && a->state == b->state &&
                       a->has_failed == b->has_failed && a->is_cancelled == b->is_cancelled &&
                       a->seconds == b->seconds,

@@ -64,7 +64,10 @@ struct gf_usage {
 
 /* What a worker says of an attempt in words. Each may be NULL. */
 enum gf_attempt_text {
-    GF_TEXT_SCRIPTS,     /* the versions that it ran, as scripts.h describes them */
+    GF_TEXT_SCRIPTS,     /* the programs that its line ran: a list, as tasks/lists.h describes */
+    GF_TEXT_INPUTS,      /* a list of the other files that a success was made from */
+    GF_TEXT_PACKAGES,    /* a list of the installed packages that it imported */
+    GF_TEXT_OUTPUTS,     /* a list of the files that it wrote */
     GF_TEXT_CAUSE,       /* of a failure that the exit status does not explain */
     GF_TEXT_COLD_REASON, /* why --preload did not warm it */
     GF_ATTEMPT_TEXTS

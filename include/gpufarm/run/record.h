@@ -71,11 +71,11 @@ struct gf_task_record {
 enum gf_mark {
     GF_MARK_DROPPED,   /* no longer in the task file */
     GF_MARK_REDO,      /* it was done, and must run again */
-    GF_MARK_KEPT,      /* --stale keep: it counts as done with 'scripts' */
+    GF_MARK_KEPT,      /* --stale keep: it counts as done with the files in this mark */
     GF_MARK_EXCUSED,   /* its failure was not its own, so it is pending again */
     GF_MARK_CANCELLED, /* until the next pass */
     GF_MARK_BLOCKED,   /* until the next session */
-    GF_MARK_STALE,     /* until the next session; 'scripts' has the versions found instead */
+    GF_MARK_STALE,     /* until the next session, for 'reason' */
 };
 
 struct gf_mark_record {
@@ -83,6 +83,14 @@ struct gf_mark_record {
     enum gf_mark mark;
     const char *scripts;
     bool new_job; /* excused only since its failures were an earlier job's: none of them counts */
+    const char *inputs;
+    const char *outputs;
+    const char *reason; /* such as "model.py changed" */
+};
+
+/* Lines that lists share. It precedes the first record that names its digest. */
+struct gf_set_record {
+    const char *lines;
 };
 
 /* Tasks from gpufarm-ctl add, kept byte for byte so that a resume reads them again.
@@ -131,6 +139,7 @@ enum gf_record_type {
     GF_RECORD_SAMPLE,
     GF_RECORD_RETIREMENT,
     GF_RECORD_FINISH,
+    GF_RECORD_SET,
 };
 
 struct gf_record {
@@ -146,6 +155,7 @@ struct gf_record {
         struct gf_sample_record sample;
         struct gf_retirement_record retirement;
         struct gf_finish_record finish;
+        struct gf_set_record set;
     };
 };
 

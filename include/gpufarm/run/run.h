@@ -12,6 +12,7 @@
 #include "gpufarm/base/alloc.h"
 #include "gpufarm/run/record.h"
 
+struct gf_buffer;
 struct gf_run;
 
 /* All zero for an id whose records were lost. */
@@ -20,7 +21,7 @@ struct gf_run_task {
     uint32_t listing;  /* gf_task_record_hash of its record; 0 once it has been dropped */
     uint32_t attempts; /* the highest attempt number so far */
     /* The rest belongs to the current pass. */
-    uint32_t scripts; /* of its latest success; see gf_run_scripts */
+    uint32_t sources; /* of its latest success, or 0; see gf_run_sources */
     uint16_t repeats_done;
     uint16_t failures; /* that count against its retries */
     uint8_t state;     /* enum gf_task_state. It stays running if the latest session was killed. */
@@ -38,6 +39,7 @@ struct gf_run_session {
     const char *origin;
     const char *job_id;
     bool finished;
+    bool was_complete; /* it finished, and was not stopped */
 };
 
 /* For each entry of a task list, its id in the run; 0 for a barrier. */
@@ -58,7 +60,7 @@ void gf_run_observe(struct gf_run *run, gf_run_observer *observer, void *context
 /* Borrows 'record'. Returns false, having changed no task, for one that makes no sense. */
 bool gf_run_apply(struct gf_run *run, const struct gf_record *record);
 
-/* Applies a mark that has no scripts. */
+/* Applies a mark that has no texts. */
 void gf_run_mark(struct gf_run *run, uint32_t id, enum gf_mark mark);
 
 /* Does what a session's record does first, for a session whose record may have been lost: nothing
@@ -83,8 +85,23 @@ const size_t *gf_run_counts(const struct gf_run *run);
 uint32_t gf_run_find(struct gf_run *run, uint64_t key);
 void gf_run_trim(struct gf_run *run);
 
-/* The text behind a task's 'scripts', or NULL. Equal numbers mean equal texts. */
-const char *gf_run_scripts(const struct gf_run *run, uint32_t scripts);
+/* What a result was made from: two lists, either of which may be NULL. */
+struct gf_sources {
+    const char *scripts;
+    const char *inputs;
+};
+
+/* Numbers count from 1 without gaps, and equal numbers mean equal lists. */
+struct gf_sources gf_run_sources(const struct gf_run *run, uint32_t sources);
+
+/* The lines of a set, or NULL if its record was lost. They last as long as the run. */
+const char *gf_run_set(const struct gf_run *run, uint64_t digest);
+
+/* Applies a record for each new one among 'sets', in which each is followed by an empty line. */
+void gf_run_add_sets(struct gf_run *run, const char *sets);
+
+/* Appends a list, which may be NULL, with the lines of its sets in place of their digests. */
+void gf_run_expand(const struct gf_run *run, const char *list, struct gf_buffer *lines);
 
 /* The sessions whose records were read, oldest first. The array lasts until the next record. */
 const struct gf_run_session *gf_run_sessions(const struct gf_run *run, size_t *count);

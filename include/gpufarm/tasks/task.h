@@ -29,6 +29,8 @@ struct gf_task_options {
     const char *dir; /* or NULL */
     bool cold;       /* warm=no */
     int stop_signal;
+    const char *inputs; /* files, folders and patterns with commas between them, or NULL */
+    const char *outputs;
 };
 
 #define GF_TASK_DEFAULTS                                                                           \

@@ -8,7 +8,7 @@
 
 struct gf_buffer;
 
-#define GF_MESSAGE_TEXTS 8
+#define GF_MESSAGE_TEXTS 12
 
 /* Borrows everything. Any text may be NULL. */
 struct gf_message {

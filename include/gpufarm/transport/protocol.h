@@ -18,7 +18,7 @@ enum gf_message_type {
     GF_READY,     /* gf_set: the slots that strangers are using */
     GF_RUNNING,   /* gf_started */
     GF_ENDED,     /* gf_ended, and GF_ENDED_* texts */
-    GF_LOGGED,    /* gf_logged, after each GF_ENDED whose log was pending */
+    GF_LOGGED,    /* gf_logged and GF_LOGGED_* texts, after each GF_ENDED with log_pending */
     GF_RETURNED,  /* uint64_t: a lease that it never started */
     GF_CHECKED,   /* int: a slot; and a text if the card is at fault */
     GF_SAMPLED,   /* gf_sample, with a slot for its device */
@@ -82,6 +82,8 @@ enum {
     GF_ORDER_COMMAND,
     GF_ORDER_DIR,
     GF_ORDER_NAME,
+    GF_ORDER_INPUTS,
+    GF_ORDER_OUTPUTS,
     /* The place, as lists such as "0-3". */
     GF_ORDER_SLOTS,
     GF_ORDER_CPUS,
@@ -109,12 +111,18 @@ struct gf_ended {
     unsigned flags;
     bool has_output;
     bool doubtful;    /* a stop signal may have reached it before reaching the farm */
-    bool log_pending; /* its outcome is "done", but only if its log can be written to the end */
+    bool log_pending; /* its outcome is "done", but its log or its files may yet deny it */
 };
 
 struct gf_logged {
     uint64_t lease;
     bool complete;
+};
+
+enum {
+    /* After those of the attempt's texts that were not known at its end, where a cause makes it a
+     * failure: the sets that they name and that may be new, each followed by an empty line. */
+    GF_LOGGED_SETS = GF_ATTEMPT_TEXTS
 };
 
 /* The end of an attempt of which nothing was measured. */
