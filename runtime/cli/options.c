@@ -35,6 +35,14 @@ static int set_path(const struct gf_input *in)
     return *in->value ? 0 : gf_fail(in->err, "the name is empty");
 }
 
+static int set_tasks(const struct gf_input *in)
+{
+    if (*(const char **)in->member)
+        return gf_fail(in->err, "give it once, with commas between the tasks");
+    *(const char **)in->member = in->value;
+    return 0;
+}
+
 /* The argument lists the choices, as "a|b|c". They stand for the values from 'least' on. */
 static int set_choice(const struct gf_input *in)
 {
@@ -97,6 +105,9 @@ static const struct gf_option table[] = {
     {"fresh", NULL, "run everything again; earlier timings and logs stay", set_flag, IN(fresh)},
     {"stale", "keep|redo", "what to do with done tasks whose script has changed", set_choice,
      IN(stale), GF_STALE_KEEP},
+    {.help = "Choosing (TASKS: ids, 3-7, names, train*, tag.KEY=VALUE or failed, with commas)"},
+    {"only", "TASKS", "run just these, and what they still wait for", set_tasks, IN(only)},
+    {"redo", "TASKS", "run these again, and their dependents", set_tasks, IN(redo)},
     {.help = "Stopping"},
     {"grace", "T", "time between TERM and KILL (20s)", gf_set_duration, IN(terms.grace_us)},
     {"time-limit", "T", "stop in time to have ended by then (the job's limit)", gf_set_duration,
@@ -234,6 +245,14 @@ enum gf_parsed gf_options_parse(int argc, char **argv, struct gf_config *config,
     return config->self_test ? set_up_self_test(config, argc, err) : check_together(config, err);
 }
 
+/* getopt takes any start of a name that no other has. */
+static bool is_option(const char *word, const char *option, size_t shortest)
+{
+    size_t length = strcspn(word, "=");
+
+    return length >= shortest && strncmp(word, option, length) == 0;
+}
+
 char *gf_options_quote(const char *program, char **argv, bool continuing)
 {
     struct gf_buffer line = {0};
@@ -241,8 +260,12 @@ char *gf_options_quote(const char *program, char **argv, bool continuing)
     gf_buffer_add_text(&line, program);
     gf_add_quoted(&line, *argv);
     while (*++argv) {
-        if (continuing && strlen(*argv) > strlen("--f") && gf_starts_with("--fresh", *argv))
+        if (continuing && is_option(*argv, "--fresh", strlen("--fr")))
             continue;
+        if (continuing && is_option(*argv, "--redo", strlen("--red"))) {
+            argv += argv[1] && !strchr(*argv, '=');
+            continue;
+        }
         gf_buffer_add_char(&line, ' ');
         gf_add_quoted(&line, *argv);
     }

@@ -16,7 +16,7 @@ enum gf_parsed gf_options_parse(int argc, char **argv, struct gf_config *config,
 void gf_options_print_help(void);
 
 /* The arguments as a shell would take them, after 'program'. A command that continues a run leaves
- * out --fresh. The caller frees it. */
+ * out --fresh and --redo. The caller frees it. */
 char *gf_options_quote(const char *program, char **argv, bool continuing);
 
 #endif

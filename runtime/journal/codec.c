@@ -54,6 +54,7 @@ static const struct gf_field session_fields[] = {
     {FIELD("mpi_version", TEXT, session.mpi_version)},
     {FIELD("per_gpu", TEXT, session.per_gpu)},
     {FIELD("preload", TEXT, session.preload)},
+    {FIELD("only", TEXT, session.only)},
     {0},
 };
 
@@ -98,10 +99,15 @@ static const struct gf_field task_fields[] = {
 };
 
 static const struct gf_field mark_fields[] = {
-    {FIELD("id", COUNT, mark.id)},          {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
-    {FIELD("scripts", TEXT, mark.scripts)}, {FIELD("new_job", BOOL, mark.new_job)},
-    {FIELD("inputs", TEXT, mark.inputs)},   {FIELD("outputs", TEXT, mark.outputs)},
-    {FIELD("reason", TEXT, mark.reason)},   {0},
+    {FIELD("id", COUNT, mark.id)},
+    {FIELD("mark", ENUM, mark.mark), .name_of = mark_name},
+    {FIELD("scripts", TEXT, mark.scripts)},
+    {FIELD("new_job", BOOL, mark.new_job)},
+    {FIELD("revives", BOOL, mark.revives)},
+    {FIELD("inputs", TEXT, mark.inputs)},
+    {FIELD("outputs", TEXT, mark.outputs)},
+    {FIELD("reason", TEXT, mark.reason)},
+    {0},
 };
 
 static const struct gf_field addition_fields[] = {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gpufarm/base/units.h"
+#include "gpufarm/farm/selector.h"
 #include "gpufarm/run/journal.h"
 #include "housekeeper.h"
 #include "stopping.h"
@@ -95,23 +96,21 @@ static int cancel(const struct gf_farm *farm, int64_t now_us, const struct gf_re
                   struct gf_buffer *answer)
 {
     GF_AUTO_FREE uint32_t *indices = gf_plan_index_ids(farm->plan);
-    GF_AUTO_FREE char *words = gf_strdup(gf_buffer_text(&request->body));
+    struct gf_selector *selector = gf_selector_create(gf_buffer_text(&request->body));
     GF_AUTO_FREE gf_task_indices chosen = {0};
+    struct gf_error err;
 
-    for (char *rest, *word = strtok_r(words, "\n", &rest); word;
-         word = strtok_r(NULL, "\n", &rest)) {
-        int id, last_id = (int)gf_run_last_id(farm->work->run);
-        int64_t index = gf_parse_int(word, 1, last_id, &id, &(struct gf_error){0}) == 0
-                            ? (int64_t)indices[id] - 1
-                            : gf_taskfile_find(farm->work->file, word);
+    for (uint32_t id = 1; id <= gf_run_last_id(farm->work->run); id++)
+        if (indices[id] && gf_selector_matches(selector, farm->work, indices[id] - 1))
+            GF_PUSH(chosen, indices[id] - 1);
 
-        if (index < 0)
-            gf_buffer_printf(answer, "no task has the id or name '%s'\n", word);
-        else
-            GF_PUSH(chosen, (uint32_t)index);
-    }
-    if (answer->length)
+    int result = gf_selector_check(selector, &err);
+
+    gf_selector_destroy(selector);
+    if (result < 0) {
+        gf_buffer_printf(answer, "%s\n", err.text);
         return GF_EXIT_USAGE;
+    }
     for (size_t i = 0; i < chosen.count; i++)
         cancel_one(farm, now_us, chosen.items[i], answer);
     return GF_EXIT_DONE;

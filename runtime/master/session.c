@@ -8,6 +8,7 @@
 #include <sys/random.h>
 
 #include "gpufarm/batch/batch.h"
+#include "gpufarm/farm/choice.h"
 #include "gpufarm/run/journal.h"
 #include "gpufarm/run/lock.h"
 #include "gpufarm/run/rundir.h"
@@ -123,7 +124,8 @@ static void record_opening(const struct gf_farm *farm, uint32_t number, const ch
                                        .version = PACKAGE_VERSION,
                                        .mpi_version = gf_network_version(),
                                        .per_gpu = config->per_gpu,
-                                       .preload = config->terms.preload};
+                                       .preload = config->terms.preload,
+                                       .only = config->only};
 
     gf_run_observe(farm->work->run, write_opening_record, farm->journal);
     gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SESSION, .session = record});
@@ -197,8 +199,8 @@ int gf_session_begin(struct gf_farm *farm)
     if (!work->runs && !config->keep_alive && gf_plan_is_current(farm->plan)) {
         if (!config->quiet)
             gf_say("nothing to do");
-        return gf_run_counts(work->run)[GF_TASK_DONE] == work->task_count ? GF_EXIT_DONE
-                                                                          : GF_EXIT_TASKS_FAILED;
+        gf_choice_apply(work->choice);
+        return gf_stopping_exit_status(farm->stopping);
     }
     if (open_journal(farm, &err) < 0) {
         gf_say("%s", err.text);

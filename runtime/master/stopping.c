@@ -126,7 +126,7 @@ void gf_stopping_trouble(struct gf_stopping *stopping, const char *text)
 void gf_stopping_review(struct gf_stopping *stopping, int64_t now_us)
 {
     const struct gf_farm *farm = stopping->farm;
-    bool failing = farm->config->fail_fast && gf_run_counts(farm->work->run)[GF_TASK_FAILED];
+    bool failing = farm->config->fail_fast && gf_run_chosen_counts(farm->work->run)[GF_TASK_FAILED];
     const char *lost_lock = gf_housekeeper_lost_lock(farm->housekeeper);
     bool is_lost = lost_lock || gf_journal_is_gone(farm->journal);
     struct gf_error err;
@@ -155,7 +155,7 @@ void gf_stopping_review(struct gf_stopping *stopping, int64_t now_us)
 int gf_stopping_exit_status(struct gf_stopping *stopping)
 {
     const struct gf_work *work = stopping->farm->work;
-    const size_t *tasks = gf_run_counts(work->run);
+    const size_t *tasks = gf_run_chosen_counts(work->run);
     size_t unfinished = tasks[GF_TASK_PENDING] + tasks[GF_TASK_RUNNING];
 
     if (unfinished && !stopping->course.reason)

@@ -230,7 +230,7 @@ void gf_summary_show_progress(struct gf_summary *summary, int64_t now_us)
 
     int64_t left_us = gf_scheduler_time_left_us(farm->sched, now_us);
 
-    add_counts(&line, gf_run_counts(farm->work->run));
+    add_counts(&line, gf_run_chosen_counts(farm->work->run));
     gf_buffer_printf(&line, "; %s so far", gf_show_duration(elapsed_us).text);
     if (farm->course->reason || farm->course->paused)
         gf_buffer_add_text(&line, farm->course->reason ? ", stopping" : ", paused");
@@ -251,7 +251,7 @@ static int in_file_order(const void *a, const void *b)
 static void add_failures(struct gf_summary *summary, struct gf_buffer *out)
 {
     const struct gf_run *run = summary->farm->work->run;
-    size_t failed = gf_run_counts(run)[GF_TASK_FAILED], shown = 0;
+    size_t failed = gf_run_chosen_counts(run)[GF_TASK_FAILED], shown = 0;
 
     if (summary->failures.count)
         qsort(summary->failures.items, summary->failures.count, sizeof(struct failure),
@@ -310,7 +310,7 @@ static void add_slots(const struct gf_summary *summary, int64_t wall_us, struct 
 void gf_summary_close(struct gf_summary *summary, int64_t now_us, int exit_status)
 {
     const struct gf_farm *farm = summary->farm;
-    const size_t *tasks = gf_run_counts(farm->work->run);
+    const size_t *tasks = gf_run_chosen_counts(farm->work->run);
     int64_t wall_us = now_us - farm->config->start_us;
     GF_AUTO_BUFFER(out);
 

@@ -15,6 +15,9 @@ static void print_verdict(enum gf_verdict verdict, const char *source, const str
 {
     static const char *const labels[GF_VERDICTS] = {[GF_VERDICT_RUN] = "run",
                                                     [GF_VERDICT_REDO] = "run (stale)",
+                                                    [GF_VERDICT_CHOSEN] = "run (again)",
+                                                    [GF_VERDICT_ASIDE] = "skip (not chosen)",
+                                                    [GF_VERDICT_OUTDATED] = "skip (not chosen)",
                                                     [GF_VERDICT_FOLLOW] = "run (again)",
                                                     [GF_VERDICT_REPLACED] = "run (again)",
                                                     [GF_VERDICT_DONE] = "skip (done)",

@@ -10,6 +10,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/farm/choice.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/run/history.h"
 #include "gpufarm/tasks/twins.h"
@@ -65,6 +66,7 @@ struct gf_plan *gf_plan_create(const struct gf_config *config)
 void gf_plan_destroy(struct gf_plan *plan)
 {
     gf_verdicts_destroy(plan->work.verdicts);
+    gf_choice_destroy(plan->work.choice);
     gf_taskfile_destroy(plan->work.file);
     gf_past_tasks_destroy(plan->past);
     gf_history_destroy(plan->history);
@@ -129,8 +131,34 @@ static void add_source(struct gf_plan *plan)
         gf_map_put(&plan->last_source, addition->parent, source);
 }
 
+static void keep_additions(struct gf_plan *plan, uint32_t id)
+{
+    EACH_SOURCE_OF (added, plan, id)
+        if (addition_of(plan, added)->attempt == gf_run_task(plan->work.run, id)->attempts &&
+            plan->sources.items[added].state == ABSENT)
+            plan->sources.items[added].state = WANTED;
+}
+
+/* A task that will not run again keeps what its last attempt added. */
+static void judge_entries(struct gf_plan *plan, uint32_t first, size_t first_edge)
+{
+    struct gf_work *work = &plan->work;
+
+    gf_choice_extend(work->choice, first_edge);
+    gf_verdicts_extend(work->verdicts, first_edge);
+    for (uint32_t index = first; index < work->ids.count; index++) {
+        uint32_t id = work->ids.items[index];
+        enum gf_verdict verdict = gf_verdict_of(work->verdicts, index);
+
+        work->task_count += id != 0;
+        work->runs += id && gf_verdict_runs(verdict);
+        if (id && !gf_verdict_runs(verdict) && verdict < GF_VERDICT_BLOCKED)
+            keep_additions(plan, id);
+    }
+}
+
 /* Gives ids and verdicts to the entries just read. Only if 'may_be_known' are their keys looked up.
- * A task that will not run again keeps what its last attempt added. */
+ * --only may name any task that the run has, so with it all are read before any is judged. */
 static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edge,
                          bool may_be_known)
 {
@@ -150,18 +178,12 @@ static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edg
                                                   first_edge,
                                                   work->list->edges.count,
                                                   plan->sources.items[source].earlier};
-    gf_verdicts_extend(plan->work.verdicts, first_edge);
-    for (uint32_t index = first; index < end; index++) {
-        uint32_t id = work->ids.items[index];
-        enum gf_verdict verdict = gf_verdict_of(plan->work.verdicts, index);
-
-        work->task_count += id != 0;
-        work->runs += id && gf_verdict_runs(verdict);
-        if (id && !gf_verdict_runs(verdict) && verdict < GF_VERDICT_BLOCKED)
-            EACH_SOURCE_OF (added, plan, id)
-                if (addition_of(plan, added)->attempt == gf_run_task(work->run, id)->attempts)
-                    plan->sources.items[added].state = WANTED;
-    }
+    if (plan->recorded || !plan->config->only)
+        judge_entries(plan, first, first_edge);
+    else
+        for (uint32_t index = first; index < end; index++)
+            if (gf_run_task(work->run, work->ids.items[index])->listing)
+                keep_additions(plan, work->ids.items[index]);
 }
 
 /* A task's own source precedes those that it adds, so one pass finds them all. */
@@ -208,7 +230,11 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
         plan->past = NULL;
     }
     judge_source(plan, 0, 0, true);
-    return restore_additions(plan, problems);
+    if (restore_additions(plan, problems) < 0)
+        return -1;
+    if (plan->config->only)
+        judge_entries(plan, 0, 0);
+    return 0;
 }
 
 int gf_plan_make(struct gf_plan *plan)
@@ -224,15 +250,16 @@ int gf_plan_make(struct gf_plan *plan)
     }
     work->origin = gf_find_origin(work->run, plan->config->run_dir, work->directory);
     plan->requeued = gf_was_requeued(work->run);
-    work->pass = pass + (!pass || (plan->config->fresh && !plan->requeued));
+    work->pass = pass + (!pass || (plan->config->fresh && !plan->config->only && !plan->requeued));
     plan->last_id = gf_run_last_id(work->run);
+    work->choice = gf_choice_create(plan->config, work, plan->requeued);
     plan->work.verdicts = gf_verdicts_create(plan->config, work, plan->requeued);
 
     int result = read_sources(plan, &problems);
 
     gf_write_all(STDERR_FILENO, problems.data, problems.length);
     gf_run_trim(work->run);
-    return result;
+    return result < 0 ? -1 : gf_choice_close(work->choice);
 }
 
 bool gf_plan_runs(const struct gf_plan *plan, uint32_t index)
@@ -288,6 +315,7 @@ void gf_plan_record(struct gf_plan *plan)
         drop_missing(plan);
     plan->recorded = true;
     gf_verdicts_record(plan->work.verdicts);
+    gf_choice_apply(plan->work.choice);
     gf_verdicts_destroy(plan->work.verdicts);
     plan->work.verdicts = NULL;
     gf_run_trim(plan->work.run);

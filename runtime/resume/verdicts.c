@@ -8,6 +8,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
+#include "gpufarm/farm/choice.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/tasks/scripts.h"
 #include "gpufarm/tasks/toposort.h"
@@ -118,17 +119,23 @@ static enum gf_verdict judge(struct gf_verdicts *verdicts, uint32_t index)
     const struct gf_task *task = &verdicts->work->list->tasks.items[index];
     const struct gf_run_task *status = known(verdicts, index);
     enum gf_verdict unfinished = task->orphaned ? GF_VERDICT_ORPHANED : GF_VERDICT_RUN;
-    bool done = status->repeats_done >= config->policy.repeats;
+    enum gf_role role = gf_choice_role(verdicts->work->choice, index);
+    enum gf_stale stale = role == GF_ROLE_ASIDE ? GF_STALE_ASK : config->stale;
+    bool done = status->repeats_done >= config->policy.repeats ||
+                (role != GF_ROLE_CHOSEN &&
+                 (status->state == GF_TASK_DONE || status->state == GF_TASK_STALE));
 
     if (verdicts->new_pass)
         return unfinished;
+    if (gf_choice_redoes(verdicts->work->choice, index) && !task->orphaned)
+        return status->repeats_done || status->is_cancelled ? GF_VERDICT_CHOSEN : GF_VERDICT_RUN;
     if (status->is_cancelled && !done)
         return GF_VERDICT_CANCELLED;
     if (status->repeats_done && was_replaced(verdicts, index))
         return GF_VERDICT_REPLACED;
-    if (status->repeats_done && (done || config->stale != GF_STALE_KEEP) &&
+    if (status->repeats_done && (done || stale != GF_STALE_KEEP) &&
         is_stale(verdicts, status->sources))
-        return if_stale[config->stale];
+        return if_stale[stale];
     if (done)
         return GF_VERDICT_DONE;
     if (verdicts->requeued && status->state == GF_TASK_FAILED &&
@@ -146,17 +153,27 @@ const char *gf_verdict_reason(const struct gf_verdicts *verdicts, uint32_t index
                : NULL;
 }
 
-enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index)
+static enum gf_verdict with_parents(const struct gf_verdicts *verdicts, uint32_t index)
 {
     const struct entry *entry = entry_at(verdicts, index);
     bool has_results = !verdicts->new_pass && known(verdicts, index)->repeats_done;
 
     if (entry->parents & PARENT_RUNS && has_results && entry->own <= GF_VERDICT_STALE &&
-        entry->own != GF_VERDICT_REDO && !verdicts->work->list->tasks.items[index].orphaned)
+        entry->own != GF_VERDICT_REDO && entry->own != GF_VERDICT_CHOSEN &&
+        !verdicts->work->list->tasks.items[index].orphaned)
         return GF_VERDICT_FOLLOW;
     if (entry->parents & PARENT_FAILS && entry->own == GF_VERDICT_RUN)
         return GF_VERDICT_BLOCKED;
     return entry->own;
+}
+
+enum gf_verdict gf_verdict_of(const struct gf_verdicts *verdicts, uint32_t index)
+{
+    enum gf_verdict verdict = with_parents(verdicts, index);
+
+    if (!gf_verdict_runs(verdict) || gf_choice_role(verdicts->work->choice, index) != GF_ROLE_ASIDE)
+        return verdict;
+    return verdict == GF_VERDICT_RUN ? GF_VERDICT_ASIDE : GF_VERDICT_OUTDATED;
 }
 
 /* What the dependents of an entry learn. One more repeat of a success changes nothing for them. */
@@ -165,8 +182,10 @@ static unsigned news_of(const struct gf_verdicts *verdicts, uint32_t index)
     const struct gf_run_task *status = known(verdicts, index);
 
     if (index < verdicts->first)
-        return status->state == GF_TASK_PENDING || status->state == GF_TASK_RUNNING ? PARENT_RUNS
-                                                                                    : 0;
+        return status->role != GF_ROLE_ASIDE &&
+                       (status->state == GF_TASK_PENDING || status->state == GF_TASK_RUNNING)
+                   ? PARENT_RUNS
+                   : 0;
     if (!verdicts->work->ids.items[index])
         return entry_at(verdicts, index)->parents; /* a barrier */
 
@@ -174,6 +193,10 @@ static unsigned news_of(const struct gf_verdicts *verdicts, uint32_t index)
 
     if (verdict == GF_VERDICT_RUN && status->repeats_done && !status->has_failed)
         return 0;
+    if (verdict == GF_VERDICT_ASIDE)
+        return entry_at(verdicts, index)->parents & PARENT_RUNS;
+    if (verdict == GF_VERDICT_OUTDATED)
+        return PARENT_RUNS;
     return gf_verdict_runs(verdict) ? PARENT_RUNS : verdict >= GF_VERDICT_STALE ? PARENT_FAILS : 0;
 }
 
@@ -230,7 +253,9 @@ static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struc
         mark.scripts = verdicts->current_scripts.items[status->sources];
     } else if (verdict >= GF_VERDICT_BLOCKED) {
         mark.mark = GF_MARK_BLOCKED;
-    } else if (!gf_verdict_runs(verdict)) {
+    } else if (verdict == GF_VERDICT_CHOSEN) {
+        mark.revives = status->is_cancelled;
+    } else if (!gf_verdict_runs(verdict) && verdict != GF_VERDICT_OUTDATED) {
         return false;
     }
     *record = (struct gf_record){GF_RECORD_MARK, .mark = mark};
@@ -317,12 +342,19 @@ void gf_verdicts_explain(const struct gf_verdicts *verdicts)
             "imported modules or data go unnoticed",
             done, verdicts->work->task_count, gf_plural(verdicts->work->task_count));
     if ((count = counts[GF_VERDICT_CANCELLED]))
-        gf_say("skipping %zu cancelled task%s, until --fresh", count, gf_plural(count));
+        gf_say("skipping %zu cancelled task%s, until --redo or --fresh", count, gf_plural(count));
     if ((count = counts[GF_VERDICT_EXHAUSTED]))
         gf_say("skipping %zu task%s that failed before this job was requeued", count,
                gf_plural(count));
     if ((count = counts[GF_VERDICT_REDO]))
         gf_say("running %zu done task%s again, since %s changed", count, gf_plural(count), changed);
+    if ((count = counts[GF_VERDICT_ASIDE]))
+        gf_say("leaving %zu unfinished task%s for a run without --only", count, gf_plural(count));
+    if ((count = counts[GF_VERDICT_OUTDATED]))
+        gf_say("%zu done task%s outdated, and left for a run without --only", count,
+               count == 1 ? " is" : "s are");
+    if ((count = counts[GF_VERDICT_CHOSEN]))
+        gf_say("running %zu task%s again, as asked", count, gf_plural(count));
     if ((count = counts[GF_VERDICT_FOLLOW]))
         gf_say("running %zu done task%s again, since a task that %s for is to run", count,
                gf_plural(count), count == 1 ? "it waits" : "they wait");

@@ -10,11 +10,14 @@ struct gf_verdicts;
 enum gf_verdict {
     GF_VERDICT_RUN,
     GF_VERDICT_REDO,     /* done, but stale, with --stale redo */
+    GF_VERDICT_CHOSEN,   /* done or cancelled, but named by --redo */
     GF_VERDICT_FOLLOW,   /* done, but it waits for a task that will run */
     GF_VERDICT_REPLACED, /* done, but another task has taken its name or files since */
     GF_VERDICT_DONE,
     GF_VERDICT_KEEP, /* done, but stale, with --stale keep */
     GF_VERDICT_STALE,
+    GF_VERDICT_ASIDE,    /* unfinished, but left out by --only */
+    GF_VERDICT_OUTDATED, /* left out likewise, and no longer done */
     GF_VERDICT_CANCELLED,
     GF_VERDICT_EXHAUSTED, /* it used up its retries before this job was requeued */
     GF_VERDICT_BLOCKED,   /* it needs a task that is not done and will not run */

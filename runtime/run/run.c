@@ -19,6 +19,7 @@ struct gf_run {
     GF_ARRAY(struct gf_profile) profiles;
     bool keeps_usage;
     size_t counts[GF_TASK_STATES];
+    size_t chosen_counts[GF_TASK_STATES];
     GF_ARRAY(uint32_t) transient; /* ids that this session made running, blocked or stale */
     uint32_t *index;              /* ids, hashed by key; a gf_map takes three times the memory */
     size_t index_size;
@@ -26,6 +27,7 @@ struct gf_run {
     uint32_t session;
     uint32_t pass;
     uint32_t repeats;
+    bool is_partial; /* the session has --only, so done tasks may have fewer repeats */
     GF_ARRAY(struct gf_run_session) sessions;
     GF_ARRAY(struct gf_addition_record) additions;
     struct gf_strings texts;
@@ -112,6 +114,8 @@ static void store(struct gf_run *run, uint32_t id, const struct gf_run_task *tas
     assert(!old->listing || run->counts[old->state] > 0);
     run->counts[old->state] -= old->listing != 0;
     run->counts[task->state] += task->listing != 0;
+    run->chosen_counts[old->state] -= old->listing && old->role <= GF_ROLE_NEEDED;
+    run->chosen_counts[task->state] += task->listing && task->role <= GF_ROLE_NEEDED;
     if (gf_task_is_transient(task) && !gf_task_is_transient(old))
         GF_PUSH(run->transient, id);
     if (old->key != task->key)
@@ -137,16 +141,20 @@ static void reset_task(struct gf_run *run, uint32_t id, bool new_pass)
     store(run, id, &task);
 }
 
-static void enter_pass(struct gf_run *run, uint32_t pass, uint32_t repeats)
+static void settle_tasks(struct gf_run *run, uint32_t pass)
 {
     bool new_pass = pass > run->pass;
 
-    if (!new_pass && repeats == run->repeats)
-        return;
     run->pass = GF_MAX(run->pass, pass);
-    run->repeats = repeats;
     for (uint32_t id = 1; id <= run->tasks.count; id++)
-        reset_task(run, id, new_pass);
+        if (new_pass || !run->is_partial || gf_run_task(run, id)->state != GF_TASK_DONE)
+            reset_task(run, id, new_pass);
+}
+
+static void enter_pass(struct gf_run *run, uint32_t pass)
+{
+    if (pass > run->pass)
+        settle_tasks(run, pass);
 }
 
 void gf_run_enter_session(struct gf_run *run, uint32_t number)
@@ -180,7 +188,15 @@ static bool apply_session(struct gf_run *run, const struct gf_session_record *re
                                         gf_strings_keep(&run->texts, record->directory_from_run),
                                     .origin = gf_strings_keep(&run->texts, record->origin),
                                     .job_id = gf_strings_keep(&run->texts, record->job_id)});
-    enter_pass(run, GF_MAX(record->pass, 1), GF_MAX(GF_MIN(record->repeats, UINT16_MAX), 1));
+
+    uint32_t repeats = GF_MAX(GF_MIN(record->repeats, UINT16_MAX), 1);
+    bool is_settled = repeats == run->repeats && !run->is_partial;
+
+    run->repeats = repeats;
+    run->is_partial = record->only;
+    enter_pass(run, GF_MAX(record->pass, 1));
+    if (!is_settled)
+        settle_tasks(run, run->pass);
     return true;
 }
 
@@ -213,7 +229,7 @@ static bool apply_attempt(struct gf_run *run, const struct gf_attempt *attempt)
 {
     if (!attempt->task_id)
         return false;
-    enter_pass(run, attempt->pass, run->repeats); /* in case the session's record was lost */
+    enter_pass(run, attempt->pass); /* in case the session's record was lost */
 
     struct gf_run_task task = task_with_key(run, attempt->task_id, attempt->task_key);
     uint32_t sources = 0;
@@ -273,7 +289,7 @@ static bool apply(struct gf_run *run, const struct gf_record *record)
 {
     if (record->type == GF_RECORD_SESSION)
         return apply_session(run, &record->session);
-    enter_pass(run, 1, run->repeats); /* in case the first session's record was lost */
+    enter_pass(run, 1); /* in case the first session's record was lost */
     switch (record->type) {
     case GF_RECORD_TASK:
         return apply_task(run, &record->task);
@@ -347,6 +363,20 @@ struct gf_profile gf_run_profile(const struct gf_run *run, uint32_t id)
 const size_t *gf_run_counts(const struct gf_run *run)
 {
     return run->counts;
+}
+
+const size_t *gf_run_chosen_counts(const struct gf_run *run)
+{
+    return run->chosen_counts;
+}
+
+void gf_run_set_role(struct gf_run *run, uint32_t id, enum gf_role role)
+{
+    struct gf_run_task task = *gf_run_task(run, id);
+
+    assert(task.listing);
+    task.role = role;
+    store(run, id, &task);
 }
 
 struct gf_sources gf_run_sources(const struct gf_run *run, uint32_t sources)

@@ -62,6 +62,7 @@ void gf_task_apply_mark(struct gf_run_task *task, const struct gf_mark_record *m
         return;
     case GF_MARK_REDO:
         forget_results(task);
+        task->is_cancelled &= !mark->revives;
         break;
     case GF_MARK_KEPT:
         task->sources = sources;

@@ -380,7 +380,7 @@ bool gf_scheduler_has_work(const struct gf_scheduler *sched)
 
 int64_t gf_scheduler_time_left_us(const struct gf_scheduler *sched, int64_t now_us)
 {
-    const size_t *tasks = gf_run_counts(sched->work.run);
+    const size_t *tasks = gf_run_chosen_counts(sched->work.run);
     double running = (double)gf_scheduler_progress(sched).running;
     double queued = (double)gf_queue_length(sched->judge.queue);
     double work_us = gf_queue_expected_us(sched->judge.queue), longest_us = 0;

@@ -72,7 +72,7 @@ static bool is_ready(struct gf_tracker *tracker, uint32_t task)
         return false;
     if (gf_dependencies_failed(tracker->graph, task) || spec_of(tracker->work, task)->orphaned)
         gf_run_mark(tracker->run, id, GF_MARK_BLOCKED);
-    return status->state == GF_TASK_PENDING;
+    return status->state == GF_TASK_PENDING && status->role != GF_ROLE_ASIDE;
 }
 
 static void update(struct gf_tracker *tracker, uint32_t task, int avoided_card, int64_t now_us)

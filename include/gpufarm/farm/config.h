@@ -18,6 +18,9 @@ struct gf_config {
     const char *task_file;
     const char *run_dir;
     const char *topology_file;
+    const char *only; /* these three are TASKS, or NULL */
+    const char *redo;
+    const char *foreground;
     bool show_slots;
     bool self_test;
     bool json;

@@ -18,6 +18,7 @@ struct gf_work {
     struct gf_taskfile *file; /* for looking up names */
     const struct gf_task_list *list;
     gf_task_ids ids;
+    struct gf_choice *choice;
     struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
     uint32_t pass;
     char *directory; /* where the farm was started */

@@ -29,6 +29,7 @@ struct gf_session_record {
     const char *mpi_version;
     const char *per_gpu; /* as given */
     const char *preload;
+    const char *only; /* as given. Done tasks then stay so, whatever 'repeats' is. */
 };
 
 /* Provenance that takes a while to gather, so it follows the first tasks. */
@@ -83,6 +84,7 @@ struct gf_mark_record {
     enum gf_mark mark;
     const char *scripts;
     bool new_job; /* excused only since its failures were an earlier job's: none of them counts */
+    bool revives; /* to be redone even if it was cancelled */
     const char *inputs;
     const char *outputs;
     const char *reason; /* such as "model.py changed" */

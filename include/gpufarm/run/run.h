@@ -15,6 +15,14 @@
 struct gf_buffer;
 struct gf_run;
 
+/* What --only makes of a task, for one session. It is no state, and is not journalled. */
+enum gf_role {
+    GF_ROLE_CHOSEN,  /* as all are without --only */
+    GF_ROLE_NEEDED,  /* a chosen task waits for its success */
+    GF_ROLE_AWAITED, /* it may run, but its outcome is not the session's */
+    GF_ROLE_ASIDE,   /* it does not run */
+};
+
 /* All zero for an id whose records were lost. */
 struct gf_run_task {
     uint64_t key;
@@ -27,6 +35,7 @@ struct gf_run_task {
     uint8_t state;     /* enum gf_task_state. It stays running if the latest session was killed. */
     bool has_failed;   /* its latest attempt that came to an end by itself */
     bool is_cancelled;
+    uint8_t role;  /* enum gf_role */
     float seconds; /* of its latest success in any pass; see gf_run_profile */
 };
 
@@ -80,6 +89,10 @@ struct gf_profile gf_run_profile(const struct gf_run *run, uint32_t id);
 
 /* How many of the listed tasks are in each state. */
 const size_t *gf_run_counts(const struct gf_run *run);
+
+/* The same for the chosen and needed tasks. */
+const size_t *gf_run_chosen_counts(const struct gf_run *run);
+void gf_run_set_role(struct gf_run *run, uint32_t id, enum gf_role role);
 
 /* The id of the task with this key, or 0. It builds an index, which gf_run_trim frees. */
 uint32_t gf_run_find(struct gf_run *run, uint64_t key);

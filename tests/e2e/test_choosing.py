@@ -1,0 +1,157 @@
+"""--only, --redo, and the words that name tasks."""
+
+import signal
+
+import pytest
+from harness import wait_for
+
+
+def task(name, options="", then="true"):
+    return f"#GPUFARM task name={name} {options}\necho '{name}' >> ran; {then}"
+
+
+def ran(farm, *options, **keywords):
+    (farm / "ran").unlink(missing_ok=True)
+    farm.run(*options, **keywords)
+    return sorted(farm.lines("ran"))
+
+
+@pytest.fixture
+def pipeline(farm):
+    farm.write(
+        task("train1", "tag.lr=1"),
+        task("train2", "tag.lr=10"),
+        task("eval1", "after=train1"),
+        task("eval2", "after=train2"),
+        task("sum", "after=eval1,eval2"),
+        task("bad", then="test -e fixed"),
+    )
+    return farm
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("2", ["train2"]),
+        ("1-3", ["eval1", "train1", "train2"]),
+        ("train*", ["train1", "train2"]),
+        ("tag.lr=1", ["train1"]),
+        ("eval2,1", ["eval2", "train1", "train2"]),
+    ],
+)
+def test_only_runs_the_chosen_and_what_they_wait_for(pipeline, words, expected):
+    assert ran(pipeline, "--only", words) == expected
+    assert pipeline.states().count("pending") == 6 - len(expected)
+    assert ran(pipeline, "--only", words) == []
+
+
+@pytest.mark.parametrize("option", ["--only", "--redo"])
+@pytest.mark.parametrize("word", ["7", "0", "8-9", "nobody", "x*", "tag.lr=2", "failed"])
+def test_a_word_that_matches_nothing_is_an_error(pipeline, option, word):
+    said = pipeline.run(option, f"train1,{word}", status=2).stderr
+    assert f"{option}: no task has" in said and word in said
+    assert not (pipeline / "tasks.txt.run").exists()
+
+
+def test_a_name_wins_over_what_it_looks_like(farm):
+    farm.write(task("a1"), task("a[1]"), task("1-2"), task("failed"))
+    assert ran(farm, "--only", "a[1],1-2,failed") == ["1-2", "a[1]", "failed"]
+
+
+def test_others_keep_their_state_and_outdated_ones_are_not_done(pipeline):
+    pipeline.run(status=1)
+    assert ran(pipeline, "--only", "train1", "--redo", "train1", "--fail-fast") == ["train1"]
+    assert pipeline.states() == ["done", "done", "pending", "done", "pending", "failed"]
+    assert ran(pipeline, "--only", "failed", status=1) == ["bad"]
+    (pipeline / "fixed").touch()
+    assert "1 of 1 done" in pipeline.run("--only", "failed").stderr
+    assert ran(pipeline) == ["eval1", "sum"]
+
+
+def test_redo_runs_dependents_too(pipeline):
+    (pipeline / "fixed").touch()
+    pipeline.run()
+    assert ran(pipeline, "--redo", "train2") == ["eval2", "sum", "train2"]
+    assert ran(pipeline, "--redo", "train*", "--only", "eval1") == ["eval1", "train1"]
+    assert "leaves out" in pipeline.run("--redo", "bad", "--only", "sum", status=2).stderr
+
+
+def test_fresh_and_repeat_concern_the_chosen_alone(pipeline):
+    (pipeline / "fixed").touch()
+    pipeline.run()
+    assert ran(pipeline, "--only", "sum", "--fresh") == ["sum"]
+    assert ran(pipeline, "--only", "eval1", "--repeat", 3) == ["eval1"] * 2
+    assert pipeline.states() == ["done"] * 6
+    assert len(ran(pipeline, "--repeat", 3)) == 10
+
+
+def test_stale_is_settled_for_the_chosen_alone(farm):
+    (farm / "job.sh").write_text("echo $1 >> ran\n")
+    farm.write("sh job.sh a", "sh job.sh b", "sh job.sh c")
+    farm.run()
+    (farm / "job.sh").write_text("echo $1$1 >> ran\n")
+    assert ran(farm, "--only", 1, "--stale", "redo") == ["aa"]
+    assert ran(farm, "--only", 2, "--stale", "keep") == []
+    assert farm.states() == ["done", "done", "stale"]
+    assert ran(farm, "--only", 3, status=2) == []
+    assert ran(farm, "--redo", 3) == ["cc"]
+
+
+def test_a_failure_that_is_only_awaited_does_not_run_again_or_count(farm):
+    farm.write(task("bad", then="false"), "wait", task("sum"))
+    assert ran(farm, "--only", "sum") == ["bad", "sum"]
+    assert ran(farm, "--only", "sum") == []
+    assert ran(farm, "--only", "sum", "--redo", "sum") == ["sum"]
+    assert farm.states() == ["failed", "done"]
+
+
+def test_a_failed_parent_blocks_the_chosen(farm):
+    farm.write(task("bad", then="false"), task("child", "after=bad"), task("other"))
+    assert ran(farm, "--only", "child", status=1) == ["bad"]
+    assert ran(farm, "--only", "other") == ["other"]
+    assert farm.states() == ["failed", "blocked", "done"]
+
+
+def test_cancel_takes_the_same_words_and_redo_revives(farm):
+    hold = "until test -e go; do sleep 0.02; done"
+    farm.write(task("hold1", then=hold), task("hold2", then=hold), task("last", "tag.k=v"))
+    process = farm.start()
+    wait_for(lambda: len(farm.lines("ran")) == 2)
+    assert "'x*'" in farm.ctl("cancel", "hold1,x*", status=2).stderr
+    farm.ctl("cancel", "hold*", "tag.k=v")
+    assert process.wait() == 1
+    (farm / "go").touch()
+    assert ran(farm, "--redo", "hold2", status=1) == ["hold2"]
+    assert farm.states() == ["cancelled", "done", "cancelled"]
+
+
+@pytest.mark.parametrize("redo", [["--redo", "1-2"], ["--redo=1-2"], ["--red", "1-2"]])
+def test_continuing_does_not_redo_again(farm, redo):
+    farm.write(task("quick"), task("slow", "after=quick", "test ! -e hold || sleep 60"))
+    farm.run()
+    (farm / "hold").touch()
+    process = farm.start(*redo)
+    wait_for(lambda: len(farm.lines("ran")) == 4)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 3
+    (farm / "hold").unlink()
+    farm.call("sh", "-c", farm.output().partition("to continue: ")[2])
+    assert farm.lines("ran")[4:] == ["slow"]
+
+
+def test_a_requeued_job_does_not_redo_again(farm):
+    farm.write(task("a"))
+    farm.run()
+    assert ran(farm, "--redo", "a", env={"SLURM_JOB_ID": "7"}) == ["a"]
+    assert ran(farm, "--redo", "a", env={"SLURM_JOB_ID": "7", "SLURM_RESTART_COUNT": "1"}) == []
+
+
+def test_added_tasks_can_be_chosen_and_are_kept(farm):
+    (farm / "more.txt").write_text(f"{task('x')}\n{task('y', 'after=x', 'test -e fixed')}\n")
+    farm.write(task("adder", then='gpufarm-ctl "$GPUFARM_RUN_DIR" add more.txt'), task("other"))
+    assert ran(farm, "--only", "adder", status=1) == ["adder", "x", "y"]
+    assert ran(farm, "--only", "other") == ["other"]
+    assert farm.states() == ["done", "done", "done", "failed"]
+    (farm / "fixed").touch()
+    assert ran(farm, "--only", "y") == ["y"]
+    assert ran(farm, "--redo", "x") == ["x", "y"]
