@@ -217,17 +217,6 @@ static uint8_t distance(const struct merger *merger, int a, int b)
     return one->package == other->package ? GF_DISTANCE_PACKAGE : GF_DISTANCE_HOST;
 }
 
-static void measure(const struct merger *merger)
-{
-    const struct gf_layout *layout = merger->layout;
-
-    for (int a = 0; a < layout->card_count; a++) {
-        layout->cards[a].distances = gf_alloc(layout->card_count, 1);
-        for (int b = 0; b < layout->card_count; b++)
-            layout->cards[a].distances[b] = a == b ? 0 : distance(merger, a, b);
-    }
-}
-
 /* Each warning starts with the separator. */
 static void warn_of_waste(const struct merger *merger, int cpu_slots, struct gf_buffer *warnings)
 {
@@ -303,7 +292,11 @@ struct gf_layout *gf_layout_create(const struct gf_buffer *const *views, int cou
     else
         merge_cards(&merger);
     gf_share_cores(layout, merger.local, merger.package);
-    measure(&merger);
+    for (int a = 0; a < layout->card_count; a++) {
+        layout->cards[a].distances = gf_alloc(layout->card_count, 1);
+        for (int b = 0; b < layout->card_count; b++)
+            layout->cards[a].distances[b] = a == b ? 0 : distance(&merger, a, b);
+    }
     merge_facts(&merger, cpu_slots);
     free(merger.views);
     free(merger.local);

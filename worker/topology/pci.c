@@ -49,11 +49,6 @@ static const char *fact(hwloc_obj_t card, const char *name, const char *other_na
     return value ? value : "";
 }
 
-static int by_pci_id(const void *a, const void *b)
-{
-    return gf_device_compare(a, b);
-}
-
 void gf_pci_list(hwloc_topology_t topology, struct gf_devices *devices)
 {
     for (hwloc_obj_t card = NULL; (card = hwloc_get_next_pcidev(topology, card));) {
@@ -72,7 +67,6 @@ void gf_pci_list(hwloc_topology_t topology, struct gf_devices *devices)
         snprintf(device->uuid, sizeof device->uuid, "%s", fact(card, "NVIDIAUUID", "AMDUUID"));
         snprintf(device->model, sizeof device->model, "%s", fact(card, "GPUModel", "PCIDevice"));
     }
-    qsort(devices->items, devices->count, sizeof *devices->items, by_pci_id);
 }
 
 static int row_of(const struct hwloc_distances_s *links, hwloc_obj_t card)

@@ -1,17 +1,8 @@
+/* Each card has a pool: the cores that it draws on. Cards with the same pool divide it, and smaller
+ * pools are divided first. */
 #include "share.h"
 
-#include <stdlib.h>
-
 #include "gpufarm/base/alloc.h"
-
-/* Cards that draw on the same cores. */
-struct pool {
-    struct gf_set cores;
-    struct gf_set cards;
-    int claimants; /* its cards, and those of the pools inside it */
-};
-
-typedef GF_ARRAY(struct pool) pool_list;
 
 /* The nearest cores that the card's rank can use. */
 static struct gf_set pool_cores(const struct gf_set *usable, const struct gf_set *local,
@@ -26,52 +17,40 @@ static struct gf_set pool_cores(const struct gf_set *usable, const struct gf_set
     return cores;
 }
 
-static void join_pool(pool_list *pools, const struct gf_set *cores, int card)
+/* The cores for each card, if all that draw on this pool or on one inside it got the same. */
+static int even_share(const struct gf_layout *layout, const struct gf_set *pools,
+                      const struct gf_set *pool)
 {
-    size_t i = 0;
+    int claimants = 0;
 
-    while (i < pools->count && !gf_set_equals(&pools->items[i].cores, cores))
-        i++;
-    if (i == pools->count)
-        GF_PUSH(*pools, (struct pool){.cores = *cores});
-    gf_set_add(&pools->items[i].cards, card);
-}
-
-static int smallest_first(const void *left, const void *right)
-{
-    const struct pool *a = left, *b = right;
-    int larger = gf_set_count(&a->cores) - gf_set_count(&b->cores);
-
-    return larger ? larger : gf_set_next(&a->cards, 0) - gf_set_next(&b->cards, 0);
-}
-
-/* A pool inside a larger one must leave that one's cards as much as its own get. */
-static int fair_share(const pool_list *pools, const struct pool *pool, int free_count)
-{
-    int share = free_count / gf_set_count(&pool->cards);
-
-    for (const struct pool *outer = pool + 1; outer < pools->items + pools->count; outer++)
-        if (gf_set_includes(&outer->cores, &pool->cores))
-            share = GF_MIN(share, gf_set_count(&outer->cores) / outer->claimants);
-    return GF_MAX(share, 1);
+    for (int card = 0; card < layout->card_count; card++)
+        claimants += gf_set_includes(pool, &pools[card]);
+    return gf_set_count(pool) / GF_MAX(claimants, 1);
 }
 
 /* Shares start at even steps, so that leftover cores do not push one across a cache or socket. */
-static void divide(struct gf_layout *layout, const pool_list *pools, const struct pool *pool,
+static void divide(struct gf_layout *layout, const struct gf_set *pools, const struct gf_set *pool,
                    struct gf_set *spare)
 {
-    int order[GF_SET_SIZE] = {0}, count = 0, place = 0, cards = gf_set_count(&pool->cards);
-    struct gf_set cores = pool->cores;
+    int order[GF_SET_SIZE] = {0}, count = 0, place = 0, limit = GF_SET_SIZE;
+    struct gf_set cores = *pool, cards = {0};
 
+    /* A pool inside a larger one must leave that one's cards as much as its own get. */
+    for (int card = 0; card < layout->card_count; card++) {
+        if (gf_set_equals(&pools[card], pool))
+            gf_set_add(&cards, card);
+        else if (gf_set_includes(&pools[card], pool))
+            limit = GF_MIN(limit, even_share(layout, pools, &pools[card]));
+    }
     if (gf_set_overlaps(&cores, spare))
         gf_set_intersect(&cores, spare);
     GF_EACH (core, &cores)
         order[count++] = core;
 
-    int share = fair_share(pools, pool, count);
+    int card_count = gf_set_count(&cards), share = GF_MAX(GF_MIN(count / card_count, limit), 1);
 
-    GF_EACH (card, &pool->cards) {
-        int first = place++ * count / cards;
+    GF_EACH (card, &cards) {
+        int first = place++ * count / card_count;
 
         for (int i = first; i < first + share; i++)
             gf_set_add(&layout->cards[card].home, order[i]);
@@ -127,28 +106,21 @@ static void surroundings(const struct gf_layout *layout, const struct gf_card *s
 void gf_share_cores(struct gf_layout *layout, const struct gf_set *local,
                     const struct gf_set *package)
 {
-    pool_list pools = {0};
+    GF_AUTO_FREE struct gf_set *pools = gf_alloc(layout->card_count, sizeof *pools);
     struct gf_set all = {0};
 
     for (int i = 0; i < layout->core_count; i++)
         gf_set_add(&all, i);
-    for (int i = 0; i < layout->card_count; i++) {
-        const struct gf_member *owner = &layout->members[layout->cards[i].owner];
-        struct gf_set cores = pool_cores(&owner->cores, &local[i], &package[i]);
-
-        join_pool(&pools, &cores, i);
-    }
-    if (pools.count)
-        qsort(pools.items, pools.count, sizeof *pools.items, smallest_first);
-    for (size_t outer = 0; outer < pools.count; outer++)
-        for (size_t inner = 0; inner <= outer; inner++)
-            if (gf_set_includes(&pools.items[outer].cores, &pools.items[inner].cores))
-                pools.items[outer].claimants += gf_set_count(&pools.items[inner].cards);
+    for (int i = 0; i < layout->card_count; i++)
+        pools[i] =
+            pool_cores(&layout->members[layout->cards[i].owner].cores, &local[i], &package[i]);
 
     struct gf_set spare = all;
 
-    for (size_t i = 0; i < pools.count; i++)
-        divide(layout, &pools, &pools.items[i], &spare);
+    for (int size = 1; size <= layout->core_count; size++)
+        for (int i = 0; i < layout->card_count; i++)
+            if (gf_set_is_empty(&layout->cards[i].home) && gf_set_count(&pools[i]) == size)
+                divide(layout, pools, &pools[i], &spare);
     for (int i = 0; i < layout->card_count; i++) {
         struct gf_set near = local[i], socket = package[i];
 
@@ -156,5 +128,4 @@ void gf_share_cores(struct gf_layout *layout, const struct gf_set *local,
             surroundings(layout, &layout->cards[i], &near, &socket);
         list_nearest(&layout->cards[i], (const struct gf_set *[]){&near, &socket, &all}, &spare);
     }
-    free(pools.items);
 }
