@@ -2,7 +2,6 @@
 
 #include <cJSON.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,14 +18,6 @@ void gf_put_hex(char *to, uint64_t value, int digits)
         to[digits] = "0123456789abcdef"[value & 0xf];
 }
 
-static void write_key(const char *name, uint64_t key, struct gf_buffer *out)
-{
-    char digits[KEY_DIGITS + 1] = "";
-
-    gf_put_hex(digits, key, KEY_DIGITS);
-    gf_json_text(out, name, digits);
-}
-
 void gf_json_flags(struct gf_buffer *out, unsigned flags)
 {
     gf_json_open_array(out, "flags");
@@ -36,14 +27,11 @@ void gf_json_flags(struct gf_buffer *out, unsigned flags)
     gf_json_close_array(out);
 }
 
-static void write_known(const char *name, int64_t number, struct gf_buffer *out)
-{
-    if (number >= 0 && number <= LARGEST_EXACT_NUMBER)
-        gf_json_int(out, name, number);
-}
-
 static void write_field(const struct gf_field *field, const void *value, struct gf_buffer *out)
 {
+    char digits[KEY_DIGITS + 1] = "";
+    int64_t number;
+
     switch (field->kind) {
     case GF_FIELD_TEXT:
         if (*(const char *const *)value)
@@ -59,10 +47,13 @@ static void write_field(const struct gf_field *field, const void *value, struct 
         break;
     case GF_FIELD_INT:
     case GF_FIELD_INT64:
-        write_known(field->name, gf_field_number(field, value), out);
+        number = gf_field_number(field, value);
+        if (number >= 0 && number <= LARGEST_EXACT_NUMBER)
+            gf_json_int(out, field->name, number);
         break;
     case GF_FIELD_KEY:
-        write_key(field->name, *(const uint64_t *)value, out);
+        gf_put_hex(digits, *(const uint64_t *)value, KEY_DIGITS);
+        gf_json_text(out, field->name, digits);
         break;
     case GF_FIELD_ENUM:
         gf_json_text(out, field->name, field->name_of(*(const int *)value));
@@ -94,17 +85,15 @@ static void release(void *memory)
         free(memory);
 }
 
-static void install_hooks(void)
+__attribute__((constructor)) static void install_hooks(void)
 {
     cJSON_InitHooks(&(cJSON_Hooks){allocate, release});
 }
 
 const cJSON *gf_fields_parse(const char *text, size_t size, struct gf_arena *arena)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *end;
 
-    pthread_once(&once, install_hooks);
     parsing_into = arena;
 
     const cJSON *json = cJSON_ParseWithLengthOpts(text, size, &end, false);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "lines.h"
@@ -32,14 +33,15 @@ void gf_advice_add_options(const struct gf_advice *advice, struct gf_buffer *out
         gf_buffer_printf(out, " gpus=%ld", advice->gpus);
     if (advice->cores > 1)
         gf_buffer_printf(out, " cores=%ld", advice->cores);
-    if (advice->timeout.length)
-        gf_buffer_printf(out, " timeout=%s", advice->timeout.data);
+    if (advice->timeout)
+        gf_buffer_printf(out, " timeout=%s", advice->timeout);
 }
 
-void gf_advice_add_line(const struct gf_advice *advice, const struct gf_rewrite *corrected,
-                        struct gf_buffer *out)
+/* Appends "write: LINE", with the directive that belongs above it. */
+static void add_line(const struct gf_advice *advice, const struct gf_rewrite *corrected,
+                     struct gf_buffer *out)
 {
-    struct gf_buffer options = {0};
+    GF_AUTO_BUFFER(options);
 
     gf_advice_add_options(advice, &options);
     if (!corrected->length && options.length) {
@@ -55,17 +57,20 @@ void gf_advice_add_line(const struct gf_advice *advice, const struct gf_rewrite 
                              advice->last_line);
         gf_buffer_printf(out, ": %.*s", (int)corrected->length, corrected->text);
     }
-    gf_buffer_free(&options);
 }
 
 void gf_advice_report(struct gf_advice *advice, const struct gf_rewrite *corrected,
                       struct gf_problems *problems)
 {
     if (!advice->remedy.length)
-        gf_advice_add_line(advice, corrected, &advice->remedy);
+        add_line(advice, corrected, &advice->remedy);
     gf_buffer_printf(&advice->causes, "; %s", advice->remedy.data);
     gf_problem_of_kind(problems, advice->kind, advice->line->number, advice->causes.data);
+}
+
+void gf_advice_free(struct gf_advice *advice)
+{
     gf_buffer_free(&advice->causes);
     gf_buffer_free(&advice->remedy);
-    gf_buffer_free(&advice->timeout);
+    free(advice->timeout);
 }

@@ -25,7 +25,7 @@ struct gf_advice {
 
     /* What the corrected line needs above it. */
     long gpus, cores;
-    struct gf_buffer timeout;
+    char *timeout; /* or NULL */
 };
 
 /* Adds a cause, unless the advice has it already. */
@@ -35,13 +35,10 @@ void gf_advice_blame(struct gf_advice *advice, const char *format, ...)
 /* Appends the options that the corrected line needs, each after a blank. */
 void gf_advice_add_options(const struct gf_advice *advice, struct gf_buffer *out);
 
-/* Appends "write: LINE", with the directive that belongs above it. */
-void gf_advice_add_line(const struct gf_advice *advice, const struct gf_rewrite *corrected,
-                        struct gf_buffer *out);
-
-/* Makes a problem of advice that has a cause, and frees it. */
+/* Makes a problem of advice that has a cause. */
 void gf_advice_report(struct gf_advice *advice, const struct gf_rewrite *corrected,
                       struct gf_problems *problems);
+void gf_advice_free(struct gf_advice *advice);
 
 /* The passes, in their order. Each corrects the line, or sets the remedy. */
 

@@ -11,15 +11,13 @@
 static void unknown_option(const char *name, struct gf_error *err)
 {
     const char *names[GF_MOST_TASK_OPTIONS], *meant = NULL;
-    struct gf_buffer all = {0};
+    GF_AUTO_BUFFER(all);
     size_t count = 0;
 
     GF_EACH_TASK_OPTION (row) {
-        gf_buffer_printf(&all, "%s%s",
-                         !count               ? ""
-                         : row[1].option.name ? ", "
-                                              : " and ",
-                         row->option.name);
+        if (count)
+            gf_buffer_add_text(&all, row[1].option.name ? ", " : " and ");
+        gf_buffer_add_text(&all, row->option.name);
         names[count++] = row->option.name;
         if (gf_same_text(row->flag, name) || (row->synonyms && gf_listed(row->synonyms, name)))
             meant = row->option.name;
@@ -28,7 +26,6 @@ static void unknown_option(const char *name, struct gf_error *err)
         gf_fail(err, "unknown option; did you mean %s?", meant);
     else
         gf_fail(err, "unknown option; there are %s", all.data);
-    gf_buffer_free(&all);
 }
 
 /* What follows a dot is the user's own, as in tag.KEY. */
@@ -37,7 +34,7 @@ static const struct gf_task_option *find_option(const char *name, struct gf_erro
     size_t length = strcspn(name, ".") + 1;
 
     GF_EACH_TASK_OPTION (row)
-        if (strncmp(row->option.name, name, length) == 0)
+        if (*row->option.name == *name && strncmp(row->option.name, name, length) == 0)
             return row;
     unknown_option(name, err);
     return NULL;

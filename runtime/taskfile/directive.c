@@ -7,7 +7,6 @@
 #include <strings.h>
 
 #include "gpufarm/base/text.h"
-#include "gpufarm/tasks/words.h"
 #include "lines.h"
 #include "problems.h"
 
@@ -119,11 +118,6 @@ static const char *after_mark(const char *comment)
     return name + length + strspn(name + length, BLANKS ":");
 }
 
-static bool is_marked(const char *comment)
-{
-    return gf_starts_with(comment, MARK) && strchr(BLANKS, comment[strlen(MARK)]);
-}
-
 /* "# gpufarm task file for the sweep" is prose; "# gpufarm task gpus=2" is not. */
 bool gf_resembles_directive(const char *comment)
 {
@@ -160,7 +154,7 @@ static void unknown_verb(const char *verb, const struct gf_line *line, struct gf
 enum gf_directive gf_directive_read(const struct gf_line *line, struct gf_settings *settings,
                                     struct gf_problems *problems)
 {
-    if (!is_marked(line->text)) {
+    if (!gf_starts_with(line->text, MARK) || !strchr(BLANKS, line->text[strlen(MARK)])) {
         if (gf_resembles_directive(line->text))
             gf_problem(problems, line->number,
                        "this directive would be skipped as a comment; start it with ## to switch "
@@ -172,13 +166,14 @@ enum gf_directive gf_directive_read(const struct gf_line *line, struct gf_settin
     struct cursor cursor = {.at = line->text + strlen(MARK),
                             .out = gf_arena_alloc(&settings->texts, line->length)};
     const char *verb = read_word(&cursor);
+    bool for_task = gf_same_text(verb, "task");
 
-    if (!verb || !gf_listed("defaults task barrier", verb)) {
-        unknown_verb(verb ? verb : "", line, problems);
-        return GF_DIRECTIVE_NONE;
+    if (for_task || gf_same_text(verb, "defaults")) {
+        read_settings(&cursor, line->number, settings, problems);
+        return for_task ? GF_DIRECTIVE_TASK : GF_DIRECTIVE_DEFAULTS;
     }
-    if (strcmp(verb, "barrier") == 0)
+    if (gf_same_text(verb, "barrier"))
         return read_barrier(&cursor, line->number, problems);
-    read_settings(&cursor, line->number, settings, problems);
-    return strcmp(verb, "task") == 0 ? GF_DIRECTIVE_TASK : GF_DIRECTIVE_DEFAULTS;
+    unknown_verb(verb ? verb : "", line, problems);
+    return GF_DIRECTIVE_NONE;
 }

@@ -130,7 +130,8 @@ static void search_line(struct search *search)
 /* The lowest number that the line names becomes 0, the next 1, and so on. */
 static void add_renumbered(const struct search *search, struct gf_buffer *out)
 {
-    struct gf_rewrite rewrite = {.text = search->line, .length = strlen(search->line)};
+    GF_AUTO_REWRITE struct gf_rewrite rewrite = {.text = search->line,
+                                                 .length = strlen(search->line)};
 
     for (size_t i = 0; i < search->numbers.count; i++) {
         const struct number *number = &search->numbers.items[i];
@@ -138,15 +139,11 @@ static void add_renumbered(const struct search *search, struct gf_buffer *out)
 
         GF_EACH (card, &search->named)
             lower += card < number->value;
-
-        char *text = gf_format("%d", lower);
-
-        gf_rewrite_replace(&rewrite, number->start, number->end, text);
-        free(text);
+        gf_rewrite_replace(&rewrite, number->start, number->end, "");
+        gf_buffer_add_int(&rewrite.draft, lower);
     }
     gf_rewrite_commit(&rewrite);
     gf_add_excerpt(out, rewrite.text, MAX_SHOWN_WIDTH);
-    gf_rewrite_free(&rewrite);
 }
 
 static void explain(const struct search *search, struct gf_buffer *out)
@@ -174,11 +171,11 @@ static bool doubt_port(const char *line, struct gf_buffer *out)
         return false;
 
     int length = (int)(launcher - line + strlen("deepspeed"));
-    char *corrected = gf_format("%.*s --master_port $MASTER_PORT%s", length, line, line + length);
+    GF_AUTO_FREE char *corrected =
+        gf_format("%.*s --master_port $MASTER_PORT%s", length, line, line + length);
 
     gf_buffer_add_text(out, "deepspeed would take port 29500, like any other on its node; write: ");
     gf_add_excerpt(out, corrected, MAX_SHOWN_WIDTH);
-    free(corrected);
     return true;
 }
 

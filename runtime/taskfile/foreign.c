@@ -93,15 +93,6 @@ bool gf_refuse_foreign_line(const struct gf_line *line, struct gf_problems *prob
     return row != NULL;
 }
 
-static bool is_assigned(const char *name, const char *line)
-{
-    char *assignment = gf_format("%s=", name);
-    bool assigned = strstr(line, assignment);
-
-    free(assignment);
-    return assigned;
-}
-
 /* As in ${LAUNCHER_JID:-1}. */
 static bool has_fallback(const char *name, size_t length)
 {
@@ -116,11 +107,12 @@ static void correct_variable(struct gf_rewrite *rewrite, size_t start, size_t le
     if (!row || ++advice->foreign_variables > MAX_EXAMINED)
         return;
 
-    char *name = gf_format("%.*s", (int)length, rewrite->text + start);
+    GF_AUTO_FREE char *name = gf_format("%.*s", (int)length, rewrite->text + start);
+    GF_AUTO_FREE char *assignment = gf_format("%s=", name);
     bool overwritten = strcmp(name, "SLURM_JOB_NAME") == 0;
     bool empty = !getenv(name) && !has_fallback(rewrite->text + start, length);
 
-    if ((overwritten || empty) && !is_assigned(name, advice->line->text)) {
+    if ((overwritten || empty) && !strstr(advice->line->text, assignment)) {
         gf_advice_blame(advice, "%s's $%s would be %s here", row->farm, name,
                         overwritten ? "'bash'" : "empty");
         if (row->instead[0] == '$')
@@ -128,7 +120,6 @@ static void correct_variable(struct gf_rewrite *rewrite, size_t start, size_t le
         else if (!advice->remedy.length)
             gf_buffer_add_text(&advice->remedy, row->instead);
     }
-    free(name);
 }
 
 /* Arithmetic names its variables without a $, as in $((LAUNCHER_JID - 1)). */

@@ -1,5 +1,4 @@
 /* Turns a line that starts commands in the background into one that prints them as tasks. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "advice.h"
@@ -25,11 +24,10 @@ static void note_variable(struct generator *generator, const char *text)
 {
     text += strspn(text, "( ");
 
-    char *name = gf_format("%.*s", (int)gf_name_length(text), text);
+    GF_AUTO_FREE char *name = gf_format("%.*s", (int)gf_name_length(text), text);
 
     if (*name)
         gf_strings_add(&generator->variables, name);
-    free(name);
 }
 
 static bool holds_name(const char *text, const char *name)
@@ -67,7 +65,7 @@ static bool can_echo(const struct generator *generator, const char *job)
 /* Prints the job as it was written, after assignments that are safe for any value. */
 static void add_printf(const struct generator *generator, const char *job, struct gf_buffer *out)
 {
-    struct gf_buffer values = {0};
+    GF_AUTO_BUFFER(values);
 
     gf_buffer_add_text(out, "printf '");
     for (size_t i = 0; i < generator->variables.texts.count; i++) {
@@ -80,15 +78,14 @@ static void add_printf(const struct generator *generator, const char *job, struc
     }
     gf_buffer_printf(out, "%%s\\n' %s", gf_buffer_text(&values));
     gf_add_quoted(out, job);
-    gf_buffer_free(&values);
 }
 
 static void print_job(struct generator *generator, const struct gf_token *first,
                       const struct gf_token *ampersand)
 {
-    char *job = gf_format("%.*s", (int)(ampersand[-1].end - first->start),
-                          generator->rewrite.text + first->start);
-    struct gf_buffer command = {0};
+    GF_AUTO_FREE char *job = gf_format("%.*s", (int)(ampersand[-1].end - first->start),
+                                       generator->rewrite.text + first->start);
+    GF_AUTO_BUFFER(command);
 
     if (generator->options.length)
         gf_buffer_printf(&command, "echo '#GPUFARM task%s' && ", generator->options.data);
@@ -99,8 +96,6 @@ static void print_job(struct generator *generator, const struct gf_token *first,
     gf_buffer_add_char(&command, ';');
     gf_rewrite_replace(&generator->rewrite, first->start, ampersand->end, command.data);
     generator->jobs++;
-    gf_buffer_free(&command);
-    free(job);
 }
 
 /* Takes everything from 'first' to the next & as one job. Returns the token after it, or NULL. */

@@ -139,7 +139,7 @@ static void describe(struct gf_buffer *out, const struct gf_task *task)
 static void report_cycle(const struct gf_task *tasks, const struct node *nodes, size_t start,
                          struct gf_problems *problems)
 {
-    struct gf_buffer path = {0};
+    GF_AUTO_BUFFER(path);
     size_t at = start, steps = 0;
 
     describe(&path, &tasks[start]);
@@ -153,7 +153,6 @@ static void report_cycle(const struct gf_task *tasks, const struct node *nodes, 
     if (steps > CYCLE_STEPS_SHOWN)
         gf_buffer_printf(&path, ", and so on through %zu tasks", steps);
     gf_problem(problems, tasks[start].line, "a cycle: %s", path.data);
-    gf_buffer_free(&path);
 }
 
 static void find_cycles(const struct gf_graph *graph, struct gf_problems *problems)
@@ -161,12 +160,11 @@ static void find_cycles(const struct gf_graph *graph, struct gf_problems *proble
     size_t base = graph->first_task, count = graph->list.tasks.count - base;
     size_t edge_count = graph->list.edges.count - graph->first_edge;
     const struct gf_edge *edges = graph->list.edges.items + graph->first_edge;
-    struct node *nodes = gf_alloc(count, sizeof *nodes);
-    uint32_t *order = gf_alloc(count, sizeof *order);
+    GF_AUTO_FREE struct node *nodes = gf_alloc(count, sizeof *nodes);
+    GF_AUTO_FREE uint32_t *order = gf_alloc(count, sizeof *order);
 
     for (size_t i = gf_toposort(&graph->list, base, graph->first_edge, order, NULL, NULL); i-- > 0;)
         nodes[order[i] - base].can_start = true;
-    free(order);
     for (size_t i = 0; i < edge_count; i++) {
         if (edges[i].parent >= base && !nodes[edges[i].parent - base].can_start)
             nodes[edges[i].child - base].stuck_on = edges[i].parent - base + 1;
@@ -181,7 +179,6 @@ static void find_cycles(const struct gf_graph *graph, struct gf_problems *proble
         if (nodes[at].walk == start + 1)
             report_cycle(graph->list.tasks.items + base, nodes, at, problems);
     }
-    free(nodes);
 }
 
 void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems)

@@ -125,7 +125,8 @@ static bool is_users_own(const char *name, const char *value)
 /* Leaves out each word up to the end of the job's folder. Returns 0 if nothing remains. */
 static uint64_t hash_without_job(const char *value)
 {
-    char *words = gf_strdup(value), *rest = words;
+    GF_AUTO_FREE char *words = gf_strdup(value);
+    char *rest = words;
     uint64_t hash = 0;
 
     for (const char *word; (word = strsep(&rest, " \t\n"));) {
@@ -134,7 +135,6 @@ static uint64_t hash_without_job(const char *value)
         if (*(word = id ? strchrnul(id, '/') : word))
             hash = gf_hash_text(word, hash);
     }
-    free(words);
     return hash;
 }
 
@@ -147,7 +147,7 @@ void gf_identity_init(struct gf_identity *identity, const char *origin)
         if ((*entry)[length] != '=')
             continue;
 
-        char *name = gf_format("%.*s", (int)length, *entry);
+        GF_AUTO_FREE char *name = gf_format("%.*s", (int)length, *entry);
         const char *value = *entry + length + 1;
         uint64_t name_hash = gf_hash_text(name, 0);
         bool may_be_jobs = has_name_of_job_variable(name);
@@ -160,7 +160,6 @@ void gf_identity_init(struct gf_identity *identity, const char *origin)
             variable.traits = hash_without_job(value) * (name_hash | 1);
         GF_PUSH(identity->values, variable);
         gf_map_put(&identity->variables, name_hash, identity->values.count);
-        free(name);
     }
 }
 

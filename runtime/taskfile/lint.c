@@ -1,6 +1,5 @@
 #include "lint.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "advice.h"
@@ -112,9 +111,10 @@ static void correct_script(struct gf_rewrite *outer, const struct gf_token *scri
     if (!strchr("'\"", quote) || end < start || outer->text[end] != quote)
         return;
 
-    char *text = gf_format("%.*s", (int)(end - start), outer->text + start);
-    struct gf_words words = {0};
-    struct gf_rewrite inner = {.text = text, .length = end - start, .words = &words};
+    GF_AUTO_FREE char *text = gf_format("%.*s", (int)(end - start), outer->text + start);
+    GF_AUTO_WORDS(words);
+    GF_AUTO_REWRITE struct gf_rewrite inner = {
+        .text = text, .length = end - start, .words = &words};
 
     gf_words_split(&words, inner.text, inner.length);
     gf_correct_placement(&inner, advice);
@@ -123,9 +123,6 @@ static void correct_script(struct gf_rewrite *outer, const struct gf_token *scri
         gf_rewrite_replace(outer, start, end, inner.text);
         gf_advise_inner_background(&inner, advice);
     }
-    gf_rewrite_free(&inner);
-    gf_words_free(&words);
-    free(text);
 }
 
 static void correct_inner_scripts(struct gf_rewrite *rewrite, struct gf_advice *advice)
@@ -161,6 +158,7 @@ static bool advise(struct gf_advice *advice, const struct gf_words *words, bool 
         gf_advise_background(&rewrite, ampersand, advice);
     if (advice->kind) {
         gf_advice_report(advice, &rewrite, problems);
+        gf_advice_free(advice);
         gf_rewrite_free(&rewrite);
     }
     return !pasted;
@@ -186,28 +184,27 @@ enum gf_verdict gf_lint(struct gf_line *line, struct gf_words *words, struct gf_
 void gf_lint_joined(struct gf_line *whole, uint32_t last_line, struct gf_problems *problems)
 {
     struct gf_advice advice = {.line = whole, .last_line = last_line};
-    struct gf_words words = {0};
+    GF_AUTO_WORDS(words);
 
     gf_words_split(&words, whole->text, whole->length);
     gf_problems_withdraw(problems, whole->number, last_line);
     gf_advice_blame(&advice, "not a whole command: each line is a task of its own");
     advise(&advice, &words, drop_ampersand(whole, &words), NULL, problems);
-    gf_words_free(&words);
 }
 
 bool gf_lint_comment(const struct gf_line *line, struct gf_problems *problems)
 {
     struct gf_advice advice = {.line = line};
     struct gf_rewrite rewrite = {.text = line->text, .length = line->length};
-    struct gf_problems prose = {0};
 
-    if (!strcasestr(line->text, "gpufarm") || !gf_correct_characters(&rewrite, &advice))
+    if (!gf_correct_characters(&rewrite, &advice))
         return false;
 
-    bool directive = gf_resembles_directive(rewrite.text);
+    bool directive = strcasestr(line->text, "gpufarm") && gf_resembles_directive(rewrite.text);
 
-    gf_advice_report(&advice, &rewrite, directive ? problems : &prose);
-    gf_problems_free(&prose);
+    if (directive)
+        gf_advice_report(&advice, &rewrite, problems);
+    gf_advice_free(&advice);
     gf_rewrite_free(&rewrite);
     return directive;
 }

@@ -140,12 +140,9 @@ static int set_path(const struct gf_input *in)
     if (strlen(in->value) >= PATH_MAX)
         return gf_fail(in->err, "a path cannot have %d bytes or more", PATH_MAX);
 
-    char *path = gf_format("%s%s", in_home ? home : "", in->value + in_home);
-    int result =
-        set_text(&(struct gf_input){.value = path, .object = in->object, .member = in->member});
+    GF_AUTO_FREE char *path = gf_format("%s%s", in_home ? home : "", in->value + in_home);
 
-    free(path);
-    return result;
+    return set_text(&(struct gf_input){.value = path, .object = in->object, .member = in->member});
 }
 
 static int set_name(const struct gf_input *in)
@@ -165,7 +162,8 @@ static int set_waits(const struct gf_input *in)
     struct gf_choices *choices = in->object;
     uint64_t *hash = in->member;
     struct gf_wait wait = {.line = choices->setting->line, .any = hash == &choices->after_any};
-    char *names = gf_strdup(in->value), *rest = names;
+    GF_AUTO_FREE char *names = gf_strdup(in->value);
+    char *rest = names;
     size_t kept = 0;
 
     *hash = *in->value ? gf_hash_text(in->value, *hash) : 0;
@@ -180,7 +178,6 @@ static int set_waits(const struct gf_input *in)
             GF_PUSH(choices->waits, wait);
         }
     }
-    free(names);
     return 0;
 }
 

@@ -22,7 +22,7 @@ void gf_pair_up(struct gf_pairing *pairing, gf_likeness *likeness, const void *c
     if (pairing->pairs == GF_MIN(pairing->counts[0], pairing->counts[1]))
         return;
 
-    uint32_t *next_alike = gf_alloc(pairing->counts[1], sizeof *next_alike);
+    GF_AUTO_FREE uint32_t *next_alike = gf_alloc(pairing->counts[1], sizeof *next_alike);
     struct gf_map first_alike = {0};
 
     for (size_t i = pairing->counts[1]; i-- > 0;) {
@@ -46,5 +46,4 @@ void gf_pair_up(struct gf_pairing *pairing, gf_likeness *likeness, const void *c
             gf_map_put(&first_alike, hash, next_alike[partner - 1]);
     }
     gf_map_free(&first_alike);
-    free(next_alike);
 }

@@ -110,7 +110,7 @@ static bool only_asks(const struct gf_command *command)
 static void examine(struct search *search, struct gf_command command)
 {
     const struct gf_token *token = command.first;
-    struct gf_buffer redirections = {0};
+    GF_AUTO_BUFFER(redirections);
 
     for (bool wraps = true; wraps && !only_asks(&command);) {
         const struct gf_token *program = command.program;
@@ -131,10 +131,10 @@ static void examine(struct search *search, struct gf_command command)
     if (redirections.length)
         gf_rewrite_replace(search->rewrite, command.end[-1].end, command.end[-1].end,
                            redirections.data);
-    gf_buffer_free(&redirections);
 }
 
-static void correct_once(struct search *search)
+/* Returns whether it changed the line. */
+static bool correct_once(struct search *search)
 {
     const struct gf_words *words = search->rewrite->words;
 
@@ -143,18 +143,15 @@ static void correct_once(struct search *search)
                                                           words->variables.items[i].length);
     for (struct gf_command command = {0}; gf_next_command(words, &command);)
         examine(search, command);
+    return gf_rewrite_commit(search->rewrite);
 }
 
 void gf_correct_placement(struct gf_rewrite *rewrite, struct gf_advice *advice)
 {
     struct search search = {.rewrite = rewrite, .advice = advice};
+    const char *text = rewrite->text;
+    bool suspect = strstr(text, "srun") || strstr(text, "_DEVICE") || strstr(text, "deepspeed");
 
-    if (!strstr(rewrite->text, "srun") && !strstr(rewrite->text, "_DEVICE") &&
-        !strstr(rewrite->text, "deepspeed"))
-        return;
-    correct_once(&search);
-    if (gf_rewrite_commit(rewrite)) {
+    if (suspect && correct_once(&search))
         correct_once(&search); /* for a card that was fixed in srun's --export */
-        gf_rewrite_commit(rewrite);
-    }
 }

@@ -26,13 +26,11 @@ struct gf_problem_kind {
 
 static struct gf_problem_kind *find_kind(struct gf_problems *problems, const char *format)
 {
-    size_t i = 0;
-
-    while (i < problems->kinds.count && problems->kinds.items[i].format != format)
-        i++;
-    if (i == problems->kinds.count)
-        GF_PUSH(problems->kinds, (struct gf_problem_kind){.format = format});
-    return &problems->kinds.items[i];
+    for (size_t i = 0; i < problems->kinds.count; i++)
+        if (problems->kinds.items[i].format == format)
+            return &problems->kinds.items[i];
+    GF_PUSH(problems->kinds, (struct gf_problem_kind){.format = format});
+    return &problems->kinds.items[problems->kinds.count - 1];
 }
 
 /* Keeps 'shown' in file order, and those of one line in the order in which they were found. */

@@ -37,4 +37,6 @@ bool gf_rewrite_commit(struct gf_rewrite *rewrite);
 
 void gf_rewrite_free(struct gf_rewrite *rewrite);
 
+#define GF_AUTO_REWRITE __attribute__((cleanup(gf_rewrite_free)))
+
 #endif

@@ -173,7 +173,7 @@ static void advise_moving(const struct gf_rewrite *line, struct gf_buffer *remed
 {
     const struct gf_token *last = gf_last_token(line->words);
     int length = (int)last[-gf_is_grammar(last, ";")].end;
-    struct gf_buffer moved = {0};
+    GF_AUTO_BUFFER(moved);
 
     if (gf_listed("source .", line->words->tokens.items->text))
         gf_buffer_add_text(remedy, "if the script is itself the work, run it with bash; ");
@@ -185,13 +185,12 @@ static void advise_moving(const struct gf_rewrite *line, struct gf_buffer *remed
                          moved.data);
     gf_buffer_printf(remedy, "for each command that needs it, write: %.*s%s COMMAND", length,
                      line->text, joint_before_command(line->words));
-    gf_buffer_free(&moved);
 }
 
 /* Follows a cd as bash does, in which .. takes back the last step. */
 static void change_directory(struct gf_choices *defaults, const char *path)
 {
-    struct gf_buffer dir = {0};
+    GF_AUTO_BUFFER(dir);
 
     gf_buffer_add_text(&dir, *path == '/' ? "/" : "");
     if (!strchr("/~", *path) && defaults->options.dir && strcmp(defaults->options.dir, ".") != 0)
@@ -207,7 +206,6 @@ static void change_directory(struct gf_choices *defaults, const char *path)
     }
     if (dir.length < PATH_MAX)
         defaults->options.dir = gf_strings_keep(defaults->texts, dir.length ? dir.data : ".");
-    gf_buffer_free(&dir);
 }
 
 static void advise_directory(const struct gf_words *words, struct gf_choices *defaults,

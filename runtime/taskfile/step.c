@@ -71,10 +71,9 @@ static void note_needs(const struct value *values, struct gf_advice *advice)
         GF_MAX(advice->gpus, GF_MAX(gpus, count_in(values[GF_SRUN_GPUS_PER_RANK]) * ranks));
     advice->cores = GF_MAX(advice->cores, count_in(values[GF_SRUN_CPUS_PER_RANK]) * ranks);
     if (timeout) {
-        gf_buffer_clear(&advice->timeout);
-        gf_buffer_add_text(&advice->timeout, timeout);
+        free(advice->timeout);
+        advice->timeout = timeout;
     }
-    free(timeout);
 }
 
 /* What mpirun, within one task, cannot do for a step. */

@@ -137,7 +137,7 @@ void gf_syntax_note_ampersand(struct gf_syntax *syntax, uint32_t task)
 /* Bash exits with 0 after some warnings, so it must also have printed nothing. */
 static bool bash_accepts(struct checker *checker, const char *script)
 {
-    int fd = memfd_create("gpufarm-syntax", MFD_CLOEXEC);
+    GF_AUTO_CLOSE int fd = memfd_create("gpufarm-syntax", MFD_CLOEXEC);
     int status = -1;
     char path[64];
 
@@ -149,8 +149,6 @@ static bool bash_accepts(struct checker *checker, const char *script)
         status =
             gf_run_program((const char *[]){"bash", "--norc", "-n", path, NULL}, (char *[]){NULL},
                            BASH_TIMEOUT_US, &checker->complaint, &checker->err);
-    if (fd >= 0)
-        close(fd);
     checker->failed |= status < 0;
     return status == 0 && !checker->complaint.length;
 }
@@ -159,33 +157,22 @@ static bool bash_accepts(struct checker *checker, const char *script)
  * one line leaves open cannot be closed by a mistake in the next. */
 static bool accepts_together(struct checker *checker, const struct gf_shape *shapes, size_t count)
 {
-    struct gf_buffer script = {0};
+    GF_AUTO_BUFFER(script);
 
     for (size_t i = 0; i < count; i++) {
         const char *command = checker->tasks[shapes[i].example].command;
 
-        if (shapes[i].spills) {
-            gf_buffer_free(&script);
+        if (shapes[i].spills)
             return false;
-        }
         gf_buffer_printf(&script, "{ %s\n}\n( %s\n)\n", command, command);
     }
-
-    bool accepted = bash_accepts(checker, gf_buffer_text(&script));
-
-    gf_buffer_free(&script);
-    return accepted;
-}
-
-static bool should_stop(const struct checker *checker)
-{
-    return checker->failed || checker->broken_shapes > GF_PROBLEMS_SHOWN;
+    return bash_accepts(checker, gf_buffer_text(&script));
 }
 
 /* Halves a refused batch until the lines at fault stand alone. */
 static void check_shapes(struct checker *checker, struct gf_shape *shapes, size_t count)
 {
-    if (should_stop(checker))
+    if (checker->failed || checker->broken_shapes > GF_PROBLEMS_SHOWN)
         return;
     if (count == 1) {
         shapes->broken = !bash_accepts(checker, checker->tasks[shapes->example].command);
@@ -253,12 +240,12 @@ static size_t rejoin(struct checker *checker, size_t first, struct gf_buffer *wh
 static size_t explain(struct checker *checker, size_t index, struct gf_problems *problems)
 {
     const struct gf_task *task = &checker->tasks[index];
-    struct gf_buffer whole = {0};
+    GF_AUTO_BUFFER(whole);
 
     if (bash_accepts(checker, task->command) || checker->failed)
         return index;
 
-    char *cause = cause_from(&checker->complaint);
+    GF_AUTO_FREE char *cause = cause_from(&checker->complaint);
     bool unclosed = strstr(cause, "matching") || strstr(cause, "here-document");
     size_t last = unclosed ? index : rejoin(checker, index, &whole);
 
@@ -270,8 +257,6 @@ static size_t explain(struct checker *checker, size_t index, struct gf_problems 
                    "not a whole command (%s): complete it on this line, or end the line with \\ to "
                    "continue it",
                    cause);
-    gf_buffer_free(&whole);
-    free(cause);
     return last;
 }
 

@@ -9,6 +9,7 @@
 
 #include "choices.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/base/system.h"
 #include "gpufarm/tasks/twins.h"
 #include "identity.h"
 #include "lines.h"
@@ -25,7 +26,6 @@ struct known_options {
 };
 
 struct gf_taskfile {
-    bool restoring;
     struct gf_taskfile_settings settings;
     struct gf_identity identity;
     struct gf_graph graph;
@@ -39,6 +39,7 @@ struct reader {
     struct gf_taskfile *file;
     const struct gf_past_tasks *past;
     uint32_t source;
+    bool restoring; /* a source that was accepted once is spared the checks of a later release */
     struct gf_lines lines;
     struct gf_problems problems;
     struct gf_problems ignored;
@@ -98,8 +99,6 @@ static const struct known_options *know(struct gf_taskfile *file, struct gf_task
     return known;
 }
 
-static const struct gf_task_notes no_notes;
-
 static const struct gf_task_notes *keep_notes(struct gf_taskfile *file, struct gf_task_notes notes)
 {
     return memcpy(gf_arena_alloc(&file->arena, sizeof notes), &notes, sizeof notes);
@@ -156,6 +155,7 @@ static void note_barrier(struct reader *reader, enum gf_directive barrier, uint3
 static void add_barrier(struct reader *reader)
 {
     static const struct gf_task_options no_needs = {0};
+    static const struct gf_task_notes no_notes = {0};
     struct gf_task barrier = {.options = &no_needs,
                               .notes = &no_notes,
                               .line = reader->barrier_line,
@@ -194,18 +194,12 @@ static void add_task(struct reader *reader, const struct gf_line *line)
     forget_settings(reader);
 }
 
-/* A source that was accepted once is not refused by the stricter checks of a later release. */
-static struct gf_problems *lint_problems(struct reader *reader)
-{
-    return reader->file->restoring ? &reader->ignored : &reader->problems;
-}
-
 static void read_command(struct reader *reader, struct gf_line *line)
 {
     gf_words_split(&reader->words, line->text, line->length);
 
-    enum gf_verdict verdict =
-        gf_lint(line, &reader->words, &reader->defaults, lint_problems(reader));
+    enum gf_verdict verdict = gf_lint(line, &reader->words, &reader->defaults,
+                                      reader->restoring ? &reader->ignored : &reader->problems);
 
     if (verdict == GF_LINE_WAITS) {
         note_barrier(reader, GF_DIRECTIVE_BARRIER_ANY, line->number);
@@ -242,7 +236,7 @@ static void set_defaults(struct reader *reader, size_t first)
 
 static void read_comment(struct reader *reader, const struct gf_line *line)
 {
-    if (!reader->file->restoring && gf_lint_comment(line, &reader->problems))
+    if (!reader->restoring && gf_lint_comment(line, &reader->problems))
         return;
 
     size_t earlier = reader->settings.list.count;
@@ -304,7 +298,7 @@ static int read_source(struct reader *reader, const char *name, struct gf_buffer
         expect_no_settings(reader);
         if (!reader->source)
             gf_syntax_check(&reader->syntax, &graph->list, &reader->problems);
-        gf_graph_link(graph, file->restoring, &reader->problems);
+        gf_graph_link(graph, reader->restoring, &reader->problems);
     }
     free_reader(reader);
     if (reader->problems.shown.count) {
@@ -322,17 +316,13 @@ int gf_taskfile_read(struct gf_taskfile *file, const char *path, const struct gf
                      struct gf_buffer *problems)
 {
     bool from_stdin = strcmp(path, "-") == 0;
-    int fd = from_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
-    struct reader reader = {.file = file, .past = past, .lines.fd = fd};
+    GF_AUTO_CLOSE int opened = from_stdin ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+    struct reader reader = {
+        .file = file, .past = past, .lines.fd = from_stdin ? STDIN_FILENO : opened};
 
-    if (fd < 0)
+    if (reader.lines.fd < 0)
         gf_problem(&reader.problems, 0, "cannot open it: %s", strerror(errno));
-
-    int result = read_source(&reader, from_stdin ? "stdin" : path, problems);
-
-    if (fd >= 0 && !from_stdin)
-        close(fd);
-    return result;
+    return read_source(&reader, from_stdin ? "stdin" : path, problems);
 }
 
 int gf_taskfile_add(struct gf_taskfile *file, uint32_t source, const char *name, const char *text,
@@ -349,12 +339,11 @@ int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *n
                         const char *text, const struct gf_past_tasks *past,
                         struct gf_buffer *problems)
 {
-    file->restoring = true;
+    struct reader reader = {
+        .file = file, .past = past, .source = source, .restoring = true, .lines.fd = -1};
 
-    int result = gf_taskfile_add(file, source, name, text, strlen(text), past, problems);
-
-    file->restoring = false;
-    return result;
+    gf_buffer_add_text(&reader.lines.bytes, text);
+    return read_source(&reader, name, problems);
 }
 
 int gf_taskfile_check_syntax(const char *name, const char *text, size_t size,
@@ -362,10 +351,13 @@ int gf_taskfile_check_syntax(const char *name, const char *text, size_t size,
 {
     struct gf_taskfile *file =
         gf_taskfile_create(&(struct gf_taskfile_settings){.defaults = GF_TASK_DEFAULTS});
+    /* The farm finds the other mistakes, and knows the run's names. */
+    struct reader reader = {.file = file, .restoring = true, .lines.fd = -1};
 
-    file->restoring = true; /* the farm finds the other mistakes, and knows the run's names */
+    if (size)
+        gf_buffer_add(&reader.lines.bytes, text, size);
 
-    int result = gf_taskfile_add(file, 0, name, text, size, NULL, problems);
+    int result = read_source(&reader, name, problems);
 
     gf_taskfile_destroy(file);
     return result;

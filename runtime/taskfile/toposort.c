@@ -1,7 +1,5 @@
 #include "gpufarm/tasks/toposort.h"
 
-#include <stdlib.h>
-
 #include "gpufarm/tasks/task.h"
 
 size_t gf_toposort(const struct gf_task_list *list, size_t first_task, size_t first_edge,
@@ -9,9 +7,10 @@ size_t gf_toposort(const struct gf_task_list *list, size_t first_task, size_t fi
 {
     size_t count = list->tasks.count - first_task, sorted = 0;
     const struct gf_edge *edges = list->edges.items;
-    uint32_t *parents = gf_alloc(count, sizeof *parents);
-    uint32_t *first_out = gf_alloc(count, sizeof *first_out); /* edges count from 1 here */
-    uint32_t *next_out = gf_alloc(list->edges.count - first_edge, sizeof *next_out);
+    GF_AUTO_FREE uint32_t *parents = gf_alloc(count, sizeof *parents);
+    GF_AUTO_FREE uint32_t *first_out =
+        gf_alloc(count, sizeof *first_out); /* edges count from 1 here */
+    GF_AUTO_FREE uint32_t *next_out = gf_alloc(list->edges.count - first_edge, sizeof *next_out);
 
     for (size_t i = first_edge; i < list->edges.count; i++) {
         if (edges[i].parent >= first_task) {
@@ -32,8 +31,5 @@ size_t gf_toposort(const struct gf_task_list *list, size_t first_task, size_t fi
                 order[sorted++] = edges[at - 1].child;
         }
     }
-    free(parents);
-    free(first_out);
-    free(next_out);
     return sorted;
 }

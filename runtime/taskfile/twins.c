@@ -24,8 +24,7 @@ struct gf_past_tasks {
     GF_ARRAY(struct twin) tasks;
 };
 
-/* A task that has yet to be numbered. The key is repeated here so that sorting stays in the cache.
- */
+/* A task that has yet to be numbered. Repeating its key keeps sorting in the cache. */
 struct entry {
     uint64_t key;
     struct gf_task *task;
@@ -273,7 +272,7 @@ void gf_number_twins(struct gf_task *tasks, size_t count, const struct gf_past_t
     struct {
         uint8_t once, twice;
     } *seen = gf_alloc(size, sizeof *seen);
-    GF_ARRAY(struct entry) open = {0};
+    GF_AUTO_FREE GF_ARRAY(struct entry) open = {0};
     struct family family = {0};
 
     past = past && past->has_any ? past : NULL;
@@ -301,7 +300,6 @@ void gf_number_twins(struct gf_task *tasks, size_t count, const struct gf_past_t
         if (open.items[first].task->key != open.items[first].key) /* it once had twins */
             give_traits(open.items + first, 1, arena);
     }
-    free(open.items);
     free(family.lists[0].items);
     free(family.lists[1].items);
 }

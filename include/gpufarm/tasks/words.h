@@ -55,6 +55,8 @@ struct gf_words {
 void gf_words_split(struct gf_words *words, const char *line, size_t length);
 void gf_words_free(struct gf_words *words);
 
+#define GF_AUTO_WORDS(name) __attribute__((cleanup(gf_words_free))) struct gf_words name = {0}
+
 /* A run of assignments, words and redirections. Those inside a substitution are not visited. */
 struct gf_command {
     const struct gf_token *first;
