@@ -81,9 +81,9 @@ static bool read_redirection(struct gf_lexer *lexer, struct gf_token *token)
 
     /* In "> 2>file" the would-be target belongs to the next redirection. */
     bool complete = lexer->at > target && *lexer->at != '<' && *lexer->at != '>';
-    bool here_document = op[0] == '<' && op[1] == '<' && op[2] != '<';
 
-    lexer->words->plain &= complete && !here_document && digits <= MAX_FD_DIGITS && *target != '-';
+    lexer->words->here_document |= op[0] == '<' && op[1] == '<' && op[2] != '<';
+    lexer->words->plain &= complete && digits <= MAX_FD_DIGITS && *target != '-';
     return true;
 }
 
@@ -197,6 +197,7 @@ void gf_words_split(struct gf_words *words, const char *line, size_t length)
     *(char *)mempcpy(copy, line, length) = '\0';
     words->tokens.count = words->variables.count = 0;
     words->open = 0;
+    words->here_document = false;
     words->plain = true;
     for (skip_blanks(&lexer); *lexer.at; skip_blanks(&lexer)) {
         GF_PUSH(words->tokens,
@@ -210,7 +211,7 @@ void gf_words_split(struct gf_words *words, const char *line, size_t length)
         *lexer.out++ = '\0';
         place = classify(&lexer, token, place);
     }
-    words->plain &= !words->open && place != AFTER_JOINT;
+    words->plain &= !words->open && !words->here_document && place != AFTER_JOINT;
 }
 
 void gf_words_free(struct gf_words *words)

@@ -50,22 +50,16 @@ static bool is_ordinary(char byte)
     return (byte >= ' ' && byte <= '~') || byte == '\t' || byte == '\n';
 }
 
-/* Of a sequence such as ESC [ 1;32 m, or the ESC ( B with which tput resets. */
-static size_t colour_code_length(const char *at)
-{
-    size_t length = 2 + strspn(at + 2, "0123456789;:?");
-
-    return length + (at[length] != '\0');
-}
-
 /* Also measures the character, whether or not it is a lookalike. */
 static const struct lookalike *identify(const struct gf_rewrite *rewrite, size_t offset,
                                         size_t *length)
 {
     const char *at = rewrite->text + offset;
 
+    /* A sequence such as ESC [ 1;32 m, or the ESC ( B with which tput resets. */
     if (at[0] == ESCAPE && (at[1] == '[' || at[1] == '(')) {
-        *length = colour_code_length(at);
+        *length = 2 + strspn(at + 2, "0123456789;:?");
+        *length += at[*length] != '\0';
         return &colour_code;
     }
     *length = gf_utf8_length(at, rewrite->length - offset);

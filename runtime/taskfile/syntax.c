@@ -90,17 +90,6 @@ static bool is_late_argument(const struct gf_words *words, size_t i)
            token[-3].kind == GF_TOKEN_WORD;
 }
 
-static bool has_here_document(const struct gf_words *words)
-{
-    for (size_t i = 0; i < words->tokens.count; i++) {
-        const char *op = words->tokens.items[i].op;
-
-        if (op[0] == '<' && op[1] == '<' && op[2] != '<')
-            return true;
-    }
-    return false;
-}
-
 void gf_syntax_note(struct gf_syntax *syntax, uint32_t task, const struct gf_words *words,
                     const char *line)
 {
@@ -118,10 +107,8 @@ void gf_syntax_note(struct gf_syntax *syntax, uint32_t task, const struct gf_wor
     uint32_t place = gf_map_get(&syntax->places, hash);
 
     if (!place) {
-        GF_PUSH(syntax->shapes, (struct gf_shape){
-                                    .example = task,
-                                    .spills = words->open || has_here_document(words),
-                                });
+        GF_PUSH(syntax->shapes,
+                (struct gf_shape){.example = task, .spills = words->open || words->here_document});
         gf_map_put(&syntax->places, hash, place = syntax->shapes.count);
     }
     GF_PUSH(syntax->suspects, (struct gf_suspect){task, place - 1});

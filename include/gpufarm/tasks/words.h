@@ -42,6 +42,7 @@ struct gf_words {
     /* What closes the innermost construct that the line left open: one of ' " ` ) }, or a backslash
      * when it ends in one that escapes nothing. 0 when nothing is open. */
     char open;
+    bool here_document; /* it has one, so bash would read on */
 
     /* Simple commands, properly joined by ; & && || |, with no command substitution or here
      * document. Bash is certain to accept such a line. */
