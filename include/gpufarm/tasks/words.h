@@ -42,6 +42,7 @@ struct gf_words {
     /* What closes the innermost construct that the line left open: one of ' " ` ) }, or a backslash
      * when it ends in one that escapes nothing. 0 when nothing is open. */
     char open;
+    bool here_document; /* it has one, so bash would read on */
 
     /* Simple commands, properly joined by ; & && || |, with no command substitution or here
      * document. Bash is certain to accept such a line. */
@@ -54,6 +55,8 @@ struct gf_words {
 /* Takes linear time and accepts anything. 'line' may hold newlines and need not be terminated. */
 void gf_words_split(struct gf_words *words, const char *line, size_t length);
 void gf_words_free(struct gf_words *words);
+
+#define GF_AUTO_WORDS(name) __attribute__((cleanup(gf_words_free))) struct gf_words name = {0}
 
 /* A run of assignments, words and redirections. Those inside a substitution are not visited. */
 struct gf_command {
