@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arguments.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
@@ -36,14 +37,15 @@ struct search {
     bool may_have_built;   /* an earlier command could have made any program */
     struct gf_map touched; /* the names of the files that earlier commands were given */
     struct gf_buffer *paths;
+    struct gf_arguments *arguments; /* when those are sought instead */
 };
 
-static bool is_system(const char *path)
+bool gf_is_system_path(const char *path)
 {
-    static const char *const places[] = {"/bin/",        "/sbin/",      "/usr/bin/",   "/usr/sbin/",
-                                         "/usr/lib",     "/usr/share/", "/usr/local/", "/opt/rocm",
-                                         "/opt/nvidia/", "/etc/",       "/dev/",       "/proc/",
-                                         "/sys/",        "/nix/",       "/cvmfs/"};
+    static const char *const places[] = {
+        "/bin/",       "/sbin/",    "/usr/bin/",    "/usr/sbin/", "/usr/lib", "/usr/share/",
+        "/usr/local/", "/opt/rocm", "/opt/nvidia/", "/etc/",      "/dev/",    "/proc/",
+        "/sys/",       "/nix/",     "/cvmfs/",      "/var/spool/"};
 
     for (size_t i = 0; i < GF_COUNT(places); i++) {
         if (gf_starts_with(path, places[i]))
@@ -54,7 +56,7 @@ static bool is_system(const char *path)
 
 static void add_path(struct search *search, const char *path)
 {
-    if (!*path || strchr(path, '\n') || is_system(path) ||
+    if (!*path || strchr(path, '\n') || gf_is_system_path(path) ||
         (*path != '/' && (search->lost || search->command.elsewhere)) ||
         gf_map_get(&search->touched, gf_hash_text(basename(path), 0)))
         return;
@@ -145,9 +147,14 @@ static void enter(struct search *search, const char *dir)
 static void follow_cd(struct search *search)
 {
     const struct gf_token *dir = gf_next_word(&search->command, search->command.program);
+    GF_AUTO_BUFFER(path);
 
-    if (dir && dir->literal && *dir->text != '-' && gf_listed("&& ; ||", search->command.then))
-        enter(search, dir->text);
+    if (dir && dir->literal)
+        gf_buffer_add_text(&path, dir->text);
+    else if (dir && search->arguments && !gf_arguments_expand(search->arguments, dir, &path))
+        gf_buffer_clear(&path);
+    if (path.length && !strchr("-~", *path.data) && gf_listed("&& ; ||", search->command.then))
+        enter(search, path.data);
     else
         search->lost = true;
 }
@@ -194,10 +201,15 @@ static void search_command(struct search *search)
     const struct interpreter *interpreter = find_interpreter(name);
     bool own = command->program && strchr(command->program->text, '/');
 
+    if (search->arguments)
+        gf_arguments_read(search->arguments, command,
+                          search->lost ? NULL : gf_buffer_text(&search->dir));
     if (strcmp(name, "cd") == 0)
         follow_cd(search);
     else if (gf_listed("pushd popd", name))
         search->lost = true;
+    else if (search->arguments)
+        return;
     else if (interpreter)
         add_script(search, interpreter);
     else if (own && command->program->literal && !search->may_have_built)
@@ -219,9 +231,8 @@ static bool leaves_scope(const struct gf_words *words, const struct gf_command *
     return false;
 }
 
-void gf_scripts_named(const char *command, const char *dir, struct gf_buffer *paths)
+static void search_line(struct search search, const char *command, const char *dir)
 {
-    struct search search = {.paths = paths};
     struct gf_words words = {0};
     bool moved = false;
 
@@ -236,4 +247,23 @@ void gf_scripts_named(const char *command, const char *dir, struct gf_buffer *pa
     gf_map_free(&search.touched);
     gf_buffer_free(&search.dir);
     gf_words_free(&words);
+}
+
+void gf_scripts_named(const char *command, const char *dir, struct gf_buffer *paths)
+{
+    search_line((struct search){.paths = paths}, command, dir);
+}
+
+void gf_arguments_read_line(struct gf_arguments *arguments, const char *line, const char *dir)
+{
+    search_line((struct search){.arguments = arguments}, line, dir);
+}
+
+void gf_files_named(const char *command, const char *dir, const struct gf_env *env,
+                    struct gf_buffer *paths)
+{
+    struct gf_arguments arguments = {.env = env, .paths = paths};
+
+    gf_arguments_read_line(&arguments, command, dir);
+    gf_env_free(&arguments.assigned);
 }

@@ -10,6 +10,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/tasks/files.h"
 #include "gpufarm/tasks/scripts.h"
 
 #define HASH_DIGITS 16
@@ -64,20 +65,6 @@ static bool read_hash(struct gf_script_cache *cache, uint64_t *hash)
     } while (size > 0);
     close(fd);
     return size == 0;
-}
-
-uint64_t gf_file_key(const struct stat *file)
-{
-    uint64_t facts[] = {file->st_dev,         file->st_ino,          file->st_size,
-                        file->st_mtim.tv_sec, file->st_mtim.tv_nsec, file->st_ctim.tv_sec,
-                        file->st_ctim.tv_nsec};
-
-    return gf_hash(facts, sizeof facts, 0);
-}
-
-bool gf_file_is_settled(const struct stat *file)
-{
-    return llabs(gf_unix_us() - file->st_ctim.tv_sec * GF_SECOND) > SETTLING_US;
 }
 
 static bool hash_file(struct gf_script_cache *cache, const char *path, size_t length,

@@ -7,6 +7,7 @@
 
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
+#include "gpufarm/tasks/files.h"
 #include "gpufarm/tasks/scripts.h"
 #include "spawner.h"
 

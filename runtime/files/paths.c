@@ -1,0 +1,150 @@
+/* Paths in the form that lists hold, and what folders and patterns cover. */
+#include <dirent.h>
+#include <fnmatch.h>
+#include <glob.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
+#include "gpufarm/tasks/files.h"
+
+static char start[PATH_MAX + 1]; /* the starting directory and a slash; written once */
+
+static void find_start(void)
+{
+    if (getcwd(start, PATH_MAX) && start[1])
+        start[strlen(start)] = '/';
+}
+
+/* 'path' is empty or ends in a slash. Only the file system can tell what is above a link. */
+static bool can_go_up(struct gf_buffer *path)
+{
+    struct stat facts;
+
+    if (path->length < 2 || strcmp(path->data + GF_MAX(path->length, 3) - 3, "../") == 0)
+        return false;
+    path->data[path->length - 1] = '\0';
+
+    bool is_link = lstat(path->data, &facts) == 0 && S_ISLNK(facts.st_mode);
+
+    path->data[path->length - 1] = '/';
+    return !is_link;
+}
+
+static void descend(struct gf_buffer *path, const char *parts)
+{
+    if (*parts == '/') {
+        gf_buffer_clear(path);
+        gf_buffer_add_char(path, '/');
+    }
+    for (size_t length; *parts; parts += length + (parts[length] == '/')) {
+        length = strcspn(parts, "/");
+        if (length == 2 && gf_starts_with(parts, "..") && can_go_up(path)) {
+            do
+                path->data[--path->length] = '\0';
+            while (path->length && path->data[path->length - 1] != '/');
+        } else if (length > (*parts == '.')) {
+            gf_buffer_add(path, parts, length);
+            gf_buffer_add_char(path, '/');
+        }
+    }
+}
+
+char *gf_path_listed(const char *dir, const char *path)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    struct gf_buffer listed = {0};
+
+    pthread_once(&once, find_start);
+    descend(&listed, dir ? dir : "");
+    descend(&listed, path);
+    if (gf_starts_with(gf_buffer_text(&listed), start))
+        gf_buffer_drop(&listed, strlen(start));
+    if (!listed.length)
+        gf_buffer_add_char(&listed, '.');
+    else if (listed.length > 1)
+        listed.data[listed.length - 1] = '\0';
+    return listed.data;
+}
+
+void gf_paths_declared(const char *dir, const char *declared, struct gf_strings *paths)
+{
+    GF_AUTO_FREE char *list = gf_strdup_or_null(declared);
+    char *rest = list;
+
+    for (const char *item; (item = strsep(&rest, ","));) {
+        item += strspn(item, " ");
+
+        bool in_home = gf_starts_with(item, "~/");
+        GF_AUTO_FREE char *path =
+            gf_path_listed(in_home ? getenv("HOME") : dir, item + 2 * in_home);
+
+        if (*item)
+            gf_strings_add(paths, path);
+    }
+}
+
+struct walk {
+    struct gf_strings *paths;
+    const char *filter;    /* a pattern in which a star spans folders, or NULL */
+    struct gf_map entered; /* the folders, since links may form a loop */
+};
+
+static int is_covered(const struct dirent *entry)
+{
+    return fnmatch("@(.*|__pycache__|*.run)", entry->d_name, FNM_EXTMATCH) != 0;
+}
+
+static int by_name(const struct dirent **a, const struct dirent **b)
+{
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* Returns whether the path exists. */
+static bool visit(struct walk *walk, const char *path, bool is_file)
+{
+    GF_AUTO_FREE struct dirent **entries = NULL;
+    struct stat facts;
+
+    if (!is_file && stat(path, &facts) < 0)
+        return false;
+    if (is_file || S_ISREG(facts.st_mode)) {
+        if (!walk->filter || fnmatch(walk->filter, path, 0) == 0)
+            gf_strings_add(walk->paths, path);
+        return true;
+    }
+
+    uint64_t folder = gf_hash((uint64_t[]){facts.st_dev, facts.st_ino}, 2 * sizeof(uint64_t), 0);
+    int count =
+        gf_map_get(&walk->entered, folder) ? 0 : scandir(path, &entries, is_covered, by_name);
+
+    gf_map_put(&walk->entered, folder, true);
+    for (int i = 0; i < count; i++) {
+        GF_AUTO_FREE char *inner = gf_format("%s/%s", path, entries[i]->d_name);
+
+        visit(walk, inner + (strcmp(path, ".") == 0 ? 2 : 0), entries[i]->d_type == DT_REG);
+        free(entries[i]);
+    }
+    return true;
+}
+
+void gf_files_covered(const char *pattern, struct gf_strings *paths)
+{
+    const char *deep = strstr(pattern, "**"), *rest = deep ? deep + strspn(deep, "*/") : NULL;
+    int top_length = deep ? (int)(deep - pattern) : (int)strlen(pattern);
+    GF_AUTO_FREE char *top = gf_format("%.*s%s", top_length, pattern, deep ? "*" : "");
+    GF_AUTO_FREE char *filter = deep ? gf_format("%s%s", top, rest) : NULL;
+    struct walk walk = {paths, filter};
+    glob_t found;
+
+    if (!visit(&walk, pattern, false) && glob(top, 0, NULL, &found) == 0) {
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            visit(&walk, found.gl_pathv[i], false);
+        globfree(&found);
+    }
+    gf_map_free(&walk.entered);
+}
