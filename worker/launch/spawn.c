@@ -13,6 +13,7 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/base/text.h"
+#include "gpufarm/worker/trace.h"
 #include "spawner.h"
 
 /* Linux refuses a single argument of 128 KiB. A longer command reaches bash on descriptor 3. */
@@ -81,8 +82,11 @@ static void become(const struct gf_spawner *spawner, const struct child *child)
     execve(direct->path, (char *const *)direct->argv, (char *const *)direct->envp);
 }
 
-static pid_t start(const struct gf_spawner *spawner, struct child *child)
+static pid_t start(const struct gf_spawner *spawner, const struct gf_spawn *spawn,
+                   struct child *child)
 {
+    child->direct.envp = gf_trace_environment(spawn->trace, &child->direct, spawn->dir);
+
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
     pid_t pid = vfork();
 
@@ -140,7 +144,7 @@ static pid_t start_bash(struct gf_spawner *spawner, const struct gf_spawn *spawn
     if (is_long)
         GF_PUSH(spawner->opened, child.command_fd);
 
-    pid_t pid = start(spawner, &child);
+    pid_t pid = start(spawner, spawn, &child);
 
     if (child.cause)
         explain(spawner, spawn, child.cause);
@@ -156,7 +160,7 @@ pid_t gf_spawn(struct gf_spawner *spawner, const struct gf_spawn *spawn, struct 
     if (!spawner->bash)
         look_around(spawner, spawn->env);
     if (!gf_spawner_open(spawner, spawn, &child.direct) && !gf_launches_in_script(spawn))
-        pid = start(spawner, &child);
+        pid = start(spawner, spawn, &child);
     if (child.cause)
         waitpid(pid, NULL, 0);
     if (!pid || child.cause)

@@ -1,9 +1,29 @@
+/* The worker's side of a trace. Processes reach the library and the notes through the worker's
+ * descriptors in /proc, so neither needs a name that a task could see or that could be left over.
+ */
 #include "gpufarm/worker/trace.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "gpufarm/base/clock.h"
+#include "gpufarm/base/system.h"
+#include "gpufarm/worker/direct.h"
+#include "handover.h"
+#include "notes.h"
+#include "packages.h"
+#include "uses.h"
 
 struct gf_trace {
-    int fd;
+    int fd; /* of the notes, or -1 */
+    int64_t start_unix_us;
+    char *dir;
+    void *environment;
+    char address[GF_ADDRESS_BYTES]; /* or "" */
 };
 
 struct gf_trace *gf_trace_create(void)
@@ -16,18 +36,86 @@ struct gf_trace *gf_trace_create(void)
 
 void gf_trace_destroy(struct gf_trace *trace)
 {
+    if (!trace)
+        return;
+    gf_close_variable(&trace->fd);
+    free(trace->dir);
+    free(trace->environment);
     free(trace);
+}
+
+static int open_library(int flags)
+{
+    GF_AUTO_FREE char *path = gf_helper_path("gf-trace.so");
+
+    return open(path, O_RDONLY | flags);
+}
+
+const char *gf_trace_open(struct gf_trace *trace, const char *dir)
+{
+    static int library_fd = -1;
+    char name[32], path[GF_ADDRESS_BYTES];
+    pid_t pid = getpid();
+
+    if (trace->fd >= 0 || (library_fd < 0 && (library_fd = open_library(O_CLOEXEC)) < 0))
+        return trace->address;
+    trace->dir = gf_strdup_or_null(dir);
+    trace->start_unix_us = gf_unix_us();
+    snprintf(name, sizeof name, "gpufarm-%" PRIx64, trace->start_unix_us);
+    trace->fd = memfd_create(name, MFD_CLOEXEC);
+    snprintf(trace->address, sizeof trace->address,
+             GF_ADDRESS_PREFIX "/proc/%d/fd/%d:/proc/%d/fd/%d:%s", pid, library_fd, pid, trace->fd,
+             name);
+    if (ftruncate(trace->fd, GF_NOTES_BYTES) < 0 || !gf_address_find_notes(trace->address, path))
+        *trace->address = '\0';
+    return trace->address;
+}
+
+static char **hand_over(struct gf_trace *trace, char *const *envp)
+{
+    trace->environment = gf_realloc(trace->environment, gf_handover_bytes(envp));
+    return gf_handover_write(envp, trace->address, trace->environment);
+}
+
+const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_direct *direct,
+                                        const char *dir)
+{
+    if (!trace || !gf_program_examine(direct->dir_fd, direct->path).takes_library ||
+        !*gf_trace_open(trace, dir))
+        return direct->envp;
+    return (const char *const *)hand_over(trace, (char *const *)direct->envp);
+}
+
+char *const *gf_trace_server_environment(struct gf_trace *trace, const char *program,
+                                         char *const *envp)
+{
+    int fd = gf_program_examine(AT_FDCWD, program).takes_library ? open_library(0) : -1;
+
+    snprintf(trace->address, sizeof trace->address, GF_ADDRESS_PREFIX "/proc/self/fd/%d", fd);
+    return fd < 0 ? envp : hand_over(trace, envp);
+}
+
+size_t gf_trace_size(const struct gf_trace *trace)
+{
+    return *trace->address ? gf_notes_file_size(trace->fd) : 0;
 }
 
 bool gf_trace_is_empty(const struct gf_trace *trace)
 {
-    return trace->fd < 0;
+    return !gf_trace_size(trace);
 }
 
 void gf_trace_read(const struct gf_trace *trace, struct gf_traced *traced)
 {
-    (void)trace;
-    (void)traced;
+    void *notes = gf_trace_is_empty(trace)
+                      ? MAP_FAILED
+                      : mmap(NULL, GF_NOTES_BYTES, PROT_READ, MAP_SHARED, trace->fd, 0);
+
+    if (notes == MAP_FAILED)
+        return;
+    gf_uses_find(notes, trace->dir, trace->start_unix_us, traced);
+    gf_packages_find(notes, traced);
+    munmap(notes, GF_NOTES_BYTES);
 }
 
 void gf_traced_free(struct gf_traced *traced)

@@ -17,6 +17,7 @@
 #include "gpufarm/node/topology.h"
 #include "gpufarm/worker/direct.h"
 #include "gpufarm/worker/spawn.h"
+#include "gpufarm/worker/trace.h"
 #include "wire.h"
 
 static _Noreturn void refuse(const char *reason)
@@ -70,7 +71,8 @@ static _Noreturn void run_python(const struct gf_direct *direct, const char *lib
         gf_write_all(GF_ENVIRONMENT_FD, *entry, strlen(*entry) + 1);
     gf_env_init(&env, (char *const *)direct->envp);
     interpose(&env, library);
-    execve(direct->path, (char *const *)direct->argv, env.entries.items);
+    execve(direct->path, (char *const *)direct->argv,
+           gf_trace_server_environment(gf_trace_create(), direct->path, env.entries.items));
     refuse("its python cannot be run");
 }
 

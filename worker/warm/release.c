@@ -10,6 +10,8 @@
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/system.h"
 #include "gpufarm/worker/direct.h"
+#include "gpufarm/worker/spawn.h"
+#include "gpufarm/worker/trace.h"
 #include "gpufarm/worker/warm.h"
 #include "wire.h"
 
@@ -34,7 +36,7 @@ static void describe(const struct gf_direct *direct, const struct gf_python_line
         gf_add_string(order, *entry);
 }
 
-static const char *send_order(const struct gf_direct *direct)
+static const char *send_order(const struct gf_spawn *spawn, const struct gf_direct *direct)
 {
     struct gf_python_line python;
     GF_AUTO_BUFFER(order);
@@ -46,6 +48,7 @@ static const char *send_order(const struct gf_direct *direct)
     GF_AUTO_CLOSE int dir = openat(direct->dir_fd, ".", O_PATH | O_CLOEXEC);
     int fds[] = {direct->streams[0], direct->streams[1], direct->streams[2], dir};
 
+    gf_add_string(&order, spawn->trace ? gf_trace_open(spawn->trace, spawn->dir) : "");
     describe(direct, &python, &order);
     if (gf_send_with_fds(GF_WARM_LINK, &order, fds, GF_COUNT(fds)) != (ssize_t)order.length)
         return lost;
@@ -62,7 +65,7 @@ bool gf_warm_release(struct gf_spawner *spawner, const struct gf_spawn *spawn, p
     const char *reason = gf_spawner_open(spawner, spawn, &direct);
 
     if (!reason)
-        reason = send_order(&direct);
+        reason = send_order(spawn, &direct);
     gf_spawner_close(spawner);
     if (!reason)
         reason = gf_poll(&answer, 1, PATIENCE_US) > 0 &&

@@ -5,8 +5,8 @@
  *     variables, prefixes (such as "TQDM_") and facts that the imports depended on. Any later
  *     message says that it is outdated.
  * Pool to server: a target, unterminated, with the new worker's socket attached.
- * Worker to task: the program, argc, the number of arguments after the target, argv and the
- *     environment, with the three streams and the directory attached.
+ * Worker to task: the address of its trace, the program, argc, the number of arguments after the
+ *     target, argv and the environment, with the three streams and the directory attached.
  * Task to worker: why it must start cold, or "". */
 #ifndef GPUFARM_WARM_WIRE_H
 #define GPUFARM_WARM_WIRE_H

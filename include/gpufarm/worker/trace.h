@@ -1,8 +1,8 @@
 /* trace.h - which of the user's files, and which installed packages, a task's shells and Python
  * processes have used. They note that in memory that they share with the worker.
  *
- * A trace belongs to one task. It is filled by a start that is given it in struct gf_spawn, and
- * once that task has ended it can be handed to another thread. */
+ * A trace belongs to one task. It is filled by a start that is given it in struct gf_spawn. Once
+ * that has returned, any thread may read it, even while the task runs. */
 #ifndef GPUFARM_TRACE_H
 #define GPUFARM_TRACE_H
 
@@ -11,6 +11,7 @@
 
 #include "gpufarm/base/alloc.h"
 
+struct gf_direct;
 struct gf_trace;
 
 enum gf_access {
@@ -40,15 +41,28 @@ struct gf_traced {
     struct gf_arena texts;
 };
 
-/* Neither makes a system call for a task that starts no shell and no Python. */
+/* Neither makes a system call for a task whose first program is not traced. */
 struct gf_trace *gf_trace_create(void);
 void gf_trace_destroy(struct gf_trace *trace); /* accepts NULL */
 
-/* Touches no file. If it is true, gf_trace_read would find nothing. */
+/* These touch no file. The size grows whenever the task uses a file in a new way. */
+size_t gf_trace_size(const struct gf_trace *trace);
 bool gf_trace_is_empty(const struct gf_trace *trace);
 
 /* Fills an empty 'traced'. It looks at files, so it can block. */
 void gf_trace_read(const struct gf_trace *trace, struct gf_traced *traced);
 void gf_traced_free(struct gf_traced *traced);
+
+/* The rest is for those who start a task. 'dir' is its own, or NULL. */
+
+/* The environment to start the program with, until the next call. Accepts a NULL trace. */
+const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_direct *direct,
+                                        const char *dir);
+
+/* The same for a warm-start server, which keeps notes of its own. A fork of it becomes a traced
+ * task by opening the address that gf_trace_open returns, which is "" if there can be no trace. */
+char *const *gf_trace_server_environment(struct gf_trace *trace, const char *program,
+                                         char *const *envp);
+const char *gf_trace_open(struct gf_trace *trace, const char *dir);
 
 #endif

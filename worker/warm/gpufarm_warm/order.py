@@ -11,6 +11,7 @@ from dataclasses import dataclass
 class Order:
     """What the worker would have passed to exec."""
 
+    trace: bytes
     program: str
     argv: list[str]
     argument_count: int  # of those after the script or module
@@ -24,10 +25,11 @@ def receive_order(link: socket.socket) -> Order:
     if not first:
         os._exit(0)
     with link.makefile("rb") as rest:
-        program, argc, argument_count, *texts = (first + rest.read()).split(b"\0")[:-1]
+        trace, program, argc, argument_count, *texts = (first + rest.read()).split(b"\0")[:-1]
     directory = os.fstat(fds[3])
     os.close(fds[3])
     return Order(
+        trace=trace,
         program=os.fsdecode(program),
         argv=[os.fsdecode(text) for text in texts[: int(argc)]],
         argument_count=int(argument_count),

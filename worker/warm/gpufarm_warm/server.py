@@ -23,6 +23,7 @@ HOME_FD = 5
 WORKER_SOCKET = 3  # and the link to the task follows it
 AGENT_DIED = signal.SIGPWR
 MESSAGE_BYTES = 65536
+NO_TRACE = b"GPUFARM_TRACE="
 
 
 def _join(texts: list[str]) -> bytes:
@@ -35,6 +36,12 @@ def _reason(error: Exception) -> str:
 
 def _target(text: str) -> Target:
     return Target(is_module=text[0] == "m", name=text[1:])
+
+
+def _trace_to(address: bytes) -> None:
+    """No such file exists, but gf-trace.so sees the attempt."""
+    with contextlib.suppress(OSError):
+        os.open(address, os.O_RDONLY)
 
 
 def _stop() -> NoReturn:
@@ -65,6 +72,7 @@ class _Server:
             self.preload.load(_target(self.first_target))
         except Exception as error:
             reason = _reason(error)
+        _trace_to(NO_TRACE)  # the scripts that it reads from now on are those of other tasks
         self.control.send(_join([reason, *self.preload.depends_on]))
         if reason:
             _stop()
@@ -122,6 +130,7 @@ class _Server:
                 link.sendall(_join([_reason(error)]))
                 raise
             link.sendall(_join([""]))
+        _trace_to(order.trace)
         self.is_task = True
 
 

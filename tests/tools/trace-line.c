@@ -1,0 +1,35 @@
+/* trace-line LINE - runs a line as a worker would, and prints its trace. Its output goes to stderr.
+ */
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "gpufarm/base/env.h"
+#include "gpufarm/base/error.h"
+#include "gpufarm/worker/spawn.h"
+#include "gpufarm/worker/trace.h"
+
+int main(int argc, char **argv)
+{
+    static const char *const accesses[] = {"read", "appended", "written", "removed"};
+    static struct gf_spawner *spawner;
+    struct gf_trace *trace = gf_trace_create();
+    struct gf_traced traced = {0};
+    GF_AUTO_ENV(env, environ);
+    struct gf_error err;
+    int status = -1;
+
+    spawner = gf_spawner_create();
+    if (argc == 2 &&
+        gf_spawn(spawner, &(struct gf_spawn){argv[1], NULL, &env, STDERR_FILENO, NULL, trace},
+                 &err) > 0)
+        wait(&status);
+    gf_trace_read(trace, &traced);
+    for (size_t i = 0; i < traced.files.count; i++)
+        printf("%s %s\n", accesses[traced.files.items[i].access], traced.files.items[i].path);
+    for (size_t i = 0; i < traced.packages.count; i++)
+        printf("%s %s\n", traced.packages.items[i].version, traced.packages.items[i].name);
+    gf_traced_free(&traced);
+    gf_trace_destroy(trace);
+    return status != 0;
+}

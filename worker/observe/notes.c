@@ -1,0 +1,120 @@
+#include "notes.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* What has been claimed is kept in tables that grow eightfold. A key goes to the first that has
+ * room near its place, so few keys touch few pages, and nothing ever has to move. */
+#define FIRST_SLOTS (1 << 7)
+#define LAST_SLOTS (1 << 22)
+#define PROBES 8
+
+#define ROOM (GF_NOTES_BYTES - sizeof(struct gf_notes))
+#define ROOM_FOR_READS (ROOM / 8 * 7)
+#define ALIGNMENT _Alignof(struct gf_note)
+#define MAX_NOTE_BYTES (3 * PATH_MAX)
+
+struct gf_notes {
+    _Atomic uint64_t used;
+    _Atomic uint64_t claims[LAST_SLOTS / 7 * 8 + PROBES];
+    char records[];
+};
+
+/* FNV-1a, since the library that shares this file must need no other. */
+static uint64_t key_of(enum gf_note_kind kind, const char *path)
+{
+    const uint64_t prime = 0x100000001b3;
+    uint64_t key = (0xcbf29ce484222325 ^ kind) * prime;
+
+    while (*path)
+        key = (key ^ (unsigned char)*path++) * prime;
+    return key ^ key >> 32;
+}
+
+bool gf_notes_claim(struct gf_notes *notes, enum gf_note_kind kind, const char *path)
+{
+    uint64_t key = key_of(kind, path);
+    _Atomic uint64_t *table = notes->claims;
+
+    for (size_t slots = FIRST_SLOTS; slots <= LAST_SLOTS; table += slots, slots *= 8) {
+        for (size_t probe = 0; probe < PROBES; probe++) {
+            _Atomic uint64_t *slot = &table[(key + probe) & (slots - 1)];
+            uint64_t found = *slot;
+
+            if (!found && atomic_compare_exchange_strong(slot, &found, key))
+                return true;
+            if (found == key)
+                return false;
+        }
+    }
+    return true;
+}
+
+static void *reserve(struct gf_notes *notes, size_t bytes, size_t room)
+{
+    uint64_t used = notes->used;
+
+    while (used + bytes <= room)
+        if (atomic_compare_exchange_weak(&notes->used, &used, used + bytes))
+            return notes->records + used;
+    return NULL;
+}
+
+int64_t gf_mtime_ns(const struct stat *file)
+{
+    return (int64_t)((uint64_t)file->st_mtim.tv_sec * 1000000000 + file->st_mtim.tv_nsec);
+}
+
+void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *path,
+                  const struct stat *file)
+{
+    size_t length = strlen(path);
+    size_t bytes = (sizeof(struct gf_note) + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT;
+    struct gf_note *note = reserve(notes, bytes, kind == GF_NOTE_READ ? ROOM_FOR_READS : ROOM);
+
+    if (!note)
+        return;
+    note->bytes = bytes;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (file) {
+        note->size = file->st_size;
+        note->mtime_ns = gf_mtime_ns(file);
+        note->inode = file->st_ino ^ (uint64_t)file->st_dev << 40;
+    }
+    memcpy(note->path, path, length + 1);
+    note->kind = kind;
+}
+
+void gf_notes_add_all(struct gf_notes *notes, const struct gf_notes *others)
+{
+    void *place = reserve(notes, others->used, ROOM);
+
+    if (place)
+        memcpy(place, others->records, others->used);
+}
+
+/* A process that was killed while it added a note has left zeros, or a note of no kind. */
+const struct gf_note *gf_notes_next(const struct gf_notes *notes, const struct gf_note *note)
+{
+    size_t used = notes->used, at = note ? (const char *)note - notes->records + note->bytes : 0;
+
+    while (used <= ROOM && at + sizeof *note < used) {
+        note = (const void *)(notes->records + at);
+        if (note->bytes % ALIGNMENT || note->bytes > MAX_NOTE_BYTES || at + note->bytes > used)
+            return NULL;
+        if (note->bytes > sizeof *note && note->kind && !notes->records[at + note->bytes - 1])
+            return note;
+        at += note->bytes ? note->bytes : ALIGNMENT;
+    }
+    return NULL;
+}
+
+size_t gf_notes_file_size(int fd)
+{
+    uint64_t used = 0;
+
+    return pread(fd, &used, sizeof used, offsetof(struct gf_notes, used)) > 0 ? used : 0;
+}

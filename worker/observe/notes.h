@@ -1,0 +1,56 @@
+/* notes.h - the memory in which a task's processes note the files that they use.
+ *
+ * Any number of them add to it at once, without a lock or a system call, so a process may fork,
+ * close its descriptors or be killed at any moment. It is sparse, and zero is empty. */
+#ifndef GPUFARM_OBSERVE_NOTES_H
+#define GPUFARM_OBSERVE_NOTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define GF_NOTES_BYTES (256 << 20)
+
+struct gf_notes;
+struct stat;
+
+enum gf_note_kind {
+    GF_NOTE_UNFINISHED,
+    GF_NOTE_MODULE, /* of an installed package, without size, time or inode */
+    GF_NOTE_READ,
+    GF_NOTE_RUN,    /* a compiled program */
+    GF_NOTE_UPDATE, /* opened to read and write, so it may or may not have changed */
+    GF_NOTE_APPEND,
+    GF_NOTE_WRITE,
+    GF_NOTE_REMOVE,
+    GF_NOTE_MOVE_FOLDER, /* the path is the new one, a newline and the old one */
+    GF_NOTE_CACHE_FOLDER,
+    GF_NOTE_TEMPORARY_FOLDER,
+};
+
+struct gf_note {
+    uint32_t bytes; /* to the next note */
+    _Atomic uint32_t kind;
+    int64_t size;
+    int64_t mtime_ns;
+    uint64_t inode; /* mixed with the device */
+    char path[];    /* absolute */
+};
+
+/* True only the first time that any process asks about this use of this path. */
+bool gf_notes_claim(struct gf_notes *notes, enum gf_note_kind kind, const char *path);
+
+/* 'file' may be NULL. When room runs short, reads are left out first. */
+void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *path,
+                  const struct stat *file);
+void gf_notes_add_all(struct gf_notes *notes, const struct gf_notes *others);
+
+/* The finished note that follows 'note', or the first if that is NULL; NULL at the end. */
+const struct gf_note *gf_notes_next(const struct gf_notes *notes, const struct gf_note *note);
+
+/* The bytes in use in the notes that this file holds, which is quicker to ask than to map them. */
+size_t gf_notes_file_size(int fd);
+
+int64_t gf_mtime_ns(const struct stat *file);
+
+#endif
