@@ -11,7 +11,8 @@ import mmap
 import re
 import tempfile
 from array import array
-from collections.abc import Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
 from types import SimpleNamespace
@@ -29,6 +30,8 @@ _TASK_COLUMNS = ("id", "line", "name", "command", "state", "seconds")
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d*)(\.\d*)?([eE][-+]?\d+)?", re.ASCII).fullmatch
 _BOOLEANS = {"true": True, "false": False}
 _EXACT_IN_A_FLOAT = 2**53
+
+_Sets = dict[str, dict[str, str]]
 
 _decode = json.JSONDecoder().raw_decode
 
@@ -49,6 +52,9 @@ class Attempt(SimpleNamespace):
     signal: int | None
     cpu_seconds: float | None
     max_rss_bytes: int | None
+    inputs: Mapping[str, str]
+    packages: Mapping[str, str]
+    outputs: list[str]
     log: str | None
 
 
@@ -63,15 +69,24 @@ class Task:
     seconds: float | None
     tags: dict[str, str]
 
-    def __init__(self, fields: bytes, attempts: bytes) -> None:
+    def __init__(self, fields: bytes, attempts: bytes, sets: _Sets) -> None:
         self.__dict__ = _decode(fields.decode())[0]
         self._attempts = attempts
+        self._sets = sets
 
     @cached_property
     def attempts(self) -> list[Attempt]:
         """Oldest first."""
         records = json.loads(self._attempts)
+        for record in records:
+            for key in ("inputs", "packages"):
+                record[key] = self._joined(record[key])
         return [Attempt(pass_=record.pop("pass"), **record) for record in records]
+
+    def _joined(self, parts: list[str | dict[str, str]]) -> Mapping[str, str]:
+        """Shares the sets that it names, and keeps them from being changed."""
+        shared = [self._sets[part] if isinstance(part, str) else part for part in parts]
+        return ChainMap({}, *shared) if shared else {}
 
     def __repr__(self) -> str:
         return f"<task {self.id} {self.state}: {self.command}>"
@@ -111,6 +126,8 @@ class Results(Sequence[Task]):
             raise Error("gpufarm-report is of another version than this package: install its own")
         self.summary: dict[str, Any] = overview["summary"]
         self.slots: list[dict[str, Any]] = overview["slots"]
+        self.packages: dict[str, list[str]] = overview["packages"]
+        self._sets: _Sets = overview["sets"]
         self._report = report
         lengths = map(len, iter(report.readline, b""))
         self._starts = array("q", accumulate(lengths, initial=report.tell()))
@@ -120,7 +137,7 @@ class Results(Sequence[Task]):
 
     def _task(self, index: int) -> Task:
         start, middle, end = self._starts[2 * index : 2 * index + 3]
-        return Task(self._report[start:middle], self._report[middle:end])
+        return Task(self._report[start:middle], self._report[middle:end], self._sets)
 
     @overload
     def __getitem__(self, index: int) -> Task: ...

@@ -77,46 +77,17 @@ static void rank_by_time(struct gf_slow_task *slowest, struct gf_slow_task slow)
     }
 }
 
-static int by_path(const void *left, const void *right)
+static void list_versions(struct gf_analysis *analysis, struct gf_versions *versions,
+                          enum gf_attempt_text text)
 {
-    const struct gf_version *a = left, *b = right;
+    gf_list_versions(versions, analysis->run, text);
 
-    return a->path == b->path ? strcmp(a->hash, b->hash) : strcmp(a->path, b->path);
-}
+    const struct gf_version *list = versions->list.items;
 
-void gf_list_versions(struct gf_versions *versions, const struct gf_snapshot *run)
-{
-    GF_AUTO_FREE bool *is_listed = gf_alloc(run->strings.texts.count + 1, sizeof *is_listed);
-    GF_AUTO_BUFFER(storage);
-    struct gf_pair pair;
-
-    for (size_t i = 0; i < run->order.count; i++) {
-        GF_EACH_ATTEMPT (attempt, run, run->order.items[i]) {
-            uint32_t scripts = attempt->texts[GF_TEXT_SCRIPTS];
-
-            if (is_listed[scripts] || !gf_is_timing(run, attempt))
-                continue;
-            is_listed[scripts] = true;
-            for (const char *lines = gf_strings_get(&run->strings, scripts);
-                 gf_next_pair(&lines, ' ', &storage, &pair);)
-                GF_PUSH(versions->list,
-                        (struct gf_version){gf_strings_keep(&versions->strings, pair.value),
-                                            gf_strings_keep(&versions->strings, pair.key)});
-        }
-    }
-    if (versions->list.count)
-        qsort(versions->list.items, versions->list.count, sizeof(struct gf_version), by_path);
-}
-
-static void count_versions(struct gf_analysis *analysis)
-{
-    const struct gf_version *list = analysis->versions.list.items;
-
-    for (size_t i = 1; i < analysis->versions.list.count; i++)
-        if (list[i].path == list[i - 1].path && list[i].hash != list[i - 1].hash)
-            gf_tally_add(&analysis->mixed_scripts, list[i].path, 1);
-    for (size_t i = 0; i < analysis->mixed_scripts.counts.count; i++)
-        analysis->mixed_scripts.counts.items[i]++; /* for the first version of each */
+    for (size_t i = 1; i < versions->list.count; i++) /* the second version also counts the first */
+        if (list[i].path == list[i - 1].path)
+            gf_tally_add(&analysis->mixed_versions, list[i].path,
+                         i > 1 && list[i].path == list[i - 2].path ? 1 : 2);
 }
 
 static double median_of(double *values, size_t count)
@@ -165,8 +136,9 @@ void gf_analyse(struct gf_analysis *analysis, const struct gf_snapshot *run,
         if (gf_session_of(run, &run->attempts.items[i])->in_pass)
             count_attempt(analysis, &run->attempts.items[i]);
     count_timings(analysis, timings);
-    gf_list_versions(&analysis->versions, run);
-    count_versions(analysis);
+    list_versions(analysis, &analysis->scripts, GF_TEXT_SCRIPTS);
+    list_versions(analysis, &analysis->inputs, GF_TEXT_INPUTS);
+    list_versions(analysis, &analysis->packages, GF_TEXT_PACKAGES);
     analysis->gpu_hours = run->has_cards ? cards->held_us / GF_SECOND / 3600 : NAN;
     analysis->busy_gpu_hours = run->has_cards ? cards->busy_us / GF_SECOND / 3600 : NAN;
     analysis->energy_joules = analysis->energy_mj.weight > 0 ? analysis->energy_mj.sum / 1000 : NAN;

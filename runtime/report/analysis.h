@@ -3,6 +3,7 @@
 #define GPUFARM_REPORT_ANALYSIS_H
 
 #include "occupancy.h"
+#include "sources.h"
 #include "timings.h"
 
 #define GF_SLOWEST_KEPT 3
@@ -12,20 +13,6 @@ struct gf_slow_task {
     const struct gf_snapshot_task *task;
     double seconds;
 };
-
-/* One version of one script that produced a timing. */
-struct gf_version {
-    const char *path;
-    const char *hash;
-};
-
-struct gf_versions {
-    GF_ARRAY(struct gf_version) list; /* by path and hash; one may be there several times */
-    struct gf_strings strings;
-};
-
-/* 'versions' starts zeroed. */
-void gf_list_versions(struct gf_versions *versions, const struct gf_snapshot *run);
 
 /* How often each of some strings occurs, in order of first appearance. Zero is empty. */
 struct gf_tally {
@@ -66,8 +53,8 @@ struct gf_analysis {
     double median_seconds;
     double repeat_spread; /* the median of the tasks' spreads, as shares of their medians */
     struct gf_slow_task slowest[GF_SLOWEST_KEPT];
-    struct gf_versions versions;
-    struct gf_tally mixed_scripts; /* those with several versions, and how many */
+    struct gf_versions scripts, inputs, packages;
+    struct gf_tally mixed_versions; /* those with several versions, and how many */
 
     /* Sentences, safe to print. */
     struct gf_strings notes;  /* what a reader of the timings must know */

@@ -42,7 +42,6 @@ struct gf_comparison {
     GF_ARRAY(struct gf_difference) differences;
 
     struct gf_timings timings[2];
-    struct gf_versions versions[2];
     struct gf_strings subjects;
 };
 

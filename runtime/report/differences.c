@@ -1,4 +1,5 @@
-/* differences.c - what two runs did not have in common: hardware, drivers, software and code. */
+/* differences.c - what two runs did not have in common: hardware, drivers, software, code and data.
+ */
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -79,8 +80,22 @@ static void describe_session(struct facts *facts, const struct gf_snapshot_sessi
         add_fact(facts, pair.key, pair.value);
 }
 
-static void describe_run(struct facts *facts, const struct gf_snapshot *run,
-                         struct gf_versions *versions)
+static void describe_versions(struct facts *facts, const struct gf_snapshot *run,
+                              enum gf_attempt_text text, const char *noun)
+{
+    struct gf_versions versions = {0};
+
+    gf_list_versions(&versions, run, text);
+    for (size_t i = 0; i < versions.list.count; i++) {
+        GF_AUTO_FREE char *subject = gf_format("%s %s", noun, versions.list.items[i].path);
+
+        add_fact(facts, subject, versions.list.items[i].hash);
+    }
+    free(versions.list.items);
+    gf_strings_free(&versions.strings);
+}
+
+static void describe_run(struct facts *facts, const struct gf_snapshot *run)
 {
     add_fact(facts, "slots", gf_show_count(run->lanes.count).text);
     for (size_t i = 0; i < run->slots.count; i++)
@@ -89,12 +104,9 @@ static void describe_run(struct facts *facts, const struct gf_snapshot *run,
     for (size_t i = 0; i < run->sessions.count; i++)
         if (run->sessions.items[i].in_pass)
             describe_session(facts, &run->sessions.items[i]);
-    gf_list_versions(versions, run);
-    for (size_t i = 0; i < versions->list.count; i++) {
-        GF_AUTO_FREE char *subject = gf_format("script %s", versions->list.items[i].path);
-
-        add_fact(facts, subject, versions->list.items[i].hash);
-    }
+    describe_versions(facts, run, GF_TEXT_SCRIPTS, "script");
+    describe_versions(facts, run, GF_TEXT_PACKAGES, "package");
+    describe_versions(facts, run, GF_TEXT_INPUTS, "input");
 }
 
 static int by_subject_and_value(const void *left, const void *right)
@@ -126,30 +138,44 @@ static char *list_values(const struct fact *first, const struct fact *end, unsig
     return text.data;
 }
 
+/* A file or package that only one run used says less than one that changed. */
+static bool is_minor(const char *subject, unsigned sides)
+{
+    return sides != 3 && (gf_starts_with(subject, "input ") || gf_starts_with(subject, "package "));
+}
+
+static void add_differences(struct gf_comparison *comparison, const struct facts *facts, bool minor)
+{
+    const struct fact *last = facts->list.items + facts->list.count;
+
+    for (const struct fact *first = facts->list.items, *end = first; first < last; first = end) {
+        const char *subject = gf_strings_get(facts->subjects, first->subject);
+        unsigned sides = 0;
+        bool differs = false;
+
+        for (; end < last && end->subject == first->subject; end++) {
+            differs |= end->sides != 3;
+            sides |= end->sides;
+        }
+        if (differs && is_minor(subject, sides) == minor)
+            GF_PUSH(comparison->differences,
+                    (struct gf_difference){
+                        subject, {list_values(first, end, 1), list_values(first, end, 2)}});
+    }
+}
+
 void gf_find_differences(struct gf_comparison *comparison)
 {
     struct facts facts = {.subjects = &comparison->subjects};
 
     for (int side = 0; side < 2; side++) {
         facts.side = 1U << side;
-        describe_run(&facts, comparison->runs[side], &comparison->versions[side]);
+        describe_run(&facts, comparison->runs[side]);
     }
     assert(facts.list.items); /* "slots" always has a value */
     qsort(facts.list.items, facts.list.count, sizeof(struct fact), by_subject_and_value);
-
-    const struct fact *last = facts.list.items + facts.list.count;
-
-    for (const struct fact *first = facts.list.items, *end = first; first < last; first = end) {
-        const char *subject = gf_strings_get(facts.subjects, first->subject);
-        bool differs = false;
-
-        for (; end < last && end->subject == first->subject; end++)
-            differs |= end->sides != 3;
-        if (differs)
-            GF_PUSH(comparison->differences,
-                    (struct gf_difference){
-                        subject, {list_values(first, end, 1), list_values(first, end, 2)}});
-    }
+    add_differences(comparison, &facts, false);
+    add_differences(comparison, &facts, true);
     free(facts.list.items);
     gf_map_free(&facts.positions);
     gf_strings_free(&facts.values);

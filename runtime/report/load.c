@@ -8,7 +8,7 @@
 #include "gpufarm/run/history.h"
 #include "gpufarm/run/lock.h"
 #include "gpufarm/run/rundir.h"
-#include "snapshot.h"
+#include "sources.h"
 
 /* Thousands of years: later than any real time, and far from overflowing a sum. */
 #define LATEST_US (INT64_C(1) << 57)
@@ -161,6 +161,22 @@ attempt_for(struct gf_snapshot *run, struct gf_snapshot_task *task, const struct
     return &run->attempts.items[task->last_attempt - 1];
 }
 
+/* A file that only one of two repeats read, such as a cache, does not set them apart. */
+static void take_success(struct gf_snapshot *run, struct gf_snapshot_task *task,
+                         struct gf_snapshot_attempt *attempt, const struct gf_attempt *record)
+{
+    const struct gf_snapshot_attempt *last = gf_snapshot_attempt(run, task->last_success);
+
+    if (last)
+        attempt->edition = last->edition + (gf_lists_conflict(run, last->texts[GF_TEXT_INPUTS],
+                                                              attempt->texts[GF_TEXT_INPUTS]) ||
+                                            gf_lists_conflict(run, last->texts[GF_TEXT_PACKAGES],
+                                                              attempt->texts[GF_TEXT_PACKAGES]));
+    task->last_success = task->last_attempt;
+    gf_count_set_uses(run, record->texts[GF_TEXT_INPUTS]);
+    gf_count_set_uses(run, record->texts[GF_TEXT_PACKAGES]);
+}
+
 static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *record)
 {
     struct gf_snapshot_task *task = task_at(run, record->task_id);
@@ -183,6 +199,8 @@ static void take_attempt(struct gf_snapshot *run, const struct gf_attempt *recor
     for (int i = 0; i < GF_ATTEMPT_TEXTS; i++)
         attempt->texts[i] = gf_strings_add(&run->strings, record->texts[i]);
     note_time(run, attempt->start_unix_us + GF_MAX(attempt->wall_us, 0));
+    if (record->outcome == GF_OUTCOME_DONE)
+        take_success(run, task, attempt, record);
 }
 
 /* For the records that are kept whole. */
@@ -215,6 +233,8 @@ static void take_mark(struct gf_snapshot *run, const struct gf_mark_record *reco
 
     if (record->mark == GF_MARK_REDO)
         task->superseded = task->last_attempt;
+    if (record->mark == GF_MARK_STALE)
+        task->stale_reason = gf_strings_add(&run->strings, record->reason);
 }
 
 static void take_retirement(struct gf_snapshot *run, const struct gf_retirement_record *record)
@@ -243,7 +263,9 @@ static void take_record(void *context, const struct gf_record *record)
         take_retirement(run, &record->retirement);
     else if (record->type == GF_RECORD_MARK)
         take_mark(run, &record->mark);
-    else if (record->type != GF_RECORD_ADDITION && record->type != GF_RECORD_SET)
+    else if (record->type == GF_RECORD_SET)
+        gf_take_set(run, record->set.lines);
+    else if (record->type != GF_RECORD_ADDITION)
         keep_record(run, *record);
     open_session(run)->record.pass = gf_run_pass(run->state);
 }

@@ -66,7 +66,7 @@ static void add_notes(struct gf_strings *notes, const struct gf_analysis *analys
             gf_tally_add(&flags, gf_flag_name(bit), analysis->flagged[bit]);
     remark_tally(notes, "flagged attempts:", &flags, GF_FLAG_BITS);
     remark_tally(notes, "started cold:", &analysis->cold_reasons, NAMES_SHOWN);
-    remark_tally(notes, "timings belong to different versions of", &analysis->mixed_scripts,
+    remark_tally(notes, "timings belong to different versions of", &analysis->mixed_versions,
                  NAMES_SHOWN);
     if (analysis->tasks_on_mixed_models)
         remark(notes, "%s repeated on several GPU models, which are kept apart",
@@ -76,16 +76,26 @@ static void add_notes(struct gf_strings *notes, const struct gf_analysis *analys
                gf_show_counted(analysis->retried_failures, "failed attempt").text);
 }
 
+static void advise_on_stale(struct gf_strings *advice, const struct gf_snapshot *run)
+{
+    GF_AUTO_TALLY(reasons);
+    GF_AUTO_BUFFER(text);
+
+    for (size_t i = 0; i < run->order.count; i++)
+        gf_tally_add(&reasons, gf_stale_reason(run, run->order.items[i]), 1);
+    gf_tally_print(&reasons, NAMES_SHOWN, &text);
+    remark(advice, "%s stale, since %s: run gpufarm with --stale redo or --stale keep",
+           gf_show_counted(run->in_state[GF_TASK_STALE], "task").text,
+           text.length ? text.data : "a script changed");
+}
+
 static void advise_on_states(struct gf_strings *advice, const struct gf_snapshot *run)
 {
     if (run->in_state[GF_TASK_PENDING] && !run->is_live)
         remark(advice, "%s left: run the same command to continue",
                gf_show_counted(run->in_state[GF_TASK_PENDING], "task").text);
     if (run->in_state[GF_TASK_STALE])
-        remark(
-            advice,
-            "%s ran a script that has changed since: run gpufarm with --stale redo or --stale keep",
-            gf_show_counted(run->in_state[GF_TASK_STALE], "task").text);
+        advise_on_stale(advice, run);
 }
 
 static bool two_tasks_fit_each_card(const struct gf_analysis *analysis)

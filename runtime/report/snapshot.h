@@ -55,6 +55,12 @@ struct gf_snapshot_place {
     size_t held_count;
 };
 
+struct gf_snapshot_set {
+    uint64_t digest;
+    uint32_t lines; /* in 'strings' */
+    uint32_t uses;  /* among attempts' inputs and packages */
+};
+
 /* Attempts refer to each other by their position from 1, with 0 for none. */
 struct gf_snapshot_attempt {
     int64_t start_unix_us;
@@ -67,6 +73,7 @@ struct gf_snapshot_attempt {
     uint32_t place;                   /* indexes 'places' */
     uint32_t texts[GF_ATTEMPT_TEXTS]; /* in 'strings' */
     uint16_t repeat;
+    uint16_t edition; /* of a success: how often its task's inputs had changed before it */
     uint16_t flags;
     int16_t exit_code;
     int16_t signal;
@@ -84,8 +91,10 @@ struct gf_snapshot_task {
     uint32_t line;
     uint32_t first_attempt;
     uint32_t last_attempt;
-    uint32_t superseded; /* its attempts up to this one were followed by an order to redo it */
-    uint16_t variant;    /* a hash of what tells it from its twins; 0 without traits */
+    uint32_t last_success;
+    uint32_t stale_reason; /* in 'strings'; the latest that it had */
+    uint32_t superseded;   /* its attempts up to this one were followed by an order to redo it */
+    uint16_t variant;      /* a hash of what tells it from its twins; 0 without traits */
     bool dependent;
 };
 
@@ -100,6 +109,7 @@ struct gf_snapshot {
     GF_ARRAY(struct gf_snapshot_slot) slots;
     GF_ARRAY(struct gf_snapshot_place) places;
     GF_ARRAY(struct gf_snapshot_attempt) attempts;
+    GF_ARRAY(struct gf_snapshot_set) sets;
     GF_ARRAY(struct gf_snapshot_task) tasks;        /* by id, so the first is unused */
     const struct gf_field *columns[GF_MOST_FIELDS]; /* of gf_attempt_fields, in order; then NULL */
 
@@ -119,6 +129,7 @@ struct gf_snapshot {
     struct gf_arena arena;
     struct gf_map slot_numbers;
     struct gf_map place_numbers;
+    struct gf_map set_numbers;
 };
 
 /* Finds the run that 'name' stands for, borrowing 'name'. Returns 0, or -1 with 'err' filled. */
@@ -189,6 +200,14 @@ static inline const struct gf_snapshot_attempt *gf_failure_of(const struct gf_sn
 {
     return gf_snapshot_attempt(run,
                                gf_state_of(run, task) == GF_TASK_FAILED ? task->last_attempt : 0);
+}
+
+/* Such as "model.py changed" for a stale task, otherwise NULL. */
+static inline const char *gf_stale_reason(const struct gf_snapshot *run,
+                                          const struct gf_snapshot_task *task)
+{
+    return gf_strings_get(&run->strings,
+                          gf_state_of(run, task) == GF_TASK_STALE ? task->stale_reason : 0);
 }
 
 /* Whether it is a success that stands: of the current pass, and not redone since. */

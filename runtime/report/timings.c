@@ -8,6 +8,8 @@ static int by_group(const struct gf_snapshot *run, const struct gf_snapshot_atte
 {
     if (a->texts[GF_TEXT_SCRIPTS] != b->texts[GF_TEXT_SCRIPTS])
         return a->texts[GF_TEXT_SCRIPTS] < b->texts[GF_TEXT_SCRIPTS] ? -1 : 1;
+    if (a->edition != b->edition)
+        return GF_ORDER(a->edition, b->edition);
     return gf_order_texts(gf_model_of(run, a), gf_model_of(run, b));
 }
 
@@ -20,10 +22,17 @@ static int by_group_and_time(const void *left, const void *right, void *run)
     return order ? order : GF_ORDER(a->wall_us, b->wall_us);
 }
 
+static bool is_of_version(const struct gf_timing_group *group,
+                          const struct gf_snapshot_attempt *attempt)
+{
+    return group->scripts == attempt->texts[GF_TEXT_SCRIPTS] &&
+           group->latest->edition == attempt->edition;
+}
+
 /* Adds the group that starts at 'first', in front if it is the latest version's largest so far.
  * Returns where the next one starts. */
 static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *run, size_t first,
-                        uint32_t latest_scripts)
+                        const struct gf_snapshot_attempt *latest)
 {
     const struct gf_snapshot_attempt **attempts = timings->attempts.items;
     struct gf_timing_group group = {.model = gf_model_of(run, attempts[first]),
@@ -43,8 +52,8 @@ static size_t add_group(struct gf_timings *timings, const struct gf_snapshot *ru
 
     struct gf_timing_group *lead = timings->groups.items;
 
-    if (group.scripts == latest_scripts &&
-        (lead->scripts != latest_scripts || group.statistics.count > lead->statistics.count)) {
+    if (is_of_version(&group, latest) &&
+        (!is_of_version(lead, latest) || group.statistics.count > lead->statistics.count)) {
         timings->groups.items[timings->groups.count - 1] = *lead;
         *lead = group;
     }
@@ -65,14 +74,14 @@ const struct gf_timing_group *gf_timings_gather(struct gf_timings *timings,
     if (!count)
         return NULL;
 
-    uint32_t latest_scripts = timings->attempts.items[count - 1]->texts[GF_TEXT_SCRIPTS];
+    const struct gf_snapshot_attempt *latest = timings->attempts.items[count - 1];
 
     if (count > 1)
         qsort_r(timings->attempts.items, count, sizeof *timings->attempts.items, by_group_and_time,
                 (void *)run);
     GF_RESERVE(timings->seconds, count);
     for (size_t first = 0; first < count;)
-        first = add_group(timings, run, first, latest_scripts);
+        first = add_group(timings, run, first, latest);
     return timings->groups.items;
 }
 

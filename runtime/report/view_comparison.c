@@ -83,7 +83,7 @@ static void show_differences(struct gf_output *out, const struct gf_difference *
         gf_buffer_printf(&out->scratch, "and %zu more, which --json lists",
                          count - DIFFERENCES_SHOWN);
     else if (!count)
-        gf_buffer_add_text(&out->scratch, "nothing recorded of hardware, drivers or code");
+        gf_buffer_add_text(&out->scratch, "nothing recorded of hardware, drivers, code or data");
     gf_end_paragraph(out, count ? "" : "Changed");
 }
 

@@ -1,4 +1,5 @@
 /* view_html.c - fills the page with data. Records are arrays, whose order page/data.js knows. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "gpufarm/run/json.h"
@@ -73,6 +74,11 @@ static void add_tables(struct gf_output *out, const struct gf_snapshot *run)
     for (uint32_t i = 0; i <= run->strings.texts.count && gf_output_drain(out); i++)
         gf_json_text(&out->text, NULL, gf_strings_get(&run->strings, i));
     gf_json_close_array(&out->text);
+    gf_json_open_object(&out->text, "sets");
+    for (size_t i = 0; i < run->sets.count && gf_output_drain(out); i++)
+        gf_json_int(&out->text, gf_label("%016" PRIx64, run->sets.items[i].digest).text,
+                    run->sets.items[i].lines);
+    gf_json_close_object(&out->text);
     gf_json_open_array(&out->text, "places");
     for (size_t i = 0; i < run->places.count && gf_output_drain(out); i++)
         add_place(out, run, &run->places.items[i]);
@@ -115,6 +121,8 @@ static void add_attempt(struct gf_buffer *out, const struct gf_snapshot *run,
     gf_json_int(out, NULL, attempt->usage.gpu_memory_bytes);
     gf_json_int(out, NULL, attempt->usage.gpu_energy_mj);
     gf_json_text(out, NULL, gf_has_cause(attempt) ? gf_cause_of(run, attempt).text : NULL);
+    for (int list = GF_TEXT_INPUTS; list <= GF_TEXT_OUTPUTS; list++)
+        gf_json_int(out, NULL, attempt->texts[list] ? (int64_t)attempt->texts[list] : GF_UNKNOWN);
     close_record(out);
 }
 
@@ -140,8 +148,8 @@ static bool add_task(struct gf_report *report, const struct gf_snapshot_task *ta
     gf_json_text(out, NULL, task->name);
     gf_json_text(out, NULL, task->tags);
     gf_json_real(out, NULL, group ? group->statistics.spread : NAN);
-    if (has_tail)
-        gf_json_text(out, NULL, gf_log_tail(report, gf_failure_of(run, task)));
+    gf_json_text(out, NULL, has_tail ? gf_log_tail(report, gf_failure_of(run, task)) : NULL);
+    gf_json_text(out, NULL, gf_stale_reason(run, task));
     close_record(out);
     return has_tail;
 }

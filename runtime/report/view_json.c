@@ -128,6 +128,7 @@ void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis)
     gf_json_text(text, "damage", run->damage);
     add_remarks(text, "notes", &analysis->notes);
     add_remarks(text, "advice", &analysis->advice);
+    gf_json_packages(text, &analysis->packages);
     gf_json_open_array(text, "sessions");
     for (size_t i = 0; i < run->sessions.count; i++)
         add_session(out, &run->sessions.items[i]);
@@ -194,6 +195,7 @@ static void add_attempt(struct gf_report *report, const struct gf_snapshot_attem
     gf_json_text(out, "gpu_model", gf_model_of(run, attempt));
     for (size_t i = 0; run->columns[i]; i++)
         add_column(report->out, run->columns[i], &record);
+    gf_json_lists(report->out, run, attempt);
     gf_json_text(out, "log", gf_log_of(run, attempt, &report->out->scratch));
     gf_json_close_object(out);
 }
@@ -233,6 +235,7 @@ static void add_task(struct gf_report *report, const struct gf_snapshot_task *ta
     gf_json_text(out, "dir", gf_strings_get(&run->strings, task->dir));
     add_pairs(report->out, "tags", task->tags, '=');
     gf_json_text(out, "state", gf_task_state_name(gf_state_of(run, task)));
+    gf_json_text(out, "stale_reason", gf_stale_reason(run, task));
     gf_json_seconds(out, "seconds", gf_median_us(group));
     gf_json_open_array(out, "statistics");
     for (size_t i = 0; report->timings.attempts.count > 1 && i < report->timings.groups.count; i++)
@@ -251,6 +254,7 @@ int gf_view_json(struct gf_report *report)
 
     gf_json_open_object(&out->text, NULL);
     gf_json_overview(out, &report->analysis);
+    gf_json_sets(out, run);
     gf_buffer_add_text(&out->text, report->in_lines ? "}\n" : ",\"tasks\":[");
     for (size_t i = 0; i < run->order.count && gf_output_drain(out); i++)
         add_task(report, run->order.items[i]);

@@ -11,11 +11,16 @@
 struct layout {
     size_t rows;  /* of slots */
     size_t tasks; /* among the slowest, and among the failed */
+    size_t names; /* bytes of the names of inputs */
 };
 
 /* The first that fits the screen is used. */
 static const struct layout layouts[] = {
-    {MAX_ROWS, GF_SLOWEST_KEPT}, {8, GF_SLOWEST_KEPT}, {8, 1}, {4, 1}, {2, 1},
+    {MAX_ROWS, GF_SLOWEST_KEPT, 100},
+    {8, GF_SLOWEST_KEPT, 100},
+    {8, 1, 100},
+    {4, 1, 35},
+    {2, 1, 15},
 };
 
 /* A slot, a host or a range of either. */
@@ -108,6 +113,28 @@ static void show_cost(struct gf_output *out, const struct gf_analysis *analysis)
     else
         gf_buffer_add_text(line, "; energy not measured");
     gf_end_paragraph(out, "Cost");
+}
+
+/* As many as fit in about 'width' bytes. */
+static void show_versions(struct gf_output *out, const char *label,
+                          const struct gf_versions *versions, size_t width, bool with_numbers)
+{
+    const struct gf_version *list = versions->list.items;
+    struct gf_buffer *line = &out->scratch;
+    size_t left_out = 0;
+
+    for (size_t i = 0; i < versions->list.count; i++) {
+        if (!with_numbers && i && list[i].path == list[i - 1].path)
+            continue;
+        if (left_out || (i && line->length + strlen(list[i].path) > width))
+            left_out++;
+        else
+            gf_buffer_printf(line, "%s%s%s%s", i ? ", " : "", gf_excerpt(list[i].path, 80).text,
+                             with_numbers ? " " : "", with_numbers ? list[i].hash : "");
+    }
+    if (left_out)
+        gf_buffer_printf(line, " and %zu more; see --files TASK", left_out);
+    gf_end_paragraph(out, label);
 }
 
 static void label_row(struct row *row, const struct gf_slot_record *first,
@@ -245,6 +272,8 @@ static void show_all(struct gf_report *report, struct layout layout)
 
     show_run(report);
     show_times(out, analysis);
+    show_versions(out, "Inputs", &analysis->inputs, layout.names, false);
+    show_versions(out, "Packages", &analysis->packages, 2 * layout.names, true);
     if (run->lanes.count) {
         show_hardware(out, run, &analysis->occupancy.total);
         if (run->has_cards)

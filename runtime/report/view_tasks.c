@@ -23,7 +23,7 @@ static void choose_columns(struct table *table, const struct gf_analysis *analys
     uint32_t last_line = 0;
 
     table->has_repeats = analysis->repeat_spread >= 0 || analysis->tasks_on_mixed_models;
-    table->has_versions = analysis->mixed_scripts.counts.count;
+    table->has_versions = analysis->mixed_versions.counts.count;
     for (size_t id = 1; id < run->tasks.count; id++)
         last_line = GF_MAX(last_line, run->tasks.items[id].line);
     table->id_width = GF_MAX(2, (int)strlen(gf_show_count(run->tasks.count).text));
@@ -73,14 +73,21 @@ static void show_statistics(struct gf_buffer *out, const struct gf_timing_group 
                      gf_show_seconds(statistics->min).text, gf_show_seconds(statistics->max).text);
 }
 
-/* The start of the script's hash, or of a hash of all when the command names several. */
-static struct gf_label show_version(const char *scripts)
+/* The start of its script's hash, or of a hash of all that it was made from. */
+static struct gf_label show_version(const struct gf_snapshot *run,
+                                    const struct gf_snapshot_attempt *attempt)
 {
-    const char *newline = strchr(scripts, '\n');
+    static const enum gf_attempt_text lists[] = {GF_TEXT_SCRIPTS, GF_TEXT_INPUTS, GF_TEXT_PACKAGES};
+    const char *scripts = gf_strings_get(&run->strings, attempt->texts[GF_TEXT_SCRIPTS]);
+    uint64_t hash = 0;
 
-    if (newline && newline[1])
-        return gf_label("%08x", (unsigned)gf_hash_text(scripts, 0));
-    return gf_label("%.*s", VERSION_DIGITS, scripts);
+    for (size_t i = 0; i < GF_COUNT(lists); i++)
+        if (attempt->texts[lists[i]])
+            hash = gf_hash_text(gf_strings_get(&run->strings, attempt->texts[lists[i]]), hash);
+    if (scripts && hash == gf_hash_text(scripts, 0) &&
+        strchr(scripts, '\n') == strrchr(scripts, '\n'))
+        return gf_label("%.*s", VERSION_DIGITS, scripts);
+    return hash ? gf_label("%08x", (unsigned)hash) : gf_label("-");
 }
 
 static void show_attempt(struct table *table, const struct gf_snapshot_attempt *attempt)
@@ -89,7 +96,6 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
     struct gf_buffer *out = &table->out->text, *scratch = &table->out->scratch;
     struct gf_usage usage = attempt ? attempt->usage : GF_USAGE_UNKNOWN;
     const char *place = attempt ? gf_show_place(scratch, gf_place_of(run, attempt)) : NULL;
-    uint32_t scripts = attempt ? attempt->texts[GF_TEXT_SCRIPTS] : 0;
 
     gf_add_figure(out, gf_show_us(usage.cpu_us).text, 7);
     gf_add_figure(out, gf_show_bytes(usage.max_rss_bytes).text, 8);
@@ -101,8 +107,7 @@ static void show_attempt(struct table *table, const struct gf_snapshot_attempt *
     if (table->model_width)
         gf_add_cell(out, attempt ? gf_model_of(run, attempt) : NULL, table->model_width);
     if (table->has_versions)
-        gf_add_cell(out, scripts ? show_version(gf_strings_get(&run->strings, scripts)).text : NULL,
-                    VERSION_DIGITS);
+        gf_add_cell(out, attempt ? show_version(run, attempt).text : NULL, VERSION_DIGITS);
 }
 
 /* Causes, flags and outliers go before the command, where a narrow terminal cannot hide them. */
@@ -111,8 +116,11 @@ static void show_notes(struct table *table, const struct gf_snapshot_attempt *at
 {
     struct gf_buffer *note = &table->out->scratch;
     unsigned flags = group ? group->flags : attempt->flags;
+    const char *stale = gf_stale_reason(table->run, &table->run->tasks.items[attempt->task_id]);
 
     gf_buffer_clear(note);
+    if (stale)
+        gf_buffer_printf(note, ", %s", gf_excerpt(stale, 80).text);
     if (gf_has_cause(attempt))
         gf_buffer_printf(note, ", %s", gf_excerpt(gf_cause_of(table->run, attempt).text, 80).text);
     if (group && group->statistics.outliers)

@@ -27,13 +27,22 @@ struct gf_report {
 /* Returns 0, or -1 with 'err' filled. A failed write is left in the output's 'error' instead. */
 typedef int gf_view(struct gf_report *report);
 
-gf_view gf_view_summary, gf_view_tasks, gf_view_failed, gf_view_log, gf_view_watch, gf_view_json,
-    gf_view_csv, gf_view_html, gf_view_comparison, gf_view_comparison_json;
+gf_view gf_view_summary, gf_view_tasks, gf_view_failed, gf_view_log, gf_view_files, gf_view_watch,
+    gf_view_json, gf_view_csv, gf_view_html, gf_view_comparison, gf_view_comparison_json;
 
 /* Parts that several views share. */
 
-/* Adds every member of the JSON report but "tasks" to an open object. */
+/* Adds every member of the JSON report but "sets" and "tasks" to an open object. */
 void gf_json_overview(struct gf_output *out, const struct gf_analysis *analysis);
+
+/* Likewise "sets", "packages", and an attempt's "inputs", "packages" and "outputs". */
+void gf_json_sets(struct gf_output *out, const struct gf_snapshot *run);
+void gf_json_packages(struct gf_buffer *out, const struct gf_versions *packages);
+void gf_json_lists(struct gf_output *out, const struct gf_snapshot *run,
+                   const struct gf_snapshot_attempt *attempt);
+
+/* The task that the view's argument names, or NULL with 'err' filled. */
+const struct gf_snapshot_task *gf_named_task(struct gf_report *report);
 
 /* The last lines of an attempt's output, printable, or why they are missing. It uses 'scratch'. */
 const char *gf_log_tail(struct gf_report *report, const struct gf_snapshot_attempt *attempt);

@@ -9,9 +9,11 @@ const places = report.places.map(([label, cpus, pass, lanes]) => ({ label, cpus,
 
 function unpackAttempt(task, record) {
   const [number, outcome, place, start, held, isMeasured, flags, scripts, coldReason,
-    cpuSeconds, rssBytes, log, gpuPercent, gpuBytes, gpuMillijoules, cause] = record;
+    cpuSeconds, rssBytes, log, gpuPercent, gpuBytes, gpuMillijoules, cause,
+    inputs, packages, outputs] = record;
   return {
     task, number, start, log, cause, cpuSeconds, rssBytes, gpuPercent, gpuBytes,
+    inputs, packages, outputs,
     end: start + held,
     seconds: isMeasured ? held : null,
     outcome: report.outcome_names[outcome],
@@ -23,8 +25,15 @@ function unpackAttempt(task, record) {
   };
 }
 
-function unpackTask([id, line, state, command, attempts, median, name, tags, spread, tail]) {
-  const task = { id, line, command, median, name, spread, tail, isListed: true };
+// The [version, path] pairs of an attempt's list, with those of the sets that it names.
+const entriesOf = (list) => (report.strings[list] ?? "").split("\n").filter(Boolean)
+  .flatMap((line) => {
+    const [version, path] = line.split(/ (.*)/s);
+    return version === "set" ? entriesOf(report.sets[path]) : [[version, path]];
+  });
+
+function unpackTask([id, line, state, command, attempts, median, name, tags, spread, tail, stale]) {
+  const task = { id, line, command, median, name, spread, tail, stale, isListed: true };
   task.state = report.state_names[state];
   task.tags = tags?.trim().replaceAll("\n", "  ");
   task.attempts = attempts.map((record) => unpackAttempt(task, record));

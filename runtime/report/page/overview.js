@@ -1,6 +1,8 @@
 // The parts of the page that are plain text: figures, remarks, provenance and a task's details.
 "use strict";
 
+const LINES_SHOWN = 200;
+
 const { summary } = report;
 const distinct = (values) => [...new Set(values)].filter((value) => value != null);
 const statesPresent = report.state_names.filter((state) => summary[state]);
@@ -103,6 +105,8 @@ function showProvenance() {
     UUIDs: ofSlots("gpu"),
     Driver: ofSlots("driver_version"),
     Runtime: ofSlots("runtime_version"),
+    Packages: Object.entries(report.packages)
+      .map(([name, versions]) => `${name} ${versions.join(" and ")}`).join(", "),
   }));
   for (const session of report.sessions) {
     const heading = `Session ${session.number}, pass ${session.pass}: ${session.status}`;
@@ -126,6 +130,12 @@ const describeAttempt = (attempt) =>
   [attempt.cause ?? attempt.outcome, show.seconds(attempt.seconds), attempt.place.label]
     .filter(Boolean).join("  ·  ");
 
+function linesOf(lines) {
+  const more = lines.length - LINES_SHOWN;
+  const rest = more > 0 ? [`and ${show.count(more)} more`] : [];
+  return [...lines.slice(0, LINES_SHOWN), ...rest].join("\n") || null;
+}
+
 function attemptDetails(attempt, isOpen) {
   const heading = `Attempt ${attempt.number}: ${describeAttempt(attempt)}`;
   return foldable(dot(TONES[attempt.outcome], heading), isOpen, {
@@ -140,6 +150,10 @@ function attemptDetails(attempt, isOpen) {
     Flags: attempt.flags,
     "Started cold": attempt.coldReason,
     Scripts: attempt.scripts?.trim(),
+    Inputs: linesOf(entriesOf(attempt.inputs).filter(([version]) => /^\w/.test(version))
+      .map((entry) => entry.join(" "))),
+    Packages: linesOf(entriesOf(attempt.packages).map(([version, name]) => `${name} ${version}`)),
+    Outputs: linesOf(entriesOf(attempt.outputs).map(([, path]) => path)),
     Log: attempt.log && `${report.run_dir}/${attempt.log}`,
   });
 }
@@ -154,6 +168,7 @@ function openDetails(task, chosen = task.attempts.at(-1)) {
       Name: task.name,
       Line: task.line,
       Tags: task.tags,
+      "Stale since": task.stale,
       Median: task.spread == null
         ? null : `${show.seconds(task.median)} ± ${show.seconds(task.spread)}`,
     }),
