@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     estimate: str | float | timedelta | None
     dir: PathLike | None
     inputs: PathLike | Iterable[PathLike] | None
+    outputs: PathLike | Iterable[PathLike] | None
     warm: bool | None
     signal: str | int | None
     tags: Mapping[str, object] | None

@@ -92,21 +92,26 @@ static void warn_of_exclusive_cards(const struct gf_farm *farm)
                gf_plural(count));
 }
 
-static void write_record(void *journal, const struct gf_record *record)
+static void write_record(void *context, const struct gf_record *record)
 {
-    gf_journal_append(journal, record);
+    const struct gf_farm *farm = context;
+
+    gf_journal_append(farm->journal, record);
+    gf_plan_note(farm->plan, record);
 }
 
 /* Nothing runs yet, so it can wait for the disk instead of filling memory. */
-static void write_opening_record(void *journal, const struct gf_record *record)
+static void write_opening_record(void *context, const struct gf_record *record)
 {
-    gf_journal_append(journal, record);
-    while (gf_journal_queued_bytes(journal) > MAX_OPENING_BYTES &&
-           gf_journal_check(journal, &(struct gf_error){0}) == 0)
+    const struct gf_farm *farm = context;
+
+    write_record(context, record);
+    while (gf_journal_queued_bytes(farm->journal) > MAX_OPENING_BYTES &&
+           gf_journal_check(farm->journal, &(struct gf_error){0}) == 0)
         gf_sleep_us(100);
 }
 
-static void record_opening(const struct gf_farm *farm, uint32_t number, const char *token)
+static void record_opening(struct gf_farm *farm, uint32_t number, const char *token)
 {
     const struct gf_config *config = farm->config;
     GF_AUTO_FREE char *from_run = gf_directory_from_run(config->run_dir, farm->work->directory);
@@ -127,11 +132,11 @@ static void record_opening(const struct gf_farm *farm, uint32_t number, const ch
                                        .preload = config->terms.preload,
                                        .only = config->only};
 
-    gf_run_observe(farm->work->run, write_opening_record, farm->journal);
+    gf_run_observe(farm->work->run, write_opening_record, farm);
     gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SESSION, .session = record});
     gf_hosts_record(farm->hosts, farm->work->run);
     gf_plan_record(farm->plan);
-    gf_run_observe(farm->work->run, write_record, farm->journal);
+    gf_run_observe(farm->work->run, write_record, farm);
 }
 
 /* Of the sessions that were killed since the last one that ended in good order. */

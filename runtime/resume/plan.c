@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "clashes.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
@@ -16,6 +17,7 @@
 #include "gpufarm/tasks/twins.h"
 #include "origin.h"
 #include "verdicts.h"
+#include "writers.h"
 
 /* The task file, or an addition. */
 struct source {
@@ -44,12 +46,19 @@ static bool is_known(void *run, uint64_t key)
     return gf_run_find(run, key) != 0;
 }
 
-static void note_task(void *past, const struct gf_record *record)
+void gf_plan_note(struct gf_plan *plan, const struct gf_record *record)
 {
+    gf_writers_note(plan->work.writers, record);
+}
+
+static void note_loaded(void *context, const struct gf_record *record)
+{
+    struct gf_plan *plan = context;
     const struct gf_task_record *task = &record->task;
 
-    if (past && record->type == GF_RECORD_TASK)
-        gf_past_tasks_note(past, task->key, task->name, task->tags, task->traits);
+    if (plan->past && record->type == GF_RECORD_TASK)
+        gf_past_tasks_note(plan->past, task->key, task->name, task->tags, task->traits);
+    gf_plan_note(plan, record);
 }
 
 struct gf_plan *gf_plan_create(const struct gf_config *config)
@@ -58,6 +67,7 @@ struct gf_plan *gf_plan_create(const struct gf_config *config)
 
     plan->config = config;
     plan->work.run = gf_run_create(config->policy.per_gpu == GF_PER_GPU_AUTO);
+    plan->work.writers = gf_writers_create(plan->work.run);
     plan->history = gf_history_create(plan->work.run);
     plan->past = gf_past_tasks_create(is_known, plan->work.run);
     return plan;
@@ -69,6 +79,7 @@ void gf_plan_destroy(struct gf_plan *plan)
     gf_choice_destroy(plan->work.choice);
     gf_taskfile_destroy(plan->work.file);
     gf_past_tasks_destroy(plan->past);
+    gf_writers_destroy(plan->work.writers);
     gf_history_destroy(plan->history);
     gf_run_destroy(plan->work.run);
     gf_map_free(&plan->last_source);
@@ -88,7 +99,7 @@ int gf_plan_load(struct gf_plan *plan)
 {
     struct gf_error err;
 
-    gf_run_observe(plan->work.run, note_task, plan->past);
+    gf_run_observe(plan->work.run, note_loaded, plan);
 
     int result = gf_history_load(plan->history, plan->config->run_dir, &err);
 
@@ -272,6 +283,7 @@ void gf_plan_explain(const struct gf_plan *plan)
 {
     if (gf_history_damage(plan->history))
         gf_say("%s", gf_history_damage(plan->history));
+    gf_warn_of_clashes(plan);
     gf_verdicts_explain(plan->work.verdicts);
 }
 

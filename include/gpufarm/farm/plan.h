@@ -19,6 +19,7 @@ struct gf_work {
     const struct gf_task_list *list;
     gf_task_ids ids;
     struct gf_choice *choice;
+    struct gf_writers *writers;   /* what the tasks have written */
     struct gf_verdicts *verdicts; /* those that are not recorded yet, or NULL */
     uint32_t pass;
     char *directory; /* where the farm was started */
@@ -44,6 +45,9 @@ int gf_plan_make(struct gf_plan *plan);
 bool gf_plan_runs(const struct gf_plan *plan, uint32_t index);
 bool gf_plan_is_current(const struct gf_plan *plan);
 void gf_plan_explain(const struct gf_plan *plan);
+
+/* Must be shown each record that the run accepts from the session's own on. */
+void gf_plan_note(struct gf_plan *plan, const struct gf_record *record);
 
 /* Applies the conclusions to the run, after the session's record. */
 void gf_plan_record(struct gf_plan *plan);
