@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "gpufarm/base/system_paths.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/tasks/scripts.h"
 

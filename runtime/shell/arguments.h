@@ -25,6 +25,5 @@ bool gf_arguments_expand(const struct gf_arguments *arguments, const struct gf_t
 
 /* In named.c. */
 void gf_arguments_read_line(struct gf_arguments *arguments, const char *line, const char *dir);
-bool gf_is_system_path(const char *path);
 
 #endif

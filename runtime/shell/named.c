@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
+#include "gpufarm/base/system_paths.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/tasks/scripts.h"
 #include "gpufarm/tasks/words.h"
@@ -39,20 +40,6 @@ struct search {
     struct gf_buffer *paths;
     struct gf_arguments *arguments; /* when those are sought instead */
 };
-
-bool gf_is_system_path(const char *path)
-{
-    static const char *const places[] = {
-        "/bin/",       "/sbin/",    "/usr/bin/",    "/usr/sbin/", "/usr/lib", "/usr/share/",
-        "/usr/local/", "/opt/rocm", "/opt/nvidia/", "/etc/",      "/dev/",    "/proc/",
-        "/sys/",       "/nix/",     "/cvmfs/",      "/var/spool/"};
-
-    for (size_t i = 0; i < GF_COUNT(places); i++) {
-        if (gf_starts_with(path, places[i]))
-            return !gf_starts_with(path, "/dev/shm/");
-    }
-    return false;
-}
 
 static void add_path(struct search *search, const char *path)
 {

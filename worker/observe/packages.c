@@ -9,9 +9,9 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/base/system_paths.h"
 #include "gpufarm/worker/trace.h"
 #include "notes.h"
-#include "system_paths.h"
 
 #define MAX_RECORD_BYTES (64 << 20)
 

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "gpufarm/base/map.h"
+#include "gpufarm/base/system_paths.h"
 #include "handover.h"
-#include "system_paths.h"
 
 /* Folders and files in which tools keep their own state, wherever they are. */
 static const char tool_folders[] =
@@ -176,5 +176,5 @@ bool gf_places_is_users(struct gf_places *places, const char *path)
     for (size_t i = 0; i < places->temporaries.count; i++)
         if (is_temporary(places, places->temporaries.items[i], path))
             return false;
-    return !gf_find_installed(path) && !gf_is_never_users(path) && !is_kept_by_tool(places, path);
+    return !gf_find_installed(path) && !gf_is_system_path(path) && !is_kept_by_tool(places, path);
 }

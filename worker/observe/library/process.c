@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "../system_paths.h"
+#include "gpufarm/base/system_paths.h"
 #include "library.h"
 
 static const char cache_variables[] =
@@ -121,7 +121,7 @@ static void add_note(enum gf_note_kind kind, char *path, int fd)
             return;
         kind = GF_NOTE_MODULE;
         is_there = false;
-    } else if (gf_is_never_users(path)) {
+    } else if (gf_is_system_path(path)) {
         return;
     }
     if (!gf_notes_claim(process.notes, kind, path) ||

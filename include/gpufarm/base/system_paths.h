@@ -1,6 +1,7 @@
-/* system_paths.h - what a path's text alone says, so that a task need not even note it. */
-#ifndef GPUFARM_OBSERVE_SYSTEM_PATHS_H
-#define GPUFARM_OBSERVE_SYSTEM_PATHS_H
+/* system_paths.h - paths that their text alone shows not to be the user's. Needs no other module.
+ */
+#ifndef GPUFARM_SYSTEM_PATHS_H
+#define GPUFARM_SYSTEM_PATHS_H
 
 #include <stdbool.h>
 
@@ -8,6 +9,6 @@
 const char *gf_find_installed(const char *path);
 
 /* Whether it belongs to the operating system, to Python's standard library or to gpufarm. */
-bool gf_is_never_users(const char *path);
+bool gf_is_system_path(const char *path);
 
 #endif

@@ -1,4 +1,4 @@
-#include "system_paths.h"
+#include "gpufarm/base/system_paths.h"
 
 #include <string.h>
 
@@ -23,6 +23,10 @@ static const char *const system_folders[] = {"/proc/",
                                              "/var/lib/sss/",
                                              "/nix/",
                                              "/cvmfs/",
+                                             "/usr/local/cuda",
+                                             "/usr/local/share/",
+                                             "/opt/rocm",
+                                             "/opt/nvidia/",
                                              "/snap/",
                                              NULL};
 
@@ -43,7 +47,7 @@ const char *gf_find_installed(const char *path)
     return folder ? strchr(folder + 1, '/') + 1 : NULL;
 }
 
-bool gf_is_never_users(const char *path)
+bool gf_is_system_path(const char *path)
 {
     for (const char *const *folder = system_folders; *folder; folder++)
         if (strncmp(path, *folder, strlen(*folder)) == 0)
