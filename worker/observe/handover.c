@@ -3,13 +3,17 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "notes.h"
+
 #define MAX_INTERPRETERS 4
 #define LOADER_BYTES 256
+#define NO_LOADER 0
 
 /* Names end before a version or a suffix, as in python3.12 and mpirun.openmpi. */
 static const char interpreters[] = "python pypy platform-python bash sh dash zsh ksh perl";
@@ -43,9 +47,18 @@ static bool is_among(const char *names, const char *path)
     return gf_has_word(names, name, strcspn(name, ".0123456789"));
 }
 
-bool gf_is_launcher(const char *name)
+bool gf_is_traced_program(const char *name)
 {
-    return is_among(launchers, name);
+    return is_among(interpreters, name) || is_among(file_tools, name);
+}
+
+/* A program that is given an interpreter, as in "nsys profile python", is a launcher too. */
+static bool is_launcher(const char *path, char *const *argv)
+{
+    while (argv && *argv && *++argv)
+        if (is_among(interpreters, *argv) || strcmp(basename(*argv), "torchrun") == 0)
+            return true;
+    return is_among(launchers, path);
 }
 
 /* Returns the open file, or -1. It goes past the library's own open(). */
@@ -58,9 +71,10 @@ static int read_head(int dir_fd, const char *path, union head *head)
     return fd;
 }
 
-/* Leaves 'loader' empty for a static program. */
-static void find_loader(int fd, const union head *head, char loader[LOADER_BYTES])
+static uint64_t find_loader(int fd, const union head *head)
 {
+    char path[LOADER_BYTES] = "";
+    struct stat file;
     ElfW(Phdr) part;
     size_t at = head->elf.e_phoff;
 
@@ -68,49 +82,55 @@ static void find_loader(int fd, const union head *head, char loader[LOADER_BYTES
         memcpy(&part, head->text + at, sizeof part);
         at += sizeof part;
         if (part.p_type == PT_INTERP)
-            (void)!pread(fd, loader, LOADER_BYTES - 1, (off_t)part.p_offset);
+            (void)!pread(fd, path, sizeof path - 1, (off_t)part.p_offset);
     }
+    return *path && stat(path, &file) == 0 ? gf_inode(&file) : NO_LOADER;
 }
 
-/* A program with another loader has another C library, in which ours might not load. */
-static bool can_load_library(int fd, const union head *head, const char *path)
+uint64_t gf_own_loader(void)
 {
-    char ours[LOADER_BYTES] = "", theirs[LOADER_BYTES] = "";
-    union head own_head;
-    int own_fd = read_head(AT_FDCWD, "/proc/self/exe", &own_head);
+    union head head;
+    int fd = read_head(AT_FDCWD, "/proc/self/exe", &head);
+    uint64_t loader = find_loader(fd, &head);
 
-    find_loader(own_fd, &own_head, ours);
-    find_loader(fd, head, theirs);
-    close(own_fd);
-    return *theirs ? strcmp(ours, theirs) == 0 : is_among(static_launchers, path);
+    close(fd);
+    return loader;
 }
 
-static struct gf_program examine(int dir_fd, const char *path, int depth)
+uint64_t gf_address_loader(const char *address)
 {
-    struct gf_program program = {0};
+    const char *dash = strrchr(address, '-');
+
+    return dash ? strtoull(dash + 1, NULL, 16) : NO_LOADER;
+}
+
+static struct gf_program examine(int dir_fd, const char *path, char *const *argv, uint64_t loader,
+                                 int depth)
+{
     union head head;
     int fd = read_head(dir_fd, path, &head);
+    struct gf_program program = {.is_compiled = memcmp(head.text, ELFMAG, SELFMAG) == 0};
 
-    if (fd < 0)
-        return program;
-    program.is_compiled = memcmp(head.text, ELFMAG, SELFMAG) == 0;
-    if (program.is_compiled) {
+    if (program.is_compiled && (gf_is_traced_program(path) || is_launcher(path, argv))) {
+        uint64_t needed = find_loader(fd, &head);
+
         program.takes_library =
-            (is_among(interpreters, path) || is_among(file_tools, path) || gf_is_launcher(path)) &&
-            can_load_library(fd, &head, path);
+            needed == NO_LOADER ? is_among(static_launchers, path) : needed == loader;
     } else if (memcmp(head.text, "#!", 2) == 0 && depth < MAX_INTERPRETERS) {
         char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
 
         interpreter[strcspn(interpreter, " \t\n")] = '\0';
-        program.takes_library = examine(dir_fd, interpreter, depth + 1).takes_library;
+        program.takes_library = examine(dir_fd, interpreter, NULL, loader, depth + 1).takes_library;
     }
-    close(fd);
+    if (fd >= 0)
+        close(fd);
     return program;
 }
 
-struct gf_program gf_program_examine(int dir_fd, const char *path)
+struct gf_program gf_program_examine(int dir_fd, const char *path, char *const *argv,
+                                     uint64_t loader)
 {
-    return examine(dir_fd, path, 0);
+    return examine(dir_fd, path, argv, loader, 0);
 }
 
 /* Copies the field that starts at 'from', and returns the end of the copy. */

@@ -1,17 +1,18 @@
 /* handover.h - which programs are given the library, and how.
  *
  * The library takes itself out of the environment of a process as it starts. So whoever starts a
- * program, the worker or the library, decides anew whether to put it in. It never reaches a user's
- * compiled program or a container. Nothing here allocates, so all of it can follow a vfork. */
+ * program, the worker or the library, decides anew whether to put it in. Only interpreters, file
+ * tools and launchers get it. Nothing here allocates, so all of it can follow a vfork. */
 #ifndef GPUFARM_OBSERVE_HANDOVER_H
 #define GPUFARM_OBSERVE_HANDOVER_H
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* An address is this and "LIBRARY:NOTES:NAME": two of the worker's descriptors as paths in /proc,
- * and the name of the second one's file. With no notes, a process keeps its own, and LIBRARY is a
- * descriptor for it to close. */
+ * and the name of the second one's file, which ends in "-" and gf_own_loader in hexadecimal. With
+ * LIBRARY alone, a process keeps notes of its own, and closes that descriptor. */
 #define GF_ADDRESS_PREFIX "GPUFARM_TRACE="
 #define GF_ADDRESS_BYTES 160
 
@@ -22,11 +23,17 @@ struct gf_program {
     bool takes_library;
 };
 
-/* Reads the start of the file. All is false if there is none. */
-struct gf_program gf_program_examine(int dir_fd, const char *path);
+/* Identifies the file of this process's dynamic loader. A program with another one, as in a
+ * container, has another C library, in which ours might not load. */
+uint64_t gf_own_loader(void);
+uint64_t gf_address_loader(const char *address);
 
-/* Whether it only starts other programs, so that the files which it opens are not the task's. */
-bool gf_is_launcher(const char *name);
+/* Reads the start of the file. All is false if there is none. */
+struct gf_program gf_program_examine(int dir_fd, const char *path, char *const *argv,
+                                     uint64_t loader);
+
+/* Whether the files that it opens are the task's. Other programs only hand the library on. */
+bool gf_is_traced_program(const char *name);
 
 /* Whether a word is in a list that spaces separate. */
 bool gf_has_word(const char *list, const char *word, size_t length);

@@ -3,8 +3,12 @@
 #include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "gpufarm/base/alloc.h"
 
 /* What has been claimed is kept in tables that grow eightfold. A key goes to the first that has
  * room near its place, so few keys touch few pages, and nothing ever has to move. */
@@ -12,7 +16,8 @@
 #define LAST_SLOTS (1 << 22)
 #define PROBES 8
 
-#define ROOM (GF_NOTES_BYTES - sizeof(struct gf_notes))
+#define LEAST_BYTES (48 << 20)
+#define ROOM (mapped_bytes - sizeof(struct gf_notes))
 #define ROOM_FOR_READS (ROOM / 8 * 7)
 #define ALIGNMENT _Alignof(struct gf_note)
 #define MAX_NOTE_BYTES (3 * PATH_MAX)
@@ -22,6 +27,30 @@ struct gf_notes {
     _Atomic uint64_t claims[LAST_SLOTS / 7 * 8 + PROBES];
     char records[];
 };
+
+/* Under "ulimit -v", a process maps only the first part. */
+static _Atomic size_t mapped_bytes;
+
+struct gf_notes *gf_notes_map(int fd)
+{
+    struct rlimit limit;
+
+    if (!mapped_bytes && getrlimit(RLIMIT_AS, &limit) == 0)
+        mapped_bytes = GF_MAX(GF_MIN(limit.rlim_cur / 32, GF_NOTES_BYTES), LEAST_BYTES);
+
+    void *notes = mmap(NULL, mapped_bytes, PROT_READ | PROT_WRITE,
+                       fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, fd, 0);
+
+    if (notes == MAP_FAILED)
+        return NULL;
+    madvise(notes, mapped_bytes, MADV_DONTDUMP);
+    return notes;
+}
+
+void gf_notes_unmap(struct gf_notes *notes)
+{
+    munmap(notes, mapped_bytes);
+}
 
 /* FNV-1a, since the library that shares this file must need no other. */
 static uint64_t key_of(enum gf_note_kind kind, const char *path)
@@ -68,6 +97,11 @@ int64_t gf_mtime_ns(const struct stat *file)
     return (int64_t)((uint64_t)file->st_mtim.tv_sec * 1000000000 + file->st_mtim.tv_nsec);
 }
 
+uint64_t gf_inode(const struct stat *file)
+{
+    return file->st_ino ^ (uint64_t)file->st_dev << 40;
+}
+
 void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *path,
                   const struct stat *file)
 {
@@ -82,7 +116,7 @@ void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *pa
     if (file) {
         note->size = file->st_size;
         note->mtime_ns = gf_mtime_ns(file);
-        note->inode = file->st_ino ^ (uint64_t)file->st_dev << 40;
+        note->inode = gf_inode(file);
     }
     memcpy(note->path, path, length + 1);
     note->kind = kind;

@@ -33,9 +33,13 @@ struct gf_note {
     _Atomic uint32_t kind;
     int64_t size;
     int64_t mtime_ns;
-    uint64_t inode; /* mixed with the device */
-    char path[];    /* absolute */
+    uint64_t inode;
+    char path[]; /* absolute */
 };
+
+/* Maps the notes in a file of GF_NOTES_BYTES, or private ones if 'fd' is -1. NULL on failure. */
+struct gf_notes *gf_notes_map(int fd);
+void gf_notes_unmap(struct gf_notes *notes);
 
 /* True only the first time that any process asks about this use of this path. */
 bool gf_notes_claim(struct gf_notes *notes, enum gf_note_kind kind, const char *path);
@@ -52,5 +56,6 @@ const struct gf_note *gf_notes_next(const struct gf_notes *notes, const struct g
 size_t gf_notes_file_size(int fd);
 
 int64_t gf_mtime_ns(const struct stat *file);
+uint64_t gf_inode(const struct stat *file); /* mixed with the device */
 
 #endif

@@ -51,17 +51,24 @@ static int open_library(int flags)
     return open(path, O_RDONLY | flags);
 }
 
+static uint64_t own_loader(void)
+{
+    static uint64_t loader;
+
+    return loader ? loader : (loader = gf_own_loader());
+}
+
 const char *gf_trace_open(struct gf_trace *trace, const char *dir)
 {
     static int library_fd = -1;
-    char name[32], path[GF_ADDRESS_BYTES];
+    char name[48], path[GF_ADDRESS_BYTES];
     pid_t pid = getpid();
 
     if (trace->fd >= 0 || (library_fd < 0 && (library_fd = open_library(O_CLOEXEC)) < 0))
         return trace->address;
     trace->dir = gf_strdup_or_null(dir);
     trace->start_unix_us = gf_unix_us();
-    snprintf(name, sizeof name, "gpufarm-%" PRIx64, trace->start_unix_us);
+    snprintf(name, sizeof name, "gpufarm-%" PRIx64 "-%" PRIx64, trace->start_unix_us, own_loader());
     trace->fd = memfd_create(name, MFD_CLOEXEC);
     snprintf(trace->address, sizeof trace->address,
              GF_ADDRESS_PREFIX "/proc/%d/fd/%d:/proc/%d/fd/%d:%s", pid, library_fd, pid, trace->fd,
@@ -80,7 +87,9 @@ static char **hand_over(struct gf_trace *trace, char *const *envp)
 const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_direct *direct,
                                         const char *dir)
 {
-    if (!trace || !gf_program_examine(direct->dir_fd, direct->path).takes_library ||
+    if (!trace ||
+        !gf_program_examine(direct->dir_fd, direct->path, (char *const *)direct->argv, own_loader())
+             .takes_library ||
         !*gf_trace_open(trace, dir))
         return direct->envp;
     return (const char *const *)hand_over(trace, (char *const *)direct->envp);
@@ -89,7 +98,9 @@ const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_
 char *const *gf_trace_server_environment(struct gf_trace *trace, const char *program,
                                          char *const *envp)
 {
-    int fd = gf_program_examine(AT_FDCWD, program).takes_library ? open_library(0) : -1;
+    int fd = gf_program_examine(AT_FDCWD, program, NULL, own_loader()).takes_library
+                 ? open_library(0)
+                 : -1;
 
     snprintf(trace->address, sizeof trace->address, GF_ADDRESS_PREFIX "/proc/self/fd/%d", fd);
     return fd < 0 ? envp : hand_over(trace, envp);
@@ -107,15 +118,13 @@ bool gf_trace_is_empty(const struct gf_trace *trace)
 
 void gf_trace_read(const struct gf_trace *trace, struct gf_traced *traced)
 {
-    void *notes = gf_trace_is_empty(trace)
-                      ? MAP_FAILED
-                      : mmap(NULL, GF_NOTES_BYTES, PROT_READ, MAP_SHARED, trace->fd, 0);
+    struct gf_notes *notes = gf_trace_is_empty(trace) ? NULL : gf_notes_map(trace->fd);
 
-    if (notes == MAP_FAILED)
+    if (!notes)
         return;
     gf_uses_find(notes, trace->dir, trace->start_unix_us, traced);
     gf_packages_find(notes, traced);
-    munmap(notes, GF_NOTES_BYTES);
+    gf_notes_unmap(notes);
 }
 
 void gf_traced_free(struct gf_traced *traced)

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -162,13 +161,7 @@ void gf_note_rename(int old_dir_fd, const char *old_path, int new_dir_fd, const 
 
 static void attach(int fd)
 {
-    void *memory = mmap(NULL, GF_NOTES_BYTES, PROT_READ | PROT_WRITE,
-                        fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE : MAP_SHARED, fd, 0);
-
-    if (memory == MAP_FAILED)
-        return;
-    madvise(memory, GF_NOTES_BYTES, MADV_DONTDUMP);
-    process.notes = memory;
+    process.notes = gf_notes_map(fd);
     process.pid = getpid();
 }
 
@@ -193,7 +186,7 @@ void gf_change_address(const char *address)
     attach_to_task();
     if (process.notes && process.paused) {
         gf_notes_add_all(process.notes, process.paused);
-        munmap(process.paused, GF_NOTES_BYTES);
+        gf_notes_unmap(process.paused);
         process.paused = NULL;
     }
 }
@@ -208,6 +201,15 @@ static void find_bytecode_prefix(void)
             make_absolute(AT_FDCWD, *entry + strlen(name), process.bytecode_prefix);
 }
 
+/* The caller may have chosen any argv[0]. */
+static bool runs_traced_program(void)
+{
+    char path[PATH_MAX] = "";
+
+    return gf_is_traced_program(program_invocation_short_name) ||
+           (readlink("/proc/self/exe", path, sizeof path - 1) > 0 && gf_is_traced_program(path));
+}
+
 __attribute__((constructor)) static void begin(void)
 {
     int saved_errno = errno;
@@ -218,8 +220,8 @@ __attribute__((constructor)) static void begin(void)
     const char *script =
         basename((const char *)getauxval(AT_EXECFN)); // NOLINT(performance-no-int-to-ptr)
 
-    process.is_launcher = gf_is_launcher(program_invocation_short_name) ||
-                          gf_has_word(environment_managers, script, strlen(script));
+    process.is_launcher =
+        !runs_traced_program() || gf_has_word(environment_managers, script, strlen(script));
     find_bytecode_prefix();
     if (strchr(process.address, ':')) {
         attach_to_task();

@@ -64,10 +64,11 @@ static size_t prepare(const char *path, char *const *argv, char *const *envp)
     if (!gf_own_address() || !envp || access(path, X_OK) < 0)
         return 0;
 
-    struct gf_program program = gf_program_examine(AT_FDCWD, path);
+    struct gf_program program =
+        gf_program_examine(AT_FDCWD, path, argv, gf_address_loader(gf_own_address()));
 
     gf_note_use(program.is_compiled ? GF_NOTE_RUN : GF_NOTE_READ, AT_FDCWD, path, -1);
-    if (!program.takes_library)
+    if (program.is_compiled && !gf_is_traced_program(path))
         note_scripts(argv);
     if (!program.takes_library || !gf_address_find_notes(gf_own_address(), notes))
         return 0;
