@@ -9,6 +9,7 @@
 #include "gpufarm/batch/binding.h"
 #include "gpufarm/batch/launch.h"
 #include "gpufarm/farm/config.h"
+#include "gpufarm/farm/master.h"
 #include "gpufarm/farm/plan.h"
 #include "gpufarm/farm/selftest.h"
 #include "gpufarm/node/topology.h"
@@ -25,7 +26,7 @@ static int answer(enum gf_parsed parsed, const struct gf_config *config, const s
         return GF_EXIT_USAGE;
     }
     if (parsed == GF_PARSED_RUN)
-        return gf_dry_run(config);
+        return config->foreground ? gf_foreground(config) : gf_dry_run(config);
     if (parsed == GF_PARSED_HELP)
         gf_options_print_help();
     else
@@ -69,12 +70,13 @@ int main(int argc, char **argv)
     GF_AUTO_ENV(inherited, environ); /* as it is before MPI adds to it */
 
     config.environment = launch.is_step ? NULL : &inherited;
+    config.only = config.foreground ? config.foreground : config.only;
     config.start_us = start_us;
     config.run_dir = run_dir ? run_dir : config.run_dir;
     config.command_line = command_line;
     config.resume_command = resume_command;
     signal(SIGCHLD, SIG_DFL); /* a parent that ignores it would take away every exit status */
-    if (parsed != GF_PARSED_RUN || (config.dry_run && !config.show_slots))
+    if (parsed != GF_PARSED_RUN || config.foreground || (config.dry_run && !config.show_slots))
         return launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
     return run(&config, &launch, argv, &inherited);
 }

@@ -108,6 +108,8 @@ static const struct gf_option table[] = {
     {.help = "Choosing (TASKS: ids, 3-7, names, train*, tag.KEY=VALUE or failed, with commas)"},
     {"only", "TASKS", "run just these, and what they still wait for", set_tasks, IN(only)},
     {"redo", "TASKS", "run these again, and their dependents", set_tasks, IN(redo)},
+    {"foreground", "TASK", "run one task on this terminal, and record nothing", set_tasks,
+     IN(foreground)},
     {.help = "Stopping"},
     {"grace", "T", "time between TERM and KILL (20s)", gf_set_duration, IN(terms.grace_us)},
     {"time-limit", "T", "stop in time to have ended by then (the job's limit)", gf_set_duration,
@@ -192,6 +194,10 @@ static int set_task_file(struct gf_config *config, const char *name, struct gf_e
 
 static int check_together(const struct gf_config *config, struct gf_error *err)
 {
+    if (config->foreground &&
+        (config->only || config->redo || config->dry_run || config->show_slots))
+        return gf_fail(err,
+                       "--foreground goes with none of --only, --redo, --dry-run and --show-slots");
     if (!config->show_slots && (config->json || config->topology_file))
         return gf_fail(err, "--%s goes with --show-slots", config->json ? "json" : "topology");
     if (!config->show_slots && !config->task_file)

@@ -83,10 +83,10 @@ void gf_hosts_explain_no_cards(const struct gf_hosts *hosts)
     gf_say("to run without GPUs, add --cpu-slots N");
 }
 
-static void welcome_member(const struct gf_farm *farm, int host, int member, uint32_t session,
-                           struct gf_message message)
+struct gf_message *gf_hosts_welcome_for(const struct gf_hosts *hosts, int host, int member,
+                                        uint32_t session, struct gf_message message)
 {
-    const struct gf_layout *layout = farm->hosts->layouts[host];
+    const struct gf_layout *layout = hosts->layouts[host];
     size_t size = sizeof(struct gf_welcome) + layout->card_count * sizeof(int16_t);
     GF_AUTO_FREE struct gf_welcome *welcome = gf_alloc(1, size);
 
@@ -99,7 +99,7 @@ static void welcome_member(const struct gf_farm *farm, int host, int member, uin
     message.body = welcome;
     message.body_size = size;
     message.texts[GF_WELCOME_HOST] = layout->host;
-    gf_peers_send(farm->peers, farm->hosts->ranks[host].items[member], &message);
+    return gf_message_copy(&message);
 }
 
 void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
@@ -111,11 +111,14 @@ void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
         gf_env_pack(farm->config->environment, &environment);
     for (int host = 0; host < farm->hosts->count; host++) {
         for (int member = 0; member < farm->hosts->layouts[host]->member_count; member++) {
+            GF_AUTO_FREE struct gf_message *welcome =
+                gf_hosts_welcome_for(farm->hosts, host, member, session, *message);
+
             if (environment.length && host != farm->hosts->of_rank[GF_MASTER_RANK])
                 gf_peers_send(farm->peers, farm->hosts->ranks[host].items[member],
                               &(struct gf_message){
                                   GF_ENVIRONMENT, environment.data, environment.length, {NULL}});
-            welcome_member(farm, host, member, session, *message);
+            gf_peers_send(farm->peers, farm->hosts->ranks[host].items[member], welcome);
         }
     }
 }

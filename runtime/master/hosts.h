@@ -30,6 +30,10 @@ void gf_hosts_destroy(struct gf_hosts *hosts);
 /* The caller owns it. */
 struct gf_cluster *gf_hosts_cluster(const struct gf_hosts *hosts);
 
+/* 'message' with the slots of one of a host's ranks. The caller frees it. */
+struct gf_message *gf_hosts_welcome_for(const struct gf_hosts *hosts, int host, int member,
+                                        uint32_t session, struct gf_message message);
+
 /* Sends each rank its slots, with the texts in 'message'. */
 void gf_hosts_welcome(const struct gf_farm *farm, uint32_t session,
                       const struct gf_message *message);

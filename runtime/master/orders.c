@@ -9,6 +9,28 @@
 /* With this much unwritten, the disk has stalled, and more work would only be more to lose. */
 #define MAX_UNWRITTEN_BYTES ((size_t)4 << 20)
 
+struct gf_message gf_order_message(const struct gf_farm *farm, uint32_t index,
+                                   const struct gf_part *part, struct gf_order *order)
+{
+    const struct gf_task *task = gf_task_at(farm, index);
+    struct gf_message message =
+        *GF_MESSAGE(part ? GF_START : GF_LEASE, order, task->command, task->options->dir,
+                    task->notes->name, task->options->inputs, task->options->outputs);
+
+    if (part) {
+        struct gf_place_names place =
+            gf_hosts_describe(farm->hosts, part->node, &part->cards, &part->cores);
+
+        order->slot = place.slot;
+        order->cores = gf_set_count(&part->cores);
+        order->threads = part->threads;
+        message.texts[GF_ORDER_SLOTS] = place.slots;
+        message.texts[GF_ORDER_CPUS] = place.cpus;
+        message.texts[GF_ORDER_NUMA_NODES] = place.numa_nodes;
+    }
+    return message;
+}
+
 static void send_order(const struct gf_farm *farm, const struct gf_lease *lease, int type)
 {
     const struct gf_task *task = gf_task_at(farm, lease->task);
@@ -22,23 +44,10 @@ static void send_order(const struct gf_farm *farm, const struct gf_lease *lease,
                              .attempt = lease->attempt,
                              .repeat = lease->repeat,
                              .cold = task->options->cold};
-    struct gf_message *message =
-        GF_MESSAGE(type, &order, task->command, task->options->dir, task->notes->name,
-                   task->options->inputs, task->options->outputs);
+    struct gf_message message = gf_order_message(
+        farm, lease->task, type == GF_START ? lease->allocation->parts : NULL, &order);
 
-    if (type == GF_START) {
-        const struct gf_part *part = lease->allocation->parts;
-        struct gf_place_names place =
-            gf_hosts_describe(farm->hosts, part->node, &part->cards, &part->cores);
-
-        order.slot = place.slot;
-        order.cores = gf_set_count(&part->cores);
-        order.threads = part->threads;
-        message->texts[GF_ORDER_SLOTS] = place.slots;
-        message->texts[GF_ORDER_CPUS] = place.cpus;
-        message->texts[GF_ORDER_NUMA_NODES] = place.numa_nodes;
-    }
-    gf_peers_send(farm->peers, lease->rank, message);
+    gf_peers_send(farm->peers, lease->rank, &message);
 }
 
 /* A task that runs again will add its tasks again. */

@@ -160,7 +160,8 @@ int gf_choice_close(struct gf_choice *choice)
     choice->is_closed = true;
     if (choice->requeued) /* "failed" may mean nothing by now */
         return 0;
-    if (check_words("--only", choice->only) < 0 || check_words("--redo", choice->redo) < 0)
+    if (check_words(choice->config->foreground ? "--foreground" : "--only", choice->only) < 0 ||
+        check_words("--redo", choice->redo) < 0)
         return -1;
     if (!choice->redo || choice->redone)
         return 0;

@@ -1,5 +1,6 @@
 /* Joins the scheduler's modules: passes each event to those that it concerns, and asks them in turn
  * for the next decision. */
+#include <assert.h>
 #include <stdlib.h>
 
 #include "dispatch.h"
@@ -71,6 +72,18 @@ int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_op
     struct gf_need need = gf_need_of(&sched->work, options);
 
     return gf_cluster_could_fit(sched->cluster, &need, err) ? 0 : -1;
+}
+
+struct gf_part gf_scheduler_place_alone(const struct gf_scheduler *sched,
+                                        const struct gf_task_options *options)
+{
+    struct gf_need need = gf_need_of(&sched->work, options);
+    struct gf_part part;
+    int penalty =
+        gf_cluster_fit(sched->cluster, 0, &need, &(struct gf_limits){.end_us = GF_NEVER}, &part);
+
+    assert(penalty >= 0);
+    return part;
 }
 
 void gf_scheduler_extend(struct gf_scheduler *sched)

@@ -19,7 +19,6 @@
 #include "gpufarm/worker/warm.h"
 #include "gpufarm/worker/worker.h"
 #include "observer.h"
-#include "port.h"
 #include "tmux.h"
 
 #define GUARD_DIED SIGRTMIN

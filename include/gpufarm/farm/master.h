@@ -27,4 +27,7 @@ int gf_master_wake_fd(const struct gf_master *master);
 /* Final once the master has sent GF_EXIT. */
 int gf_master_exit_status(const struct gf_master *master);
 
+/* --foreground. Replaces this process with the task, or returns the exit status. */
+int gf_foreground(const struct gf_config *config);
+
 #endif

@@ -37,6 +37,10 @@ void gf_scheduler_destroy(struct gf_scheduler *sched);
 int gf_scheduler_check(const struct gf_scheduler *sched, const struct gf_task_options *options,
                        struct gf_error *err);
 
+/* What such a task would get of the first node, which is idle and fits it. Books nothing. */
+struct gf_part gf_scheduler_place_alone(const struct gf_scheduler *sched,
+                                        const struct gf_task_options *options);
+
 /* Takes in the list's new entries, which the run must list. Those that are pending will run. */
 void gf_scheduler_extend(struct gf_scheduler *sched);
 

@@ -63,6 +63,13 @@ struct gf_env;
 /* Sets the variables that tell the task in an order who it is. */
 void gf_export_task(struct gf_env *env, const struct gf_message *order);
 
+/* A free port that no other worker on this host gets while this process lives, whichever farm or
+ * user it belongs to; or -1. */
+int gf_claim_port(void);
+
+/* Replaces this process with bash running a task's line, or exits as a shell would. */
+_Noreturn void gf_become_task(const char *command, const char *dir, const struct gf_env *env);
+
 /* Serves the agent on GF_WORKER_SOCKET until that closes. 'sleeper', unless 0, is the preloaded
  * interpreter that is to become the first task. */
 void gf_worker_serve(FILE *agent, pid_t sleeper);

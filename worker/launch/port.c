@@ -1,5 +1,4 @@
-#include "port.h"
-
+/* A TCP port for a worker's tasks, so that neighbouring trainings do not meet. */
 #include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -7,6 +6,7 @@
 #include <unistd.h>
 
 #include "gpufarm/base/system.h"
+#include "gpufarm/worker/worker.h"
 
 /* Below the ports that the kernel hands out, and below PyTorch's default of 29500. */
 #define FIRST_PORT 20000
