@@ -52,7 +52,7 @@ static enum kind classify(struct word *word)
         return TAG;
     if (parse_ids(word))
         return IDS;
-    return strpbrk(word->text, "*?[") ? PATTERN : NAME;
+    return gf_is_name_pattern(word->text) ? PATTERN : NAME;
 }
 
 static void add_word(struct gf_selector *selector, const char *text)

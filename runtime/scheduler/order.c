@@ -60,7 +60,8 @@ void gf_order_destroy(struct gf_order *order)
 
 static bool is_pending(const struct gf_workload *work, uint32_t task)
 {
-    return !is_barrier(work, task) && status_of(work, task)->state == GF_TASK_PENDING;
+    return !is_barrier(work, task) && status_of(work, task)->state == GF_TASK_PENDING &&
+           status_of(work, task)->role != GF_ROLE_ASIDE;
 }
 
 static float known_seconds(const struct gf_workload *work, uint32_t task)

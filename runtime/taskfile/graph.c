@@ -1,15 +1,20 @@
 #include "graph.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/tasks/taskfile.h"
 #include "gpufarm/tasks/toposort.h"
+#include "patterns.h"
 #include "problems.h"
 
 #define MAX_NAME_BYTES 255
 #define MAX_NAMES_TO_SUGGEST_FROM 1000
 #define CYCLE_STEPS_SHOWN 8
+
+static const struct gf_task_notes no_notes;
 
 void gf_graph_begin(struct gf_graph *graph)
 {
@@ -114,7 +119,9 @@ static void unknown_name(const struct gf_graph *graph, const struct gf_wait *wai
 
     const char *meant = gf_likely_meant(name, known, count);
 
-    if (meant)
+    if (gf_is_name_pattern(name))
+        gf_problem(problems, wait->line, "no other task has a name that matches '%.300s'", name);
+    else if (meant)
         gf_problem(problems, wait->line, "unknown name '%s'; did you mean %s?", name, meant);
     else
         gf_problem(problems, wait->line, "unknown name '%.300s': no task has name=%.300s", name,
@@ -133,7 +140,11 @@ static void describe(struct gf_buffer *out, const struct gf_task *task)
     if (task->notes->name)
         gf_buffer_printf(out, "'%.100s'", task->notes->name);
     else
-        gf_buffer_printf(out, "the %s on line %u", task->command ? "task" : "barrier", task->line);
+        gf_buffer_printf(out, "the %s on line %u",
+                         task->command              ? "task"
+                         : task->notes == &no_notes ? "pattern"
+                                                    : "barrier",
+                         task->line);
 }
 
 static void report_cycle(const struct gf_task *tasks, const struct node *nodes, size_t start,
@@ -181,15 +192,101 @@ static void find_cycles(const struct gf_graph *graph, struct gf_problems *proble
     }
 }
 
+/* What a pattern matches. Its waiters wait for one barrier, so that edges are not their product.
+ * A waiter that matches is kept out of that. If a second does, the two are a cycle. */
+struct group {
+    const struct gf_wait *first;
+    int64_t barrier; /* or -1 */
+    int64_t member;  /* the waiter that matches, or -1 */
+};
+
+struct groups {
+    struct gf_patterns patterns;
+    struct gf_map numbers;      /* from a name's to its pattern's */
+    GF_ARRAY(struct group) all; /* by that, less 1 */
+};
+
+bool gf_is_name_pattern(const char *word)
+{
+    return strpbrk(word, "*?[");
+}
+
+static struct group *group_of(const struct groups *groups, const struct gf_wait *wait)
+{
+    uint32_t number = gf_map_get(&groups->numbers, wait->name);
+
+    return number ? &groups->all.items[number - 1] : NULL;
+}
+
+static void find_groups(const struct gf_graph *graph, struct groups *groups)
+{
+    for (size_t i = 0; i < graph->waits.count; i++) {
+        const struct gf_wait *wait = &graph->waits.items[i];
+        const char *text = gf_strings_get(&graph->names, wait->name);
+        const char *own_name = graph->list.tasks.items[wait->child].notes->name;
+
+        if (graph->owners.items[wait->name] >= 0 || !gf_is_name_pattern(text))
+            continue;
+        if (!group_of(groups, wait)) {
+            gf_map_put(&groups->numbers, wait->name, gf_patterns_add(&groups->patterns, text));
+            GF_PUSH(groups->all, (struct group){wait, -1, -1});
+        }
+        if (own_name && fnmatch(text, own_name, 0) == 0)
+            group_of(groups, wait)->member = wait->child;
+    }
+}
+
+static void join_group(struct gf_graph *graph, struct group *group, size_t task)
+{
+    static const struct gf_task_options no_needs;
+
+    if (group->barrier < 0) {
+        const struct gf_task *waiter = &graph->list.tasks.items[group->first->child];
+        struct gf_task barrier = {.options = &no_needs,
+                                  .notes = &no_notes,
+                                  .key =
+                                      gf_hash(&group->first->name, sizeof(uint32_t), waiter->key),
+                                  .line = group->first->line,
+                                  .source = waiter->source};
+
+        group->barrier = (int64_t)graph->list.tasks.count;
+        GF_PUSH(graph->list.tasks, barrier);
+    }
+    add_edge(graph, task, group->barrier, false);
+}
+
+static void fill_groups(struct gf_graph *graph, const struct groups *groups)
+{
+    GF_AUTO_FREE gf_pattern_numbers found = {0};
+
+    for (uint32_t name = 1; groups->all.count && name < graph->owners.count; name++) {
+        int64_t task = graph->owners.items[name];
+
+        if (task < 0)
+            continue;
+        gf_patterns_match(&groups->patterns, gf_strings_get(&graph->names, name), &found);
+        for (size_t i = 0; i < found.count; i++)
+            if (task != groups->all.items[found.items[i] - 1].member)
+                join_group(graph, &groups->all.items[found.items[i] - 1], task);
+    }
+}
+
 void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_problems *problems)
 {
     struct gf_map reported = {0}; /* a default repeats its waits for every task */
+    struct groups groups = {0};
     bool looks_ahead = false;
 
+    find_groups(graph, &groups);
+    fill_groups(graph, &groups);
     for (size_t i = 0; i < graph->waits.count; i++) {
         const struct gf_wait *wait = &graph->waits.items[i];
-        int64_t parent = graph->owners.items[wait->name];
+        const struct group *group = group_of(&groups, wait);
+        int64_t parent = group ? group->barrier : graph->owners.items[wait->name];
 
+        if (group && group->member >= 0 && group->member != wait->child) {
+            add_edge(graph, group->member, wait->child, wait->any);
+        }
         if (parent >= 0) {
             add_edge(graph, parent, wait->child, wait->any);
             looks_ahead |= parent >= wait->child;
@@ -201,6 +298,9 @@ void gf_graph_link(struct gf_graph *graph, bool orphans_allowed, struct gf_probl
         }
     }
     gf_map_free(&reported);
+    gf_patterns_free(&groups.patterns);
+    gf_map_free(&groups.numbers);
+    free(groups.all.items);
     free(graph->waits.items);
     memset(&graph->waits, 0, sizeof graph->waits);
     if (looks_ahead)

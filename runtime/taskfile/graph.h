@@ -7,7 +7,7 @@
 
 struct gf_problems;
 
-/* A wait for a name, which may be given later in the file. */
+/* A wait for a name, which may be given later in the file, or for a pattern. */
 struct gf_wait {
     uint32_t name; /* from gf_graph_number */
     uint32_t line;

@@ -245,7 +245,7 @@ const struct gf_task_option gf_task_options_table[] = {
     {.option = {"retries", "N", "run a failed task up to N more times (0)", gf_set_int,
                 IN(options.retries), 0, GF_MAX_RETRIES},
      0, "retry", "retries"},
-    {.option = {"after", "NAMES", "wait for these tasks to succeed", set_waits, IN(after)},
+    {.option = {"after", "NAMES", "wait for these tasks to succeed; train* is a pattern", set_waits, IN(after)},
      0, "afterok needs depends dependency"},
     {.option = {"after-any", "NAMES", "wait for these tasks to end", set_waits, IN(after_any)}},
     {.option = {"priority", "N", "higher goes first (0)", gf_set_int, IN(options.priority),

@@ -52,7 +52,8 @@ struct gf_task_notes {
 };
 
 /* A barrier is an entry without a command. It needs the success of the previous barrier and of
- * every task since; the tasks up to the next barrier need its success or, for 'any', its end. */
+ * every task since; the tasks up to the next barrier need its success or, for 'any', its end.
+ * Another, at the end of its source, stands for all the tasks that a pattern in after= matches. */
 struct gf_task {
     const char *command;
     const struct gf_task_options *options;

@@ -60,6 +60,9 @@ const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
 /* The index of the task with this name, or -1. */
 int64_t gf_taskfile_find(struct gf_taskfile *file, const char *name);
 
+/* Whether a word that is no task's name is taken as a pattern for names. */
+bool gf_is_name_pattern(const char *word);
+
 /* Lets another task have the name of this one, which has left the run. */
 void gf_taskfile_forget_name(struct gf_taskfile *file, uint32_t task);
 
