@@ -6,6 +6,7 @@ Everything but the writing is done by the gpufarm commands, which must be on PAT
 from ._commands import Error, InputError, NotRunningError
 from ._control import add, cancel, drain, pause, resume
 from ._farm import Farm, run, start
+from ._logs import follow
 from ._results import Attempt, Results, Task, results
 from ._slurm import submit
 from ._tasks import TaskFile, TaskRef, Tasks, grid
@@ -24,6 +25,7 @@ __all__ = [
     "add",
     "cancel",
     "drain",
+    "follow",
     "grid",
     "pause",
     "results",

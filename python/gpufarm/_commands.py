@@ -5,16 +5,17 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import IO
 
-from ._tasks import PathLike
-from ._text import as_duration, as_text
+from ._tasks import PathLike, name_of
+from ._text import as_duration, as_text, in_order
 
 BAD_INPUT = 2
 UNFINISHED = 3
 
 _DURATIONS = ("timeout", "grace", "time_limit")
+_CHOICES = ("only", "redo", "foreground")
 
 
 class Error(Exception):
@@ -54,6 +55,15 @@ def operand(path: PathLike) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
+def task_word(task: object) -> str:
+    """An id, a name or the like, a range of ids, a reference, or a task from results()."""
+    if isinstance(task, range) and task.step == 1:
+        return f"{task.start}-{task.stop - 1}"
+    if isinstance(task, Iterable) and not isinstance(task, (str, bytes)):
+        return ",".join(map(task_word, in_order(task)))
+    return name_of(getattr(task, "id", task))
+
+
 def farm_arguments(task_file: PathLike, options: Mapping[str, object]) -> list[str]:
     """cpu_slots=2 is --cpu-slots 2, and fresh=True is --fresh."""
     arguments = []
@@ -61,7 +71,9 @@ def farm_arguments(task_file: PathLike, options: Mapping[str, object]) -> list[s
         if value is None or value is False:
             continue
         arguments.append("--" + option.replace("_", "-"))
-        if isinstance(value, (list, tuple)):
+        if option in _CHOICES:
+            arguments.append(task_word(value))
+        elif isinstance(value, (list, tuple)):
             arguments.append(",".join(map(as_text, value)))
         elif value is not True:
             is_duration = option in _DURATIONS or option.endswith("_timeout")

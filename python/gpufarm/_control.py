@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from ._commands import operand
+from ._commands import operand, task_word
 from ._farm import control
-from ._tasks import Command, Options, PathLike, TaskRef, Tasks, name_of
+from ._tasks import Command, Options, PathLike, Tasks
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -28,10 +28,10 @@ def add(
         control(run, "add", operand(tasks))
 
 
-def cancel(run: PathLike, *tasks: int | str | TaskRef) -> None:
-    """Cancels tasks by id or name, ending those that are running."""
+def cancel(run: PathLike, *tasks: object) -> None:
+    """Cancels tasks, named as for only=, ending those that are running."""
     if tasks:
-        control(run, "cancel", *map(name_of, tasks))
+        control(run, "cancel", *map(task_word, tasks))
 
 
 def pause(run: PathLike) -> None:

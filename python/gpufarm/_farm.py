@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import IO, TYPE_CHECKING, TypeVar
 
 from ._commands import (
@@ -117,10 +117,26 @@ def control(run: PathLike, *request: str, stdin: bytes = b"") -> None:
     patiently(run, NotRunningError, lambda: call("gpufarm-ctl", arguments, stdin=stdin))
 
 
+def _command(
+    task_file: PathLike, launcher: Sequence[object], options: Mapping[str, object]
+) -> list[str]:
+    prefix = shlex.split(launcher) if isinstance(launcher, str) else map(as_text, launcher)
+    return [*prefix, find("gpufarm"), *farm_arguments(task_file, options)]
+
+
+def _run_in_foreground(command: Sequence[str]) -> int:
+    with subprocess.Popen(command) as process:
+        while process.returncode is None:
+            with contextlib.suppress(KeyboardInterrupt):  # the task has had it too, and decides
+                process.wait()
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
 def start(task_file: PathLike, *, launcher: Sequence[object] = (), **options: object) -> Farm:
     """Starts gpufarm in the background. The arguments are those of run()."""
-    prefix = shlex.split(launcher) if isinstance(launcher, str) else map(as_text, launcher)
-    command = [*prefix, find("gpufarm"), *farm_arguments(task_file, options)]
+    if options.get("foreground") is not None:
+        raise TypeError("foreground= goes with run()")
+    command = _command(task_file, launcher, options)
     run_dir = as_text(options.get("run_dir") or task_file)
     return Farm(command, run_dir, bool(options.get("keep_alive")))
 
@@ -130,5 +146,8 @@ def run(task_file: PathLike, *, launcher: Sequence[object] = (), **options: obje
 
     Returns 0 if every task succeeded, 1 if some did not, or 3 if the run is unfinished.
     Raises InputError if nothing ran, and Error if the farm itself failed.
+    With foreground=, returns that task's own status.
     """
+    if options.get("foreground") is not None:
+        return _run_in_foreground(_command(task_file, launcher, options))
     return start(task_file, launcher=launcher, **options).wait()

@@ -53,7 +53,7 @@ class Options(TypedDict, total=False):
 
 
 class TaskRef:
-    """Stands for a task in after=, after_any= and cancel()."""
+    """Stands for a task in after=, after_any=, only=, redo= and cancel()."""
 
     __slots__ = ("_index", "_tasks", "name")
 

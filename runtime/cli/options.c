@@ -94,7 +94,7 @@ static const struct gf_option table[] = {
     {"run-dir", "DIR", "where timings and logs go (TASKFILE.run)", set_path, IN(run_dir)},
     {"cpu-slots", "N", "use N slots per node and no GPU", gf_set_int, IN(cpu_slots), 1,
      MAX_CPU_SLOTS},
-    {"dry-run", NULL, "check the file and list what would run", set_flag, IN(dry_run)},
+    {"dry-run", NULL, "check the file, and list what would run and why", set_flag, IN(dry_run)},
     {"show-slots", NULL, "print each GPU's cores and exit", set_flag, IN(show_slots)},
     {"json", NULL, "with --show-slots: print JSON", set_flag, IN(json)},
     {"topology", "FILE.xml", "with --show-slots: for the host in this hwloc export", set_path,

@@ -27,6 +27,7 @@ static const char help[] =
     "  --failed         show each failed task's cause and last lines of output\n"
     "  --log TASK       print the output of a task, given by id or name\n"
     "    --attempt N    ... of that attempt instead of the latest\n"
+    "    --follow       ... as it is written, until the task has ended\n"
     "  --watch          follow a live run\n"
     "  --compare OTHER  give each task's time as a ratio to its time in the run OTHER\n"
     "  --json           print everything as JSON; with --compare, the comparison\n"
@@ -40,7 +41,7 @@ static const char help[] =
 
 /* Each view's option is numbered as its row. The comparisons come last. */
 enum { SUMMARY, TASKS, FAILED, LOG, WATCH, JSON, JSON_LINES, CSV, HTML, COMPARE, COMPARE_JSON };
-enum { OPTION_ATTEMPT = 256, OPTION_HELP, OPTION_VERSION };
+enum { OPTION_ATTEMPT = 256, OPTION_FOLLOW, OPTION_HELP, OPTION_VERSION };
 
 static const struct {
     gf_view *show;
@@ -78,7 +79,8 @@ static int take_option(struct gf_report *report, int view, int option, const cha
     if (option == OPTION_ATTEMPT &&
         gf_parse_int(optarg, 1, INT_MAX, &report->attempt, report->err) < 0)
         return gf_fail(report->err, "--attempt: %s", report->err->text);
-    if (option == OPTION_ATTEMPT)
+    report->follows |= option == OPTION_FOLLOW;
+    if (option == OPTION_ATTEMPT || option == OPTION_FOLLOW)
         return view;
     if (views[option].has_argument)
         report->argument = optarg;
@@ -92,20 +94,21 @@ static int take_option(struct gf_report *report, int view, int option, const cha
 /* Returns the view, or -1. The run's name is then at 'optind'. */
 static int read_arguments(int argc, char **argv, struct gf_report *report)
 {
-    struct option options[GF_COUNT(views) + 3] = {
+    struct option options[GF_COUNT(views) + 4] = {
         {"attempt", required_argument, NULL, OPTION_ATTEMPT},
+        {"follow", no_argument, NULL, OPTION_FOLLOW},
         {"help", no_argument, NULL, OPTION_HELP},
         {"version", no_argument, NULL, OPTION_VERSION}};
     int view = SUMMARY;
 
     for (int row = TASKS; row <= COMPARE; row++)
-        options[3 + row - TASKS] =
+        options[4 + row - TASKS] =
             (struct option){views[row].option, views[row].has_argument, NULL, row};
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;)
         if ((view = take_option(report, view, option, argv[optind - 1])) < 0)
             return -1;
-    if (report->attempt && view != LOG)
-        return gf_fail(report->err, "--attempt goes with --log");
+    if ((report->attempt || report->follows) && view != LOG)
+        return gf_fail(report->err, "--%s goes with --log", report->attempt ? "attempt" : "follow");
     if (optind == argc)
         return gf_fail(report->err, "name a run directory or its task file");
     if (optind + 1 < argc)
@@ -117,7 +120,7 @@ static int open_run(struct gf_snapshot *run, const char *name, int view, struct 
 {
     if (gf_snapshot_open(run, name, view >= COMPARE, err) < 0) /* lean, since it holds two */
         return -1;
-    if (view != WATCH)
+    if (view != WATCH && view != LOG)
         gf_snapshot_freeze(run);
     if (run->damage && view != SUMMARY && view != WATCH)
         gf_say("%s", run->damage); /* those two have it among their notes */
@@ -157,6 +160,8 @@ static enum gf_exit show(struct gf_report *report, int view, const char *name)
         view == HTML && !gf_same_text(report->argument, "-") ? report->argument : NULL;
     struct gf_output *out = report->out;
 
+    if (report->follows)
+        gf_await_run(name);
     if (open_run(report->run, name, view, report->err) < 0 ||
         (view >= COMPARE && open_run(report->other, report->argument, view, report->err) < 0) ||
         (file && (out->fd = open_page(file, report->err)) < 0))

@@ -4,11 +4,14 @@
 
 #include "gpufarm/base/error.h"
 #include "gpufarm/run/logs.h"
+#include "gpufarm/run/rundir.h"
 #include "views.h"
 
 #define TAIL_BYTES 16384
 #define TAIL_LINES 10
 #define TAIL_WIDTH 400
+#define POLL_US (100 * GF_MILLISECOND)
+#define START_PATIENCE_US (5 * GF_SECOND)
 
 static int read_log(struct gf_report *report, const struct gf_snapshot_attempt *attempt,
                     size_t limit, void (*take)(void *, const char *, size_t), void *context)
@@ -156,7 +159,128 @@ static void relay_output(void *context, const char *bytes, size_t size)
     gf_output_drain(out);
 }
 
-int gf_view_log(struct gf_report *report)
+/* How far a log has been followed. */
+struct cursor {
+    uint32_t attempt; /* the number of the latest that was shown, or 0 */
+    uint64_t position;
+};
+
+void gf_await_run(const char *name)
+{
+    int64_t until_us = gf_monotonic_us() + START_PATIENCE_US;
+
+    for (;; gf_sleep_us(POLL_US)) {
+        GF_AUTO_FREE char *found = gf_run_dir_find(name, &(struct gf_error){0});
+
+        if (found || gf_monotonic_us() >= until_us)
+            return;
+    }
+}
+
+/* A large run is read less often. */
+static int wait_and_load(struct gf_report *report)
+{
+    gf_sleep_us(POLL_US + (int64_t)report->run->tasks.count);
+    return gf_snapshot_load(report->run, report->err);
+}
+
+static bool is_unfinished(const struct gf_snapshot *run, const struct gf_snapshot_task *task)
+{
+    return gf_state_of(run, task) == GF_TASK_PENDING || gf_state_of(run, task) == GF_TASK_RUNNING;
+}
+
+/* The farm may be about to list it. Returns its id, or 0 with the report's error filled. */
+static uint32_t await_task(struct gf_report *report)
+{
+    const struct gf_snapshot *run = report->run;
+    int64_t until_us = gf_monotonic_us() + START_PATIENCE_US;
+
+    do {
+        const struct gf_snapshot_task *task = find_task(run, report->argument, report->err);
+
+        if (gf_monotonic_us() >= until_us ||
+            (task && (run->is_live || task->first_attempt || !is_unfinished(run, task))))
+            return task ? gf_id_of(run, task) : 0;
+    } while (wait_and_load(report) == 0);
+    return 0;
+}
+
+/* An attempt of an earlier session is not worth showing if another is to come. */
+static uint32_t first_to_follow(const struct gf_snapshot *run, const struct gf_snapshot_task *task)
+{
+    const struct gf_snapshot_attempt *last = gf_snapshot_attempt(run, task->last_attempt);
+
+    if (!last)
+        return 1;
+    return last->number + (run->is_live && is_unfinished(run, task) &&
+                           gf_session_of(run, last) != gf_latest_session(run));
+}
+
+static const struct gf_snapshot_attempt *
+attempt_from(const struct gf_snapshot *run, const struct gf_snapshot_task *task, uint32_t number)
+{
+    GF_EACH_ATTEMPT (attempt, run, task)
+        if (attempt->number >= number)
+            return attempt;
+    return NULL;
+}
+
+/* Shows what the attempt has printed since. Returns 1 once that is all, 0 until then, or -1.
+ * Only a success is sure to have its whole log by its end, so any other is given a moment. */
+static int show_more(struct gf_report *report, const struct gf_snapshot_attempt *attempt,
+                     struct cursor *cursor)
+{
+    struct gf_log_name name = {attempt->log, attempt->task_id, attempt->number};
+    bool is_live = gf_session_of(report->run, attempt)->is_live;
+    uint64_t before = cursor->position;
+
+    if (is_live && attempt->ended && attempt->outcome != GF_OUTCOME_DONE)
+        gf_sleep_us(POLL_US);
+    if (cursor->attempt && cursor->attempt != attempt->number)
+        gf_say("attempt %u", attempt->number);
+    cursor->attempt = attempt->number;
+    if (gf_log_read_on(report->logs, &name, &cursor->position, relay_output, report->out,
+                       report->err) < 0)
+        return -1;
+    if (cursor->position == before)
+        show_held(report->out, report->out->scratch.length);
+    gf_output_flush(report->out);
+    return cursor->position == before && (attempt->ended || !is_live);
+}
+
+static int follow(struct gf_report *report)
+{
+    const struct gf_snapshot *run = report->run;
+    uint32_t id = await_task(report), next = report->attempt;
+    struct cursor cursor = {0};
+
+    if (!id)
+        return -1;
+    next = next ? next : first_to_follow(run, &run->tasks.items[id]);
+    while (!report->out->error && !(report->attempt && next > (uint32_t)report->attempt)) {
+        const struct gf_snapshot_task *task = &run->tasks.items[id];
+        const struct gf_snapshot_attempt *attempt = attempt_from(run, task, next);
+        bool goes_on =
+            run->is_live && is_unfinished(run, task) && gf_run_task(run->state, id)->listing;
+        int is_over = attempt ? show_more(report, attempt, &cursor) : 0;
+
+        if (!attempt && !goes_on)
+            break;
+        if (is_over > 0) {
+            next = attempt->number + 1;
+            cursor.position = 0;
+        } else if (is_over < 0 || wait_and_load(report) < 0) {
+            return -1;
+        }
+    }
+    if (cursor.attempt)
+        return 0;
+    return gf_fail(report->err, "task %s is %s, and no farm is about to start %s", report->argument,
+                   gf_task_state_name(gf_state_of(run, &run->tasks.items[id])),
+                   report->attempt ? "that attempt" : "it");
+}
+
+static int show_log(struct gf_report *report)
 {
     const struct gf_snapshot *run = report->run;
     const char *task = report->argument;
@@ -182,4 +306,9 @@ int gf_view_log(struct gf_report *report)
 
     show_held(report->out, report->out->scratch.length);
     return result;
+}
+
+int gf_view_log(struct gf_report *report)
+{
+    return report->follows ? follow(report) : show_log(report);
 }

@@ -15,6 +15,7 @@ struct gf_report {
     struct gf_snapshot *other;       /* for a comparison */
     const char *argument;            /* of the view's option */
     int attempt;                     /* for a log; 0 for the latest */
+    bool follows;                    /* a log */
     bool in_lines;                   /* for JSON */
     struct gf_analysis analysis;     /* of 'run', for the views that main.c says need it */
     struct gf_comparison comparison; /* of both runs, likewise */
@@ -29,6 +30,9 @@ typedef int gf_view(struct gf_report *report);
 
 gf_view gf_view_summary, gf_view_tasks, gf_view_failed, gf_view_log, gf_view_files, gf_view_watch,
     gf_view_json, gf_view_csv, gf_view_html, gf_view_comparison, gf_view_comparison_json;
+
+/* For --follow: gives a farm that is just starting a moment to create its run. */
+void gf_await_run(const char *name);
 
 /* Parts that several views share. */
 

@@ -1,17 +1,17 @@
 /* --dry-run: a plan that is shown and not carried out. */
 #include <stdio.h>
-#include <string.h>
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/exit.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/farm/config.h"
+#include "reasons.h"
 #include "verdicts.h"
 
 #define MAX_DOUBTS_SHOWN 20
 
-static void print_verdict(enum gf_verdict verdict, const char *source, const struct gf_task *task)
+static void print_verdicts(const struct gf_plan *plan, const struct gf_config *config)
 {
     static const char *const labels[GF_VERDICTS] = {[GF_VERDICT_RUN] = "run",
                                                     [GF_VERDICT_REDO] = "run (stale)",
@@ -27,16 +27,26 @@ static void print_verdict(enum gf_verdict verdict, const char *source, const str
                                                     [GF_VERDICT_EXHAUSTED] = "skip (failed)",
                                                     [GF_VERDICT_BLOCKED] = "skip (blocked)",
                                                     [GF_VERDICT_ORPHANED] = "skip (blocked)"};
+    const struct gf_work *work = gf_plan_work(plan);
+    struct gf_reasons *reasons = gf_reasons_create(plan, config);
     GF_AUTO_BUFFER(line);
 
-    gf_buffer_add_text(&line, labels[verdict]);
-    gf_buffer_add_char(&line, '\t');
-    gf_add_printable(&line, source, strlen(source));
-    gf_buffer_add_char(&line, ':');
-    gf_buffer_add_int(&line, task->line);
-    gf_buffer_add_char(&line, '\t');
-    gf_add_excerpt(&line, task->command, SIZE_MAX);
-    puts(line.data);
+    for (uint32_t index = 0; index < work->ids.count; index++) {
+        const struct gf_task *task = &work->list->tasks.items[index];
+
+        if (!task->command)
+            continue;
+        gf_buffer_clear(&line);
+        gf_buffer_add_text(&line, labels[gf_verdict_of(work->verdicts, index)]);
+        gf_buffer_add_char(&line, '\t');
+        gf_add_place_of(&line, plan, index);
+        gf_buffer_add_char(&line, '\t');
+        gf_add_excerpt(&line, task->command, SIZE_MAX);
+        gf_buffer_add_char(&line, '\t');
+        gf_add_reason(&line, reasons, index);
+        puts(line.data);
+    }
+    gf_reasons_destroy(reasons);
 }
 
 static void point_out_doubts(const struct gf_plan *plan)
@@ -63,13 +73,8 @@ int gf_dry_run(const struct gf_config *config)
     int status = GF_EXIT_USAGE;
 
     if (gf_plan_load(plan) == 0 && gf_plan_make(plan) == 0) {
-        for (uint32_t index = 0; index < work->ids.count && !config->quiet; index++) {
-            const struct gf_task *task = &work->list->tasks.items[index];
-
-            if (task->command)
-                print_verdict(gf_verdict_of(work->verdicts, index),
-                              gf_plan_source(plan, task->source), task);
-        }
+        if (!config->quiet)
+            print_verdicts(plan, config);
         fflush(stdout);
         point_out_doubts(plan);
         gf_plan_explain(plan);

@@ -19,7 +19,7 @@ static void forget_results(struct gf_run_task *task)
 {
     task->sources = 0;
     task->repeats_done = task->failures = 0;
-    task->has_failed = false;
+    task->has_failed = task->was_interrupted = false;
 }
 
 void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *attempt,
@@ -27,6 +27,8 @@ void gf_task_apply_attempt(struct gf_run_task *task, const struct gf_attempt *at
 {
     bool failed = attempt->outcome == GF_OUTCOME_FAILED || attempt->outcome == GF_OUTCOME_TIMEOUT;
 
+    task->was_interrupted =
+        attempt->outcome == GF_OUTCOME_RUNNING || attempt->outcome == GF_OUTCOME_INTERRUPTED;
     if (attempt->outcome == GF_OUTCOME_RUNNING) {
         task->state = GF_TASK_RUNNING;
         return;

@@ -268,9 +268,23 @@ static int locate(struct gf_log_reader *reader, int fd, const struct gf_log_name
     return 0;
 }
 
-int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, size_t limit,
-                void (*take)(void *context, const char *bytes, size_t size), void *context,
-                struct gf_error *err)
+static void skip(ranges *unread, uint64_t size)
+{
+    for (; unread->count; unread->count--) {
+        struct range *range = &unread->items[unread->count - 1];
+
+        if (size < range->size) {
+            *range = (struct range){range->offset + size, range->size - size};
+            return;
+        }
+        size -= range->size;
+    }
+}
+
+/* Passes on what is left of the last 'limit' bytes without the first '*position' of those. */
+static int read_log(struct gf_log_reader *reader, const struct gf_log_name *name, size_t limit,
+                    uint64_t *position, void (*take)(void *context, const char *bytes, size_t size),
+                    void *context, struct gf_error *err)
 {
     if (!name->path)
         return 0;
@@ -284,6 +298,7 @@ int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, si
 
     if (fd < 0 ? errno != ENOENT : locate(reader, fd, name, limit, &unread) < 0)
         return gf_fail_errno(err, "cannot read %s", path);
+    skip(&unread, *position);
     while (unread.count) {
         struct range *range = &unread.items[unread.count - 1];
         char bytes[READ_BYTES];
@@ -294,9 +309,24 @@ int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, si
             return gf_fail_errno(err, "cannot read %s", path);
         if (size)
             take(context, bytes, size);
+        *position += size;
         *range = (struct range){range->offset + size, range->size - size};
         if (!size || !range->size) /* the file may have been cut */
             unread.count--;
     }
     return 0;
+}
+
+int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, size_t limit,
+                void (*take)(void *context, const char *bytes, size_t size), void *context,
+                struct gf_error *err)
+{
+    return read_log(reader, name, limit, &(uint64_t){0}, take, context, err);
+}
+
+int gf_log_read_on(struct gf_log_reader *reader, const struct gf_log_name *name, uint64_t *position,
+                   void (*take)(void *context, const char *bytes, size_t size), void *context,
+                   struct gf_error *err)
+{
+    return read_log(reader, name, SIZE_MAX, position, take, context, err);
 }

@@ -25,7 +25,7 @@ static uint64_t key_of(const char *text, size_t length, struct gf_pattern_shape 
 
 uint32_t gf_patterns_add(struct gf_patterns *patterns, const char *text)
 {
-    struct gf_pattern_shape shape = {strcspn(text, "*?[\\")};
+    struct gf_pattern_shape shape = {.start = strcspn(text, "*?[\\")};
     size_t length = strlen(text), known = 0;
 
     while (shape.start + shape.end < length && !strchr("*?[]\\", text[length - 1 - shape.end]))

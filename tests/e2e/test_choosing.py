@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import wait_for
+from harness import PATIENCE, wait_for
 
 
 def task(name, options="", then="true"):
@@ -119,7 +119,7 @@ def test_cancel_takes_the_same_words_and_redo_revives(farm):
     wait_for(lambda: len(farm.lines("ran")) == 2)
     assert "'x*'" in farm.ctl("cancel", "hold1,x*", status=2).stderr
     farm.ctl("cancel", "hold*", "tag.k=v")
-    assert process.wait() == 1
+    assert process.wait(PATIENCE) == 1
     (farm / "go").touch()
     assert ran(farm, "--redo", "hold2", status=1) == ["hold2"]
     assert farm.states() == ["cancelled", "done", "cancelled"]
@@ -133,7 +133,7 @@ def test_continuing_does_not_redo_again(farm, redo):
     process = farm.start(*redo)
     wait_for(lambda: len(farm.lines("ran")) == 4)
     process.send_signal(signal.SIGTERM)
-    assert process.wait() == 3
+    assert process.wait(PATIENCE) == 3
     (farm / "hold").unlink()
     farm.call("sh", "-c", farm.output().partition("to continue: ")[2])
     assert farm.lines("ran")[4:] == ["slow"]
@@ -155,3 +155,89 @@ def test_added_tasks_can_be_chosen_and_are_kept(farm):
     (farm / "fixed").touch()
     assert ran(farm, "--only", "y") == ["y"]
     assert ran(farm, "--redo", "x") == ["x", "y"]
+
+
+def reasons(farm, *options):
+    lines = farm.run("--dry-run", *options).stdout.splitlines()
+    return [line.split("\t")[3] for line in lines]
+
+
+def test_a_dry_run_says_why(farm):
+    (farm / "job.sh").write_text("true\n")
+    lines = ["echo 1", "false", "sh job.sh", task("a", then="echo 1"), task("b", "after=a*")]
+    farm.write(*lines, "echo 2")
+    assert reasons(farm) == ["new"] * 6
+    farm.run(status=1)
+    (farm / "job.sh").write_text("true; true\n")
+    lines[3] = task("a", then="echo 2")
+    farm.write("echo 0", *lines, "echo 3")
+    said = reasons(farm)
+    assert "changed" in said.pop(3)
+    assert said == ["new", "done", "failed", "edited", "follows a", "edited"]
+    assert reasons(farm, "--repeat", 2)[1] == "more repeats"
+    assert reasons(farm, "--redo", 1)[1] == "chosen by --redo"
+    assert reasons(farm, "--fresh")[1] == "--fresh"
+    assert reasons(farm, "--only", "b")[4:6] == [
+        "edited; a chosen task waits for it",
+        "follows a; chosen by --only",
+    ]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_dry_run_tells_interrupted_from_not_started(farm, number):
+    farm.write("sleep 60", "sleep 61")
+    process = farm.start(slots=1)
+    wait_for(lambda: "running" in farm.call("gpufarm-report", "tasks.txt", status=None).stdout)
+    wait_for(lambda: farm.states()[:1] == ["running"])
+    process.send_signal(number)
+    process.wait(PATIENCE)
+    assert reasons(farm) == ["interrupted", "not started"]
+
+
+def test_after_takes_patterns(farm):
+    farm.write(
+        task("report", "after-any=t*,bad?"),
+        task("t_all", "after=t*"),
+        task("t1", then="sleep 0.1"),
+        task("t2"),
+        task("bad1", then="false"),
+        task("blocked", "after=*d[0-9]"),
+    )
+    farm.run(status=1)
+    assert farm.lines("ran")[3:] == ["t_all", "report"]
+    assert farm.states() == ["done"] * 4 + ["failed", "blocked"]
+    assert ran(farm, "--redo", "t2", "--only", "report") == ["report", "t2", "t_all"]
+
+
+def test_a_name_that_looks_like_a_pattern_is_a_name(farm):
+    farm.write(task("a[1]"), task("a1", then="false"), task("b", "after=a[1]"))
+    assert ran(farm, status=1) == ["a1", "a[1]", "b"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "problem"),
+    [
+        ([task("a", "after=x*")], "tasks.txt:1: no other task has a name that matches 'x*'"),
+        ([task("a", "after=a*")], "no other task has a name that matches 'a*'"),
+        ([task("a", "after=?"), task("b", "after=?")], "a cycle"),
+    ],
+)
+def test_patterns_that_cannot_work_are_refused(farm, lines, problem):
+    farm.write(*lines)
+    assert problem in farm.run(status=2).stderr
+
+
+def test_an_added_task_waits_for_a_pattern_also_after_a_resume(farm):
+    (farm / "more.txt").write_text(task("sum", "after=t*") + "\n")
+    add = 'gpufarm-ctl "$GPUFARM_RUN_DIR" add more.txt'
+    farm.write(task("adder", then=add), task("t1", then="test -e fixed"), task("t2"))
+    assert "sum" not in ran(farm, status=1)
+    (farm / "fixed").touch()
+    assert ran(farm) == ["sum", "t1"]
+
+
+def test_many_waiters_of_a_wide_pattern_are_not_their_product(farm):
+    count = 50_000  # the product would be refused, or exhaust memory
+    trainings = [f"#GPUFARM task name=t{i}\necho {i}" for i in range(count)]
+    farm.write(*trainings, "#GPUFARM defaults after=t*", *[f"echo e{i}" for i in range(count)])
+    assert f"{2 * count} tasks would run" in farm.run("--dry-run", "--quiet").stderr

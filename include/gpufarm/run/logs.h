@@ -41,4 +41,9 @@ int gf_log_read(struct gf_log_reader *reader, const struct gf_log_name *name, si
                 void (*take)(void *context, const char *bytes, size_t size), void *context,
                 struct gf_error *err);
 
+/* Likewise for what the log has gained after its first '*position' bytes, and advances that. */
+int gf_log_read_on(struct gf_log_reader *reader, const struct gf_log_name *name, uint64_t *position,
+                   void (*take)(void *context, const char *bytes, size_t size), void *context,
+                   struct gf_error *err);
+
 #endif

@@ -34,9 +34,10 @@ struct gf_run_task {
     uint16_t failures; /* that count against its retries */
     uint8_t state;     /* enum gf_task_state. It stays running if the latest session was killed. */
     bool has_failed;   /* its latest attempt that came to an end by itself */
-    bool is_cancelled;
-    uint8_t role;  /* enum gf_role */
-    float seconds; /* of its latest success in any pass; see gf_run_profile */
+    bool is_cancelled : 1;
+    bool was_interrupted : 1; /* its latest attempt, unless that is still running */
+    uint8_t role;             /* enum gf_role */
+    float seconds;            /* of its latest success in any pass; see gf_run_profile */
 };
 
 /* One start of gpufarm. */
