@@ -28,6 +28,7 @@ static const char help[] =
     "  --log TASK       print the output of a task, given by id or name\n"
     "    --attempt N    ... of that attempt instead of the latest\n"
     "    --follow       ... as it is written, until the task has ended\n"
+    "  --files TASK     list what a task's timings were made from, and what it wrote\n"
     "  --watch          follow a live run\n"
     "  --compare OTHER  give each task's time as a ratio to its time in the run OTHER\n"
     "  --json           print everything as JSON; with --compare, the comparison\n"
@@ -40,7 +41,20 @@ static const char help[] =
     "4 the output could not be written. See gpufarm-report(1).\n";
 
 /* Each view's option is numbered as its row. The comparisons come last. */
-enum { SUMMARY, TASKS, FAILED, LOG, WATCH, JSON, JSON_LINES, CSV, HTML, COMPARE, COMPARE_JSON };
+enum {
+    SUMMARY,
+    TASKS,
+    FAILED,
+    LOG,
+    FILES,
+    WATCH,
+    JSON,
+    JSON_LINES,
+    CSV,
+    HTML,
+    COMPARE,
+    COMPARE_JSON
+};
 enum { OPTION_ATTEMPT = 256, OPTION_FOLLOW, OPTION_HELP, OPTION_VERSION };
 
 static const struct {
@@ -53,6 +67,7 @@ static const struct {
     [TASKS] = {gf_view_tasks, .needs_analysis = true, .option = "tasks"},
     [FAILED] = {gf_view_failed, .option = "failed"},
     [LOG] = {gf_view_log, .has_argument = true, .option = "log"},
+    [FILES] = {gf_view_files, .has_argument = true, .option = "files"},
     [WATCH] = {gf_view_watch, .option = "watch"},
     [JSON] = {gf_view_json, .needs_analysis = true, .option = "json"},
     [JSON_LINES] = {gf_view_json, .needs_analysis = true, .option = "json-lines"},

@@ -30,7 +30,7 @@ static bool have_same_sources(const struct gf_snapshot_attempt *a,
 int gf_view_files(struct gf_report *report)
 {
     const struct gf_snapshot *run = report->run;
-    const struct gf_snapshot_task *task = gf_named_task(report);
+    const struct gf_snapshot_task *task = gf_find_task(run, report->argument, report->err);
     const struct gf_snapshot_attempt *previous = NULL;
     struct gf_output *out = report->out;
 

@@ -112,8 +112,8 @@ int gf_view_failed(struct gf_report *report)
     return 0;
 }
 
-static const struct gf_snapshot_task *find_task(const struct gf_snapshot *run, const char *wanted,
-                                                struct gf_error *err)
+const struct gf_snapshot_task *gf_find_task(const struct gf_snapshot *run, const char *wanted,
+                                            struct gf_error *err)
 {
     int id;
 
@@ -196,7 +196,7 @@ static uint32_t await_task(struct gf_report *report)
     int64_t until_us = gf_monotonic_us() + START_PATIENCE_US;
 
     do {
-        const struct gf_snapshot_task *task = find_task(run, report->argument, report->err);
+        const struct gf_snapshot_task *task = gf_find_task(run, report->argument, report->err);
 
         if (gf_monotonic_us() >= until_us ||
             (task && (run->is_live || task->first_attempt || !is_unfinished(run, task))))
@@ -286,7 +286,7 @@ static int show_log(struct gf_report *report)
     const char *task = report->argument;
     uint32_t number = report->attempt;
     struct gf_error *err = report->err;
-    const struct gf_snapshot_task *found = find_task(run, task, err);
+    const struct gf_snapshot_task *found = gf_find_task(run, task, err);
     const struct gf_snapshot_attempt *chosen = NULL;
 
     if (!found)

@@ -45,8 +45,9 @@ void gf_json_packages(struct gf_buffer *out, const struct gf_versions *packages)
 void gf_json_lists(struct gf_output *out, const struct gf_snapshot *run,
                    const struct gf_snapshot_attempt *attempt);
 
-/* The task that the view's argument names, or NULL with 'err' filled. */
-const struct gf_snapshot_task *gf_named_task(struct gf_report *report);
+/* The task with this id or name, or NULL with 'err' filled. */
+const struct gf_snapshot_task *gf_find_task(const struct gf_snapshot *run, const char *wanted,
+                                            struct gf_error *err);
 
 /* The last lines of an attempt's output, printable, or why they are missing. It uses 'scratch'. */
 const char *gf_log_tail(struct gf_report *report, const struct gf_snapshot_attempt *attempt);

@@ -123,3 +123,16 @@ def test_a_hundred_thousand_tasks_need_few_elements(farm, show):
     assert page.evaluate("document.querySelectorAll('*').length") < 1000
     page.type("#search", "seed=77777;")
     assert page.texts(IDS) == ["77777"]
+
+
+def test_an_attempt_shows_what_it_was_made_from(farm, show):
+    journal = begin(farm)
+    journal.slots(1)
+    journal.ran(
+        1, "fit", 2, inputs="3@7 <b>my data\n+ log\n", packages="2.1 torch\n", outputs="w m.pt\n"
+    )
+    journal.close(10)
+    page = show()
+    page.evaluate("openDetails(tasks[0])")
+    assert {"3@7 <b>my data", "torch 2.1", "m.pt"} <= set(page.texts("#details dd"))
+    assert "torch 2.1" in page.texts("#provenance dd")
