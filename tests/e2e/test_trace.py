@@ -76,9 +76,15 @@ def test_what_shell_scripts_run_is_seen_at_any_depth(farm):
     assert files(farm, "bash run.sh") == {**dict.fromkeys(read, "read"), "out.7": "written"}
 
 
+def test_a_program_that_is_found_through_the_path_is_seen(farm):
+    shutil.copy2("/bin/true", farm / "solver")
+    for line in "solver", "true && solver":
+        assert files(farm, line, env={"PATH": f"{farm.folder}:/bin"}) == {"solver": "read"}
+
+
 def test_a_program_that_the_task_builds_is_no_input(farm):
     create(farm, {"a.c": "int main(void) { return 0; }\n"})
-    assert files(farm, "cc a.c && ./a.out") == {"a.out": "appended"}
+    assert files(farm, "(cc a.c && ./a.out)") == {"a.out": "appended"}
 
 
 def test_an_extension_is_seen(farm):
@@ -197,7 +203,7 @@ def test_a_task_finds_what_it_would_without_a_trace(farm, preload):
 
 
 def test_a_compiled_program_is_not_given_the_library(farm):
-    maps = farm.call(BUILD / "tests/trace-line", "true; sort /proc/self/maps").stderr
+    maps = farm.call(BUILD / "tests/trace-line", "(true); sort /proc/self/maps").stderr
     assert "libc.so" in maps and "gf-trace" not in maps
 
 

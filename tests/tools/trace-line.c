@@ -4,8 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/env.h"
 #include "gpufarm/base/error.h"
+#include "gpufarm/worker/intent.h"
 #include "gpufarm/worker/spawn.h"
 #include "gpufarm/worker/trace.h"
 
@@ -16,12 +18,16 @@ int main(int argc, char **argv)
     struct gf_trace *trace = gf_trace_create();
     struct gf_traced traced = {0};
     GF_AUTO_ENV(env, environ);
+    GF_AUTO_BUFFER(scripts);
     struct gf_error err;
     int status = -1;
 
     spawner = gf_spawner_create();
-    if (argc == 2 &&
-        gf_spawn(spawner, &(struct gf_spawn){argv[1], NULL, &env, STDERR_FILENO, NULL, trace},
+
+    const char *line = argc == 2 ? argv[1] : "false";
+    struct gf_intent intent = gf_intent_read(spawner, line, NULL, &scripts);
+
+    if (gf_spawn(spawner, &(struct gf_spawn){line, NULL, &env, STDERR_FILENO, &intent, trace},
                  &err) > 0)
         wait(&status);
     gf_trace_read(trace, &traced);

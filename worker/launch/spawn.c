@@ -82,11 +82,8 @@ static void become(const struct gf_spawner *spawner, const struct child *child)
     execve(direct->path, (char *const *)direct->argv, (char *const *)direct->envp);
 }
 
-static pid_t start(const struct gf_spawner *spawner, const struct gf_spawn *spawn,
-                   struct child *child)
+static pid_t start(const struct gf_spawner *spawner, struct child *child)
 {
-    child->direct.envp = gf_trace_environment(spawn->trace, &child->direct, spawn->dir);
-
     // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
     pid_t pid = vfork();
 
@@ -143,8 +140,10 @@ static pid_t start_bash(struct gf_spawner *spawner, const struct gf_spawn *spawn
         return -1;
     if (is_long)
         GF_PUSH(spawner->opened, child.command_fd);
+    if (gf_line_needs_trace(spawner, spawn))
+        gf_trace_prepare(spawn->trace, &child.direct, spawn->dir);
 
-    pid_t pid = start(spawner, spawn, &child);
+    pid_t pid = start(spawner, &child);
 
     if (child.cause)
         explain(spawner, spawn, child.cause);
@@ -159,8 +158,10 @@ pid_t gf_spawn(struct gf_spawner *spawner, const struct gf_spawn *spawn, struct 
     gf_buffer_clear(&spawner->failure);
     if (!spawner->bash)
         look_around(spawner, spawn->env);
-    if (!gf_spawner_open(spawner, spawn, &child.direct) && !gf_launches_in_script(spawn))
-        pid = start(spawner, spawn, &child);
+    if (!gf_spawner_open(spawner, spawn, &child.direct) && !gf_launches_in_script(spawn)) {
+        gf_trace_prepare(spawn->trace, &child.direct, spawn->dir);
+        pid = start(spawner, &child);
+    }
     if (child.cause)
         waitpid(pid, NULL, 0);
     if (!pid || child.cause)

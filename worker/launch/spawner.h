@@ -53,6 +53,9 @@ const char *gf_expose_failures(struct gf_spawner *spawner, const struct gf_spawn
 /* Whether even a simple command needs that, and so needs bash. */
 bool gf_launches_in_script(const struct gf_spawn *spawn);
 
+/* Whether a line that bash runs could use files that its text does not show. */
+bool gf_line_needs_trace(struct gf_spawner *spawner, const struct gf_spawn *spawn);
+
 /* Returns a file in memory that holds the text, or -1 with errno. */
 int gf_store_text(const char *text);
 

@@ -7,11 +7,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "gpufarm/base/clock.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/base/system_paths.h"
 #include "gpufarm/worker/direct.h"
 #include "handover.h"
 #include "notes.h"
@@ -84,15 +87,36 @@ static char **hand_over(struct gf_trace *trace, char *const *envp)
     return gf_handover_write(envp, trace->address, trace->environment);
 }
 
-const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_direct *direct,
-                                        const char *dir)
+bool gf_trace_follows(const struct gf_direct *direct)
 {
-    if (!trace ||
-        !gf_program_examine(direct->dir_fd, direct->path, (char *const *)direct->argv, own_loader())
-             .takes_library ||
-        !*gf_trace_open(trace, dir))
-        return direct->envp;
-    return (const char *const *)hand_over(trace, (char *const *)direct->envp);
+    return gf_program_examine(direct->dir_fd, direct->path, (char *const *)direct->argv,
+                              own_loader())
+        .takes_library;
+}
+
+/* The line does not show which file it runs from PATH. */
+static void note_program(struct gf_trace *trace, const char *path, const char *dir)
+{
+    struct gf_notes *notes = *gf_trace_open(trace, dir) ? gf_notes_map(trace->fd) : NULL;
+    struct stat file;
+
+    if (!notes)
+        return;
+    if (stat(path, &file) == 0)
+        gf_notes_add(notes, GF_NOTE_RUN, path, &file);
+    gf_notes_unmap(notes);
+}
+
+void gf_trace_prepare(struct gf_trace *trace, struct gf_direct *direct, const char *dir)
+{
+    if (!trace)
+        return;
+    if (gf_trace_follows(direct)) {
+        if (*gf_trace_open(trace, dir))
+            direct->envp = (const char *const *)hand_over(trace, (char *const *)direct->envp);
+    } else if (!strchr(direct->argv[0], '/') && !gf_is_system_path(direct->path)) {
+        note_program(trace, direct->path, dir);
+    }
 }
 
 char *const *gf_trace_server_environment(struct gf_trace *trace, const char *program,

@@ -55,12 +55,15 @@ void gf_traced_free(struct gf_traced *traced);
 
 /* The rest is for those who start a task. 'dir' is its own, or NULL. */
 
-/* The environment to start the program with, until the next call. Accepts a NULL trace. */
-const char *const *gf_trace_environment(struct gf_trace *trace, const struct gf_direct *direct,
-                                        const char *dir);
+/* Whether the program would be traced, or start others that could be. It reads the file. */
+bool gf_trace_follows(const struct gf_direct *direct);
 
-/* The same for a warm-start server, which keeps notes of its own. A fork of it becomes a traced
- * task by opening the address that gf_trace_open returns, which is "" if there can be no trace. */
+/* Gives such a program another environment, which lasts until the next call. Accepts a NULL trace.
+ */
+void gf_trace_prepare(struct gf_trace *trace, struct gf_direct *direct, const char *dir);
+
+/* The environment for a warm-start server, which keeps notes of its own. A fork of it becomes a
+ * traced task by opening the address that gf_trace_open returns, or "" if there can be no trace. */
 char *const *gf_trace_server_environment(struct gf_trace *trace, const char *program,
                                          char *const *envp);
 const char *gf_trace_open(struct gf_trace *trace, const char *dir);
