@@ -9,9 +9,9 @@
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/tasks/files.h"
-#include "gpufarm/tasks/precedence.h"
 #include "gpufarm/tasks/products.h"
 #include "gpufarm/tasks/toposort.h"
+#include "overwrites.h"
 #include "writers.h"
 
 /* The files of one task, or of many that are alike in this. */
@@ -36,13 +36,11 @@ struct gf_losses {
     GF_ARRAY(struct entry) entries; /* from 'first' on, up to the last that has results */
     GF_ARRAY(struct check) checks;
     struct gf_map check_numbers;
+    struct gf_overwrites *overwrites;
     struct gf_strings phrases;
     char host[HOST_NAME_MAX + 1];
 
-    /* Each is made when it is first needed. */
-    struct gf_precedence *precedence;
-    struct gf_map indices; /* by id, plus 1 */
-    bool *was_followed;    /* by index: one of its dependents, at any depth, has run lately */
+    bool *was_followed; /* by index: one of its dependents, at any depth, has run lately */
 };
 
 static bool is_gone(const struct check *check, const struct gf_product *product)
@@ -140,48 +138,12 @@ static uint32_t check_for(struct gf_losses *losses, const struct gf_written *wri
     return gf_map_get(&losses->check_numbers, key);
 }
 
-/* Of a task that has left the list, it is only known whether it waited for anything. */
-static bool have_order(struct gf_losses *losses, uint32_t index, uint32_t other_id)
+static uint32_t find_overwrite(struct gf_losses *losses, uint32_t index)
 {
-    const struct gf_work *work = losses->work;
+    const char *path = gf_overwritten_file(losses->overwrites, index);
+    GF_AUTO_FREE char *phrase = path ? gf_format("another task overwrote %s", path) : NULL;
 
-    if (!losses->precedence) {
-        losses->precedence = gf_precedence_create(work->list);
-        for (size_t i = 0; i < work->ids.count; i++)
-            gf_map_put(&losses->indices, work->ids.items[i], i + 1);
-    }
-
-    uint32_t other = gf_map_get(&losses->indices, other_id);
-
-    return other ? gf_are_ordered(losses->precedence, index, other - 1)
-                 : gf_writers_task(work->writers, other_id)->is_dependent;
-}
-
-/* As in "make > list && use list", where the file has served once the line has ended. */
-static bool is_used_up(const char *command, const char *path)
-{
-    const char *name = basename(path), *first = strstr(command, name);
-    const char *next = first ? strpbrk(first + strlen(name), ";&") : NULL;
-
-    return next && strstr(next, name);
-}
-
-static uint32_t find_overwrite(struct gf_losses *losses, uint32_t index, uint32_t latest)
-{
-    const struct gf_work *work = losses->work;
-
-    for (const struct gf_overwrite *overwrite = gf_writers_overwrite(work->writers, latest);
-         overwrite; overwrite = gf_writers_overwrite(work->writers, overwrite->earlier)) {
-        if (have_order(losses, index, overwrite->by) ||
-            (!overwrite->was_concurrent &&
-             is_used_up(work->list->tasks.items[index].command, overwrite->path)))
-            continue;
-
-        GF_AUTO_FREE char *phrase = gf_format("another task overwrote %s", overwrite->path);
-
-        return gf_strings_add(&losses->phrases, phrase);
-    }
-    return 0;
+    return gf_strings_add(&losses->phrases, phrase);
 }
 
 static void push_edge(void *context, const struct gf_edge *edge)
@@ -224,7 +186,7 @@ static void add_entry(struct gf_losses *losses, uint32_t index, bool closing)
         !gf_run_task(work->run, work->ids.items[index])->repeats_done)
         return;
 
-    struct entry entry = {.overwritten = find_overwrite(losses, index, written->overwrite)};
+    struct entry entry = {.overwritten = find_overwrite(losses, index)};
     bool followed = was_followed(losses, index);
 
     if (followed || !closing)
@@ -242,6 +204,7 @@ struct gf_losses *gf_losses_find(const struct gf_work *work, uint32_t first, boo
 
     losses->work = work;
     losses->first = first;
+    losses->overwrites = gf_overwrites_create(work);
     gethostname(losses->host, sizeof losses->host - 1);
     for (uint32_t index = first; index < work->ids.count; index++)
         add_entry(losses, index, closing);
@@ -261,9 +224,8 @@ void gf_losses_destroy(struct gf_losses *losses)
     free(losses->entries.items);
     free(losses->was_followed);
     gf_map_free(&losses->check_numbers);
-    gf_map_free(&losses->indices);
     gf_strings_free(&losses->phrases);
-    gf_precedence_destroy(losses->precedence);
+    gf_overwrites_destroy(losses->overwrites);
     free(losses);
 }
 

@@ -11,14 +11,16 @@
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/map.h"
 #include "gpufarm/run/history.h"
-#include "gpufarm/tasks/task.h"
+#include "gpufarm/tasks/products.h"
 #include "gpufarm/tasks/words.h"
+#include "writers.h"
 
 /* A folder that holds more than this is a data set rather than one task's results. */
 #define MAX_FILES_IN_FOLDER 1000
 
 /* Sessions count from 1 here, in the order of the journal. */
 struct gf_replaced {
+    const struct gf_writers *writers;
     GF_ARRAY(int64_t) quiet_us; /* for each session: the last moment of those before it */
     int64_t latest_us;
     uint32_t last_busy;       /* the latest session that ran a task */
@@ -63,12 +65,13 @@ static void observe(void *context, const struct gf_record *record)
     }
 }
 
-struct gf_replaced *gf_replaced_create(const char *run_dir, const gf_task_ids *ids)
+struct gf_replaced *gf_replaced_create(const char *run_dir, const struct gf_work *work)
 {
     struct gf_replaced *replaced = gf_alloc(1, sizeof *replaced);
 
-    for (size_t i = 0; i < ids->count; i++)
-        gf_map_put(&replaced->present, ids->items[i], true);
+    replaced->writers = work->writers;
+    for (size_t i = 0; i < work->ids.count; i++)
+        gf_map_put(&replaced->present, work->ids.items[i], true);
     gf_history_scan(run_dir, observe, replaced, &(struct gf_error){0}); /* it has just been read */
     return replaced;
 }
@@ -147,10 +150,29 @@ static char *output_in(const char *line, const struct gf_token *token, const cha
     return path_in(line + start, token->end - start, dir);
 }
 
+static bool was_lost(struct gf_replaced *replaced, char *path, uint32_t dropped_in)
+{
+    uint64_t key = gf_hash_text(path, gf_hash(&dropped_in, sizeof dropped_in, 0));
+
+    if (!gf_map_get(&replaced->overwritten, key))
+        gf_map_put(&replaced->overwritten, key,
+                   1 + is_overwritten(path, replaced->quiet_us.items[dropped_in - 1],
+                                      replaced->last_substitute >= dropped_in));
+    return gf_map_get(&replaced->overwritten, key) > 1;
+}
+
+static bool has_lost_outputs(struct gf_replaced *replaced, const char *outputs, uint32_t dropped_in)
+{
+    for (struct gf_product product; gf_product_next(&outputs, &product);)
+        if (gf_is_whole(product.kind) && was_lost(replaced, product.path, dropped_in))
+            return true;
+    return false;
+}
+
+/* For the programs whose writing is not seen. */
 static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *task,
                            uint32_t dropped_in)
 {
-    int64_t since_us = replaced->quiet_us.items[dropped_in - 1];
     GF_AUTO_FREE char *dir = gf_strdup(task->options->dir ? task->options->dir : ".");
     bool lost = false;
 
@@ -161,17 +183,12 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
         for (const struct gf_token *token = command.first; token < command.end && !lost; token++) {
             GF_AUTO_FREE char *path =
                 token == command.program ? NULL : output_in(task->command, token, dir);
-            uint64_t key = path ? gf_hash_text(path, 0) + dropped_in : 0;
 
             if (path && moves) {
                 free(dir);
                 dir = gf_strdup(path);
             } else if (path) {
-                if (!gf_map_get(&replaced->overwritten, key))
-                    gf_map_put(&replaced->overwritten, key,
-                               1 + is_overwritten(path, since_us,
-                                                  replaced->last_substitute >= dropped_in));
-                lost = gf_map_get(&replaced->overwritten, key) > 1;
+                lost = was_lost(replaced, path, dropped_in);
             }
         }
     }
@@ -180,11 +197,13 @@ static bool has_lost_files(struct gf_replaced *replaced, const struct gf_task *t
 
 bool gf_was_replaced(struct gf_replaced *replaced, uint32_t id, const struct gf_task *task)
 {
+    const char *outputs = gf_writers_task(replaced->writers, id)->outputs;
     uint32_t dropped_in = gf_map_get(&replaced->dropped_in, id);
     uint32_t name = gf_strings_add(&replaced->texts, task->notes->name);
 
     if (!dropped_in || replaced->last_busy < dropped_in)
         return false;
     return gf_map_get(&replaced->name_ran_in, name) >= dropped_in ||
+           has_lost_outputs(replaced, outputs, dropped_in) ||
            has_lost_files(replaced, task, dropped_in);
 }

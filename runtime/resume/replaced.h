@@ -3,14 +3,12 @@
 #ifndef GPUFARM_RESUME_REPLACED_H
 #define GPUFARM_RESUME_REPLACED_H
 
-#include "gpufarm/run/run.h"
+#include "gpufarm/farm/plan.h"
 
 struct gf_replaced;
-struct gf_task;
 
-/* Reads the whole journal again, so create it only when a task does come back.
- * 'ids' are those of the task file. */
-struct gf_replaced *gf_replaced_create(const char *run_dir, const gf_task_ids *ids);
+/* Reads the whole journal again, so create it only when a task does come back. */
+struct gf_replaced *gf_replaced_create(const char *run_dir, const struct gf_work *work);
 
 /* Accepts NULL. */
 void gf_replaced_destroy(struct gf_replaced *replaced);

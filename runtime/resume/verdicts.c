@@ -106,7 +106,7 @@ static bool was_replaced(struct gf_verdicts *verdicts, uint32_t index)
     if (known(verdicts, index)->listing || task->source)
         return false;
     if (!verdicts->replaced)
-        verdicts->replaced = gf_replaced_create(verdicts->config->run_dir, &verdicts->work->ids);
+        verdicts->replaced = gf_replaced_create(verdicts->config->run_dir, verdicts->work);
     return gf_was_replaced(verdicts->replaced, verdicts->work->ids.items[index], task);
 }
 

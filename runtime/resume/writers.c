@@ -82,9 +82,8 @@ static void add_overwrite(struct gf_writers *writers, const struct write *victim
                           struct gf_overwrite overwrite)
 {
     struct gf_written *task = task_at(writers, victim->id);
-    const struct gf_overwrite *known = gf_writers_overwrite(writers, task->overwrite);
 
-    if (task->outputs != victim->outputs || (known && known->by == overwrite.by))
+    if (task->outputs != victim->outputs)
         return;
     overwrite.path = gf_strings_keep(&writers->texts, overwrite.path);
     overwrite.earlier = task->overwrite;
@@ -211,7 +210,8 @@ const struct gf_written *gf_writers_task(const struct gf_writers *writers, uint3
 
 const struct gf_overwrite *gf_writers_overwrite(const struct gf_writers *writers, uint32_t number)
 {
-    return number ? &writers->overwrites.items[number - 1] : NULL;
+    return number && number <= writers->overwrites.count ? &writers->overwrites.items[number - 1]
+                                                         : NULL;
 }
 
 bool gf_writers_ran_lately(const struct gf_writers *writers, uint32_t id)

@@ -17,7 +17,7 @@ struct gf_written {
     bool is_accepted; /* 'outputs' comes from a mark, and is all that is asked of it */
 };
 
-/* It is a loss unless one of the two tasks waits for the other. */
+/* overwrites.h decides whether it is a loss. */
 struct gf_overwrite {
     const char *path;
     uint32_t by;      /* a task's id */
@@ -32,7 +32,8 @@ void gf_writers_destroy(struct gf_writers *writers);
 /* Must be shown every record that the run accepts. */
 void gf_writers_note(struct gf_writers *writers, const struct gf_record *record);
 
-/* Accepts any id. Both pointers last until the next record. */
+/* Accepts any id, and gives NULL for number 0 or one past the last. Both pointers last until the
+ * next record. */
 const struct gf_written *gf_writers_task(const struct gf_writers *writers, uint32_t id);
 const struct gf_overwrite *gf_writers_overwrite(const struct gf_writers *writers, uint32_t number);
 

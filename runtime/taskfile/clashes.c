@@ -67,10 +67,11 @@ static bool is_constant(struct search *search, const char *line, const struct gf
 static void follow(struct gf_buffer *path, const char *step)
 {
     const char *variable = *step == '$' ? step + 1 + (step[1] == '{') : NULL;
-    GF_AUTO_FREE char *name = variable ? strndup(variable, gf_name_length(variable)) : NULL;
-    const char *start = name && getenv(name) ? getenv(name) : step;
+    GF_AUTO_FREE char *name =
+        variable ? gf_format("%.*s", (int)gf_name_length(variable), variable) : NULL;
+    const char *value = name ? getenv(name) : NULL;
 
-    if (*start == '/' || *step == '~')
+    if (*(value ? value : step) == '/' || *step == '~')
         gf_buffer_clear(path);
     for (size_t length; *step; step += length + (step[length] == '/')) {
         length = strcspn(step, "/");
