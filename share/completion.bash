@@ -7,6 +7,8 @@ _gpufarm() {
         tr '|' ' ' | tr -d '[:upper:]')
     if [[ $word == -* ]]; then
         words=$("$1" --help | grep -oE -- '--[a-z][a-z-]+')
+    elif [[ $previous == --only || $previous == --redo ]]; then
+        words=failed
     elif [[ $1 == *gpufarm-ctl && $COMP_CWORD == 2 ]]; then
         words='add cancel pause resume drain'
     fi

@@ -74,6 +74,11 @@ struct gf_launch gf_launch_detect(void)
     return launch;
 }
 
+bool gf_launch_is_first(const struct gf_launch *launch)
+{
+    return !launch->rank && !(getenv("SLURM_PTY_PORT") && gf_getenv_int("SLURM_PROCID", 0) > 0);
+}
+
 static bool srun_mentions(const char *question, const char *word)
 {
     GF_AUTO_BUFFER(answer);

@@ -77,6 +77,6 @@ int main(int argc, char **argv)
     config.resume_command = resume_command;
     signal(SIGCHLD, SIG_DFL); /* a parent that ignores it would take away every exit status */
     if (parsed != GF_PARSED_RUN || config.foreground || (config.dry_run && !config.show_slots))
-        return launch.rank ? GF_EXIT_DONE : answer(parsed, &config, &err);
+        return gf_launch_is_first(&launch) ? answer(parsed, &config, &err) : GF_EXIT_DONE;
     return run(&config, &launch, argv, &inherited);
 }

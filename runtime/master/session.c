@@ -111,6 +111,20 @@ static void write_opening_record(void *context, const struct gf_record *record)
         gf_sleep_us(100);
 }
 
+/* A choice has brought back even what was added by tasks that have yet to run again. */
+static void withdraw_additions(const struct gf_farm *farm)
+{
+    GF_AUTO_FREE gf_task_indices withdrawn = {0};
+
+    for (uint32_t id = 1; id <= gf_run_last_id(farm->work->run); id++) {
+        const struct gf_run_task *status = gf_run_task(farm->work->run, id);
+
+        if ((status->state == GF_TASK_PENDING || status->state == GF_TASK_BLOCKED) &&
+            status->role != GF_ROLE_ASIDE)
+            gf_plan_withdraw(farm->plan, id, &withdrawn);
+    }
+}
+
 static void record_opening(struct gf_farm *farm, uint32_t number, const char *token)
 {
     const struct gf_config *config = farm->config;
@@ -136,6 +150,8 @@ static void record_opening(struct gf_farm *farm, uint32_t number, const char *to
     gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SESSION, .session = record});
     gf_hosts_record(farm->hosts, farm->work->run);
     gf_plan_record(farm->plan);
+    if (gf_is_choosing(config))
+        withdraw_additions(farm);
     gf_run_observe(farm->work->run, write_record, farm);
 }
 

@@ -26,6 +26,11 @@ struct gf_choice {
 
 typedef GF_ARRAY(const struct gf_edge *) edge_list;
 
+bool gf_is_choosing(const struct gf_config *config)
+{
+    return config->only || config->redo;
+}
+
 struct gf_choice *gf_choice_create(const struct gf_config *config, const struct gf_work *work,
                                    bool requeued)
 {
@@ -130,7 +135,7 @@ void gf_choice_extend(struct gf_choice *choice, size_t first_edge)
     const struct gf_work *work = choice->work;
     size_t first = choice->entries.count;
 
-    if (!choice->only && !choice->redo)
+    if (!gf_is_choosing(choice->config))
         return;
     while (choice->entries.count < work->ids.count)
         GF_PUSH(choice->entries, (struct entry){GF_ROLE_CHOSEN});

@@ -169,7 +169,7 @@ static void judge_entries(struct gf_plan *plan, uint32_t first, size_t first_edg
 }
 
 /* Gives ids and verdicts to the entries just read. Only if 'may_be_known' are their keys looked up.
- * --only may name any task that the run has, so with it all are read before any is judged. */
+ * A choice may name any task that the run has, so with one all are read before any is judged. */
 static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edge,
                          bool may_be_known)
 {
@@ -189,7 +189,7 @@ static void judge_source(struct gf_plan *plan, uint32_t source, size_t first_edg
                                                   first_edge,
                                                   work->list->edges.count,
                                                   plan->sources.items[source].earlier};
-    if (plan->recorded || !plan->config->only)
+    if (plan->recorded || !gf_is_choosing(plan->config))
         judge_entries(plan, first, first_edge);
     else
         for (uint32_t index = first; index < end; index++)
@@ -243,7 +243,7 @@ static int read_sources(struct gf_plan *plan, struct gf_buffer *problems)
     judge_source(plan, 0, 0, true);
     if (restore_additions(plan, problems) < 0)
         return -1;
-    if (plan->config->only)
+    if (gf_is_choosing(plan->config))
         judge_entries(plan, 0, 0);
     return 0;
 }

@@ -155,6 +155,17 @@ def test_added_tasks_can_be_chosen_and_are_kept(farm):
     (farm / "fixed").touch()
     assert ran(farm, "--only", "y") == ["y"]
     assert ran(farm, "--redo", "x") == ["x", "y"]
+    assert ran(farm, "--redo", "adder") == ["adder"]
+    ran(farm, "--redo", "adder,y")
+    assert farm.lines("ran") == ["adder", "y"]
+    assert farm.states() == ["done"] * 4
+
+
+def test_what_is_added_behind_a_task_that_is_left_out_stays_pending(farm):
+    (farm / "more.txt").write_text(task("x", "after=oth*") + "\n")
+    farm.write(task("adder", then='gpufarm-ctl "$GPUFARM_RUN_DIR" add more.txt'), task("other"))
+    assert ran(farm, "--only", "adder") == ["adder"]
+    assert ran(farm) == ["other", "x"]
 
 
 def reasons(farm, *options):

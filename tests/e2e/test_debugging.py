@@ -1,46 +1,16 @@
 """--foreground, and following a log."""
 
-import os
-import pty
-import select
 import signal
 import subprocess
 import sys
 
 import pytest
 import standins
+from cluster import cluster, join
 from harness import PATIENCE, ROOT, wait_for
+from terminal import Terminal
 
 HOLD = "until test -e go; do sleep 0.02; done"
-
-
-class Terminal:
-    """A command with a terminal of its own."""
-
-    def __init__(self, farm, *argv):
-        self.fd, theirs = pty.openpty()
-        self.seen = ""
-        self.process = subprocess.Popen(
-            ["setsid", "--ctty", *argv],
-            stdin=theirs,
-            stdout=theirs,
-            stderr=theirs,
-            cwd=farm.folder,
-            env=farm.env,
-        )
-        farm.started.append(self.process)
-
-    def expect(self, text):
-        def has_come():
-            if select.select([self.fd], [], [], 0)[0]:
-                self.seen += os.read(self.fd, 4096).decode()
-            return text in self.seen
-
-        wait_for(has_come)
-        self.seen = self.seen.partition(text)[2]
-
-    def type(self, text):
-        os.write(self.fd, text.encode())
 
 
 DEBUGGED = """
@@ -66,7 +36,22 @@ def test_a_breakpoint_and_ctrl_c_work(farm, argv):
     farm.env["PYTHONPATH"] = str(ROOT / "python")
     (farm / "train.py").write_text(DEBUGGED)
     farm.write("touch ran", f"{sys.executable} train.py")
-    terminal = Terminal(farm, *argv)
+    debug(Terminal(farm, *argv))
+    assert sorted(path.name for path in farm.folder.iterdir()) == ["tasks.txt", "train.py"]
+
+
+@pytest.mark.slurm
+def test_it_runs_once_under_srun_with_a_terminal(farm):
+    (farm / "train.py").write_text(DEBUGGED)
+    farm.write(f"gpu-task >> seen; {sys.executable} train.py")
+    with cluster() as folder:
+        cards = join(farm, folder)
+        srun = ["srun", "--pty", "-N2", "--gres=gpu:2"]
+        debug(Terminal(farm, *srun, "gpufarm", "--foreground", "1", "tasks.txt"))
+    assert farm.lines("seen") == [cards[0].uuid]
+
+
+def debug(terminal):
     terminal.expect("(Pdb)")
     terminal.type("p answer + 1\n")
     terminal.expect("42")
@@ -76,7 +61,6 @@ def test_a_breakpoint_and_ctrl_c_work(farm, argv):
     terminal.expect("(Pdb)")
     terminal.type("answer = 7\nc\n")
     assert terminal.process.wait(PATIENCE) == 7
-    assert sorted(path.name for path in farm.folder.iterdir()) == ["tasks.txt", "train.py"]
 
 
 def test_it_has_what_it_would_have_in_a_farm(farm):

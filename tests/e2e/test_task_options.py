@@ -42,6 +42,8 @@ def test_the_manual_has_them(options):
         ("--logs", "", "files packed none"),
         ("--per-gpu", "", "auto"),
         ("--timeout", "", ""),
+        ("--only", "", "failed"),
+        ("gpufarm", "--fo", "--foreground"),
     ],
 )
 def test_completion_offers_what_help_lists(farm, previous, word, offered):

@@ -21,6 +21,9 @@ struct gf_launch {
 
 struct gf_launch gf_launch_detect(void);
 
+/* Whether this is the copy that has the terminal. The others of "srun --pty" are no ranks. */
+bool gf_launch_is_first(const struct gf_launch *launch);
+
 /* Whether a new step would reach more of the job's CPUs or GPUs. Only rank 0 of a repairable launch
  * asks, and the ranks must then agree. May wait for the batch system. */
 bool gf_launch_is_partial(const struct gf_launch *launch, const struct gf_binding *binding);

@@ -9,6 +9,9 @@ struct gf_choice;
 struct gf_config;
 struct gf_work;
 
+/* Whether either option was given. */
+bool gf_is_choosing(const struct gf_config *config);
+
 /* Borrows both. A job that was 'requeued' has already redone what it should. */
 struct gf_choice *gf_choice_create(const struct gf_config *config, const struct gf_work *work,
                                    bool requeued);
@@ -17,7 +20,7 @@ struct gf_choice *gf_choice_create(const struct gf_config *config, const struct 
 void gf_choice_destroy(struct gf_choice *choice);
 
 /* Takes in the entries that have got their ids since the last call, whose edges start at
- * 'first_edge'. With --only, the first call must have all that the session starts with. */
+ * 'first_edge'. The first call must have all that the session starts with. */
 void gf_choice_extend(struct gf_choice *choice, size_t first_edge);
 
 /* Ends the choosing: what is added from now on is to run. Returns 0, or -1 after telling the user
