@@ -55,6 +55,7 @@ static const struct gf_field session_fields[] = {
     {FIELD("per_gpu", TEXT, session.per_gpu)},
     {FIELD("preload", TEXT, session.preload)},
     {FIELD("only", TEXT, session.only)},
+    {FIELD("redo", TEXT, session.redo)},
     {0},
 };
 

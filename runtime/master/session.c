@@ -144,7 +144,8 @@ static void record_opening(struct gf_farm *farm, uint32_t number, const char *to
                                        .mpi_version = gf_network_version(),
                                        .per_gpu = config->per_gpu,
                                        .preload = config->terms.preload,
-                                       .only = config->only};
+                                       .only = config->only,
+                                       .redo = config->redo};
 
     gf_run_observe(farm->work->run, write_opening_record, farm);
     gf_run_apply(farm->work->run, &(struct gf_record){GF_RECORD_SESSION, .session = record});

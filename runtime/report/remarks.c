@@ -91,9 +91,12 @@ static void advise_on_stale(struct gf_strings *advice, const struct gf_snapshot 
 
 static void advise_on_states(struct gf_strings *advice, const struct gf_snapshot *run)
 {
+    const struct gf_session_record *latest = &gf_latest_session(run)->record;
+
     if (run->in_state[GF_TASK_PENDING] && !run->is_live)
-        remark(advice, "%s left: run the same command to continue",
-               gf_show_counted(run->in_state[GF_TASK_PENDING], "task").text);
+        remark(advice, "%s left: run the same command%s to continue",
+               gf_show_counted(run->in_state[GF_TASK_PENDING], "task").text,
+               latest->only || latest->redo ? ", without --only or --redo," : "");
     if (run->in_state[GF_TASK_STALE])
         advise_on_stale(advice, run);
 }

@@ -62,6 +62,7 @@ def test_others_keep_their_state_and_outdated_ones_are_not_done(pipeline):
     pipeline.run(status=1)
     assert ran(pipeline, "--only", "train1", "--redo", "train1", "--fail-fast") == ["train1"]
     assert pipeline.states() == ["done", "done", "pending", "done", "pending", "failed"]
+    assert "without --only" in pipeline.call("gpufarm-report", "tasks.txt").stdout
     assert ran(pipeline, "--only", "failed", status=1) == ["bad"]
     (pipeline / "fixed").touch()
     assert "1 of 1 done" in pipeline.run("--only", "failed").stderr

@@ -30,6 +30,7 @@ struct gf_session_record {
     const char *per_gpu; /* as given */
     const char *preload;
     const char *only; /* as given. Done tasks then stay so, whatever 'repeats' is. */
+    const char *redo; /* as given */
 };
 
 /* Provenance that takes a while to gather, so it follows the first tasks. */
