@@ -76,6 +76,13 @@ def test_what_shell_scripts_run_is_seen_at_any_depth(farm):
     assert files(farm, "bash run.sh") == {**dict.fromkeys(read, "read"), "out.7": "written"}
 
 
+def test_a_script_without_a_first_line_is_followed(farm):
+    create(farm, {**PROJECT, "plain": "python main.py"})
+    (farm / "plain").chmod(0o755)
+    for line in "./plain", "cd . && ./plain", "nice ./plain":
+        assert files(farm, line).keys() == {*USED, "plain"}
+
+
 def test_a_program_that_is_found_through_the_path_is_seen(farm):
     shutil.copy2("/bin/true", farm / "solver")
     for line in "solver", "true && solver":
@@ -121,6 +128,20 @@ def test_each_way_to_change_a_file(farm):
         **dict.fromkeys(["results", "patched", "link/x"], "appended"),
         "kept": "read",
         "old": "removed",
+    }
+
+
+def test_a_file_that_is_written_as_it_was_is_told_apart(farm):
+    create(farm, dict.fromkeys(["same", "renamed", "other"], "x" * 200_000))
+    script = """
+        import os, pathlib
+        for name, last in ("same", "x"), ("part", "x"), ("other", "y"), ("new", "x"), ("new", "x"):
+            pathlib.Path(name).write_text("x" * 199_999 + last)
+        os.rename("part", "renamed")
+    """
+    assert run_script(farm, script) == {
+        **dict.fromkeys(["same", "renamed"], "rewritten"),
+        **dict.fromkeys(["other", "new"], "written"),
     }
 
 

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "notes.h"
@@ -16,7 +15,7 @@
 #define NO_LOADER 0
 
 /* Names end before a version or a suffix, as in python3.12 and mpirun.openmpi. */
-static const char interpreters[] = "python pypy platform-python bash sh dash zsh ksh perl";
+static const char interpreters[] = "python pypy platform-python bash sh dash zsh ksh csh tcsh perl";
 static const char file_tools[] = "awk cat cp gawk mawk mv rm sed tee";
 static const char launchers[] =
     "env find flock ionice make nice nohup numactl setsid stdbuf taskset time timeout xargs "
@@ -61,10 +60,10 @@ static bool is_launcher(const char *path, char *const *argv)
     return is_among(launchers, path);
 }
 
-/* Returns the open file, or -1. It goes past the library's own open(). */
+/* Returns the open file, or -1. */
 static int read_head(int dir_fd, const char *path, union head *head)
 {
-    int fd = (int)syscall(SYS_openat, dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    int fd = gf_open_unnoted(dir_fd, path);
 
     memset(head, 0, sizeof *head);
     (void)!pread(fd, head, sizeof *head - 1, 0);
@@ -84,7 +83,7 @@ static uint64_t find_loader(int fd, const union head *head)
         if (part.p_type == PT_INTERP)
             (void)!pread(fd, path, sizeof path - 1, (off_t)part.p_offset);
     }
-    return *path && stat(path, &file) == 0 ? gf_inode(&file) : NO_LOADER;
+    return *path && stat(path, &file) == 0 ? gf_facts_of(&file).inode : NO_LOADER;
 }
 
 uint64_t gf_own_loader(void)
@@ -104,6 +103,15 @@ uint64_t gf_address_loader(const char *address)
     return dash ? strtoull(dash + 1, NULL, 16) : NO_LOADER;
 }
 
+static const char *find_interpreter(char *script)
+{
+    if (memcmp(script, "#!", 2) != 0)
+        return "/bin/sh";
+    script += 2 + strspn(script + 2, " \t");
+    script[strcspn(script, " \t\n")] = '\0';
+    return script;
+}
+
 static struct gf_program examine(int dir_fd, const char *path, char *const *argv, uint64_t loader,
                                  int depth)
 {
@@ -116,11 +124,9 @@ static struct gf_program examine(int dir_fd, const char *path, char *const *argv
 
         program.takes_library =
             needed == NO_LOADER ? is_among(static_launchers, path) : needed == loader;
-    } else if (memcmp(head.text, "#!", 2) == 0 && depth < MAX_INTERPRETERS) {
-        char *interpreter = head.text + 2 + strspn(head.text + 2, " \t");
-
-        interpreter[strcspn(interpreter, " \t\n")] = '\0';
-        program.takes_library = examine(dir_fd, interpreter, NULL, loader, depth + 1).takes_library;
+    } else if (!program.is_compiled && fd >= 0 && depth < MAX_INTERPRETERS) {
+        program.takes_library =
+            examine(dir_fd, find_interpreter(head.text), NULL, loader, depth + 1).takes_library;
     }
     if (fd >= 0)
         close(fd);

@@ -1,11 +1,13 @@
 #include "notes.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "gpufarm/base/alloc.h"
@@ -20,6 +22,7 @@
 #define ROOM (mapped_bytes - sizeof(struct gf_notes))
 #define ROOM_FOR_READS (ROOM / 8 * 7)
 #define ALIGNMENT _Alignof(struct gf_note)
+#define SAMPLE_BYTES 65536
 #define MAX_NOTE_BYTES (3 * PATH_MAX)
 
 struct gf_notes {
@@ -53,19 +56,50 @@ void gf_notes_unmap(struct gf_notes *notes)
 }
 
 /* FNV-1a, since the library that shares this file must need no other. */
-static uint64_t key_of(enum gf_note_kind kind, const char *path)
+static uint64_t hash(const char *bytes, size_t size, uint64_t seed)
 {
     const uint64_t prime = 0x100000001b3;
-    uint64_t key = (0xcbf29ce484222325 ^ kind) * prime;
+    uint64_t sum = (0xcbf29ce484222325 ^ seed) * prime;
 
-    while (*path)
-        key = (key ^ (unsigned char)*path++) * prime;
-    return key ^ key >> 32;
+    while (size--)
+        sum = (sum ^ (unsigned char)*bytes++) * prime;
+    return sum ^ sum >> 32;
+}
+
+struct gf_facts gf_facts_of(const struct stat *file)
+{
+    return (struct gf_facts){
+        .size = file->st_size,
+        .mtime_ns = (int64_t)((uint64_t)file->st_mtim.tv_sec * 1000000000 + file->st_mtim.tv_nsec),
+        .inode = file->st_ino ^ (uint64_t)file->st_dev << 40};
+}
+
+int gf_open_unnoted(int dir_fd, const char *path)
+{
+    return (int)syscall(SYS_openat, dir_fd, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+uint64_t gf_sample_file(const char *path, int64_t size)
+{
+    int fd = gf_open_unnoted(AT_FDCWD, path);
+    uint64_t sum = size;
+    char block[4096];
+    ssize_t got;
+
+    if (fd < 0)
+        return 0;
+    for (int64_t at = 0; at < size && (got = pread(fd, block, sizeof block, at)) > 0;) {
+        sum = hash(block, got, sum);
+        at += got;
+        at = at < SAMPLE_BYTES ? at : GF_MAX(at, size - SAMPLE_BYTES);
+    }
+    close(fd);
+    return sum;
 }
 
 bool gf_notes_claim(struct gf_notes *notes, enum gf_note_kind kind, const char *path)
 {
-    uint64_t key = key_of(kind, path);
+    uint64_t key = hash(path, strlen(path), kind);
     _Atomic uint64_t *table = notes->claims;
 
     for (size_t slots = FIRST_SLOTS; slots <= LAST_SLOTS; table += slots, slots *= 8) {
@@ -92,18 +126,8 @@ static void *reserve(struct gf_notes *notes, size_t bytes, size_t room)
     return NULL;
 }
 
-int64_t gf_mtime_ns(const struct stat *file)
-{
-    return (int64_t)((uint64_t)file->st_mtim.tv_sec * 1000000000 + file->st_mtim.tv_nsec);
-}
-
-uint64_t gf_inode(const struct stat *file)
-{
-    return file->st_ino ^ (uint64_t)file->st_dev << 40;
-}
-
 void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *path,
-                  const struct stat *file)
+                  struct gf_facts file)
 {
     size_t length = strlen(path);
     size_t bytes = (sizeof(struct gf_note) + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT;
@@ -113,11 +137,7 @@ void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *pa
         return;
     note->bytes = bytes;
     atomic_signal_fence(memory_order_seq_cst);
-    if (file) {
-        note->size = file->st_size;
-        note->mtime_ns = gf_mtime_ns(file);
-        note->inode = gf_inode(file);
-    }
+    note->file = file;
     memcpy(note->path, path, length + 1);
     note->kind = kind;
 }

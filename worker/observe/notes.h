@@ -23,19 +23,33 @@ enum gf_note_kind {
     GF_NOTE_APPEND,
     GF_NOTE_WRITE,
     GF_NOTE_REMOVE,
+    GF_NOTE_REPLACE,     /* a recent file is about to be written; with its sample */
     GF_NOTE_MOVE_FOLDER, /* the path is the new one, a newline and the old one */
     GF_NOTE_CACHE_FOLDER,
     GF_NOTE_TEMPORARY_FOLDER,
 };
 
+struct gf_facts {
+    int64_t size;
+    int64_t mtime_ns;
+    uint64_t inode;  /* mixed with the device */
+    uint64_t sample; /* or 0 */
+};
+
 struct gf_note {
     uint32_t bytes; /* to the next note */
     _Atomic uint32_t kind;
-    int64_t size;
-    int64_t mtime_ns;
-    uint64_t inode;
+    struct gf_facts file;
     char path[]; /* absolute */
 };
+
+struct gf_facts gf_facts_of(const struct stat *file);
+
+/* Opens a file for reading, past the library's own open(). */
+int gf_open_unnoted(int dir_fd, const char *path);
+
+/* A hash of a file's size and of its first and last 64 KiB, or 0 if it cannot be read. */
+uint64_t gf_sample_file(const char *path, int64_t size);
 
 /* Maps the notes in a file of GF_NOTES_BYTES, or private ones if 'fd' is -1. NULL on failure. */
 struct gf_notes *gf_notes_map(int fd);
@@ -44,9 +58,9 @@ void gf_notes_unmap(struct gf_notes *notes);
 /* True only the first time that any process asks about this use of this path. */
 bool gf_notes_claim(struct gf_notes *notes, enum gf_note_kind kind, const char *path);
 
-/* 'file' may be NULL. When room runs short, reads are left out first. */
+/* When room runs short, reads are left out first. */
 void gf_notes_add(struct gf_notes *notes, enum gf_note_kind kind, const char *path,
-                  const struct stat *file);
+                  struct gf_facts file);
 void gf_notes_add_all(struct gf_notes *notes, const struct gf_notes *others);
 
 /* The finished note that follows 'note', or the first if that is NULL; NULL at the end. */
@@ -54,8 +68,5 @@ const struct gf_note *gf_notes_next(const struct gf_notes *notes, const struct g
 
 /* The bytes in use in the notes that this file holds, which is quicker to ask than to map them. */
 size_t gf_notes_file_size(int fd);
-
-int64_t gf_mtime_ns(const struct stat *file);
-uint64_t gf_inode(const struct stat *file); /* mixed with the device */
 
 #endif

@@ -90,13 +90,13 @@ static void refresh(struct site *site)
     struct stat folder;
 
     site->last_search = known.search;
-    if (stat(site->path, &folder) < 0 || gf_mtime_ns(&folder) == site->mtime_ns)
+    if (stat(site->path, &folder) < 0 || gf_facts_of(&folder).mtime_ns == site->mtime_ns)
         return;
     free(site->packages.items);
     gf_map_free(&site->namesakes);
     gf_map_free(&site->owners);
     gf_arena_free(&site->texts);
-    *site = (struct site){site->path, gf_mtime_ns(&folder), .last_search = known.search};
+    *site = (struct site){site->path, gf_facts_of(&folder).mtime_ns, .last_search = known.search};
 
     DIR *entries = opendir(site->path);
 

@@ -103,7 +103,7 @@ static void note_program(struct gf_trace *trace, const char *path, const char *d
     if (!notes)
         return;
     if (stat(path, &file) == 0)
-        gf_notes_add(notes, GF_NOTE_RUN, path, &file);
+        gf_notes_add(notes, GF_NOTE_RUN, path, gf_facts_of(&file));
     gf_notes_unmap(notes);
 }
 

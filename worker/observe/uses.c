@@ -24,6 +24,7 @@ struct summary {
     struct gf_strings paths;
     GF_ARRAY(struct use) uses;    /* in the order of 'paths' */
     struct gf_map changed_inodes; /* for files that are known by two paths */
+    struct gf_map replaced;       /* paths, alone and mixed with the samples of what they held */
     struct gf_buffer plain;
     struct gf_places *places;
     int64_t start_unix_us;
@@ -64,8 +65,8 @@ static void add_use(struct summary *summary, const char *path, const struct gf_n
     if (number > summary->uses.count)
         GF_PUSH(summary->uses, (struct use){note, 0});
     summary->uses.items[number - 1].kinds |= kinds;
-    if (kinds & CHANGES && note->inode)
-        gf_map_put(&summary->changed_inodes, note->inode, 1);
+    if (kinds & CHANGES && note->file.inode)
+        gf_map_put(&summary->changed_inodes, note->file.inode, 1);
 }
 
 /* What the task wrote in the folder moves along, as when a checkpoint is put in place. */
@@ -93,6 +94,22 @@ static void move_folder(struct summary *summary, const struct gf_note *note)
     }
 }
 
+static void note_replaced(struct summary *summary, const struct gf_note *note)
+{
+    const char *path = make_plain(summary, note->path);
+
+    gf_map_put(&summary->replaced, gf_hash_text(path, 0), 1);
+    gf_map_put(&summary->replaced, gf_hash_text(path, note->file.sample), 1);
+}
+
+static bool is_same_as_before(const struct summary *summary, const char *path, int64_t size)
+{
+    uint64_t sample =
+        gf_map_get(&summary->replaced, gf_hash_text(path, 0)) ? gf_sample_file(path, size) : 0;
+
+    return sample && gf_map_get(&summary->replaced, gf_hash_text(path, sample));
+}
+
 static void take_note(struct summary *summary, const struct gf_note *note)
 {
     enum gf_note_kind kind = note->kind;
@@ -101,6 +118,8 @@ static void take_note(struct summary *summary, const struct gf_note *note)
         gf_places_add_cache(summary->places, make_plain(summary, note->path));
     else if (kind == GF_NOTE_TEMPORARY_FOLDER)
         gf_places_add_temporary(summary->places, make_plain(summary, note->path));
+    else if (kind == GF_NOTE_REPLACE)
+        note_replaced(summary, note);
     else if (kind == GF_NOTE_MOVE_FOLDER)
         move_folder(summary, note);
     else if (kind >= GF_NOTE_READ && kind <= GF_NOTE_REMOVE)
@@ -112,8 +131,8 @@ static void take_note(struct summary *summary, const struct gf_note *note)
 static bool judge_unchanged(const struct summary *summary, const struct gf_note *first,
                             struct gf_traced_file *file)
 {
-    bool is_young = first->mtime_ns / 1000 > summary->start_unix_us;
-    bool is_changed = gf_map_get(&summary->changed_inodes, first->inode) ||
+    bool is_young = first->file.mtime_ns / 1000 > summary->start_unix_us;
+    bool is_changed = gf_map_get(&summary->changed_inodes, first->file.inode) ||
                       (is_young && first->kind == GF_NOTE_RUN);
 
     file->access = is_changed ? GF_ACCESS_APPENDED : GF_ACCESS_READ;
@@ -130,16 +149,17 @@ static bool judge(const struct summary *summary, const struct use *use, struct g
         return judge_unchanged(summary, first, file);
     if (stat(file->path, &now) < 0) {
         file->access = GF_ACCESS_REMOVED;
-        return first->kind != GF_NOTE_WRITE && (first->kind == GF_NOTE_REMOVE || first->size);
+        return first->kind != GF_NOTE_WRITE && (first->kind == GF_NOTE_REMOVE || first->file.size);
     }
     if (use->kinds & (BIT(GF_NOTE_WRITE) | BIT(GF_NOTE_REMOVE))) {
         file->access = GF_ACCESS_WRITTEN;
+        file->same_as_before = is_same_as_before(summary, file->path, now.st_size);
         return S_ISREG(now.st_mode);
     }
 
     /* An empty file that is opened for writing is a lock, and no input. */
-    bool is_same =
-        now.st_size && now.st_size == first->size && gf_mtime_ns(&now) == first->mtime_ns;
+    bool is_same = now.st_size && now.st_size == first->file.size &&
+                   gf_facts_of(&now).mtime_ns == first->file.mtime_ns;
 
     file->access = is_same && !(use->kinds & CHANGES) ? GF_ACCESS_READ : GF_ACCESS_APPENDED;
     return true;
@@ -155,8 +175,8 @@ void gf_uses_find(const struct gf_notes *notes, const char *dir, int64_t start_u
     for (size_t i = 0; i < summary.uses.count; i++) {
         const struct use *use = &summary.uses.items[i];
         struct gf_traced_file file = {.path = gf_strings_get(&summary.paths, i + 1),
-                                      .size = use->first->size,
-                                      .mtime_ns = use->first->mtime_ns};
+                                      .size = use->first->file.size,
+                                      .mtime_ns = use->first->file.mtime_ns};
 
         if (gf_places_is_users(summary.places, file.path) && judge(&summary, use, &file)) {
             file.path = gf_arena_copy(&traced->texts, file.path, strlen(file.path));
@@ -166,6 +186,7 @@ void gf_uses_find(const struct gf_notes *notes, const char *dir, int64_t start_u
     gf_strings_free(&summary.paths);
     free(summary.uses.items);
     gf_map_free(&summary.changed_inodes);
+    gf_map_free(&summary.replaced);
     gf_buffer_free(&summary.plain);
     gf_places_destroy(summary.places);
 }

@@ -26,6 +26,9 @@ struct gf_traced_file {
     enum gf_access access;
     int64_t size; /* with the next: of a file that was read, when it was first opened */
     int64_t mtime_ns;
+
+    /* It was written, and has the size, start and end that it had within the hour before. */
+    bool same_as_before;
 };
 
 struct gf_traced_package {

@@ -1,4 +1,5 @@
 /* The C library's ways to open, rename and remove a file. */
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -16,21 +17,32 @@ static enum gf_note_kind kind_of(int flags)
     return (flags & O_ACCMODE) == O_RDWR && !(flags & O_APPEND) ? GF_NOTE_UPDATE : GF_NOTE_APPEND;
 }
 
+static void opening(int dir_fd, const char *path, int flags)
+{
+    if (flags & O_TRUNC)
+        gf_note_replacing(dir_fd, path);
+}
+
 static int opened(int fd, int dir_fd, const char *path, int flags)
 {
     if (fd >= 0 && gf_notes_own_files() && !(flags & (O_PATH | O_DIRECTORY)))
         gf_note_use(kind_of(flags), dir_fd, path, fd);
-    else if (fd < 0 && path && strncmp(path, GF_ADDRESS_PREFIX, strlen(GF_ADDRESS_PREFIX)) == 0)
+    else if (fd < 0 && errno == ENOENT &&
+             strncmp(path, GF_ADDRESS_PREFIX, strlen(GF_ADDRESS_PREFIX)) == 0)
         gf_change_address(path);
     return fd;
 }
 
-static FILE *opened_stream(FILE *stream, const char *path, const char *mode)
+static FILE *open_stream(__typeof__(&fopen) next, const char *path, const char *mode)
 {
     int flags = *mode == 'w'        ? O_TRUNC
                 : *mode == 'a'      ? O_WRONLY
                 : strchr(mode, '+') ? O_RDWR
                                     : O_RDONLY;
+
+    opening(AT_FDCWD, path, flags);
+
+    FILE *stream = next(path, mode);
 
     if (stream)
         opened(fileno(stream), AT_FDCWD, path, flags);
@@ -62,32 +74,34 @@ static int changed(int result, enum gf_note_kind kind, int dir_fd, const char *p
         mode;                                                                                      \
     })
 
+#define OPEN(dir_fd, path, flags, call)                                                            \
+    (opening(dir_fd, path, flags), opened(call, dir_fd, path, flags))
+
 /* Each comes with and without "64". Programs built with _FORTIFY_SOURCE call those in "_2". */
 #define OPENERS(bits)                                                                              \
     GF_EXPORTED int open##bits(const char *path, int flags, ...)                                   \
     {                                                                                              \
-        return opened(GF_NEXT(open##bits)(path, flags, MODE_AFTER(flags)), AT_FDCWD, path, flags); \
+        return OPEN(AT_FDCWD, path, flags, GF_NEXT(open##bits)(path, flags, MODE_AFTER(flags)));   \
     }                                                                                              \
-    GF_EXPORTED int openat##bits(int dir_fd, const char *path, int flags, ...)                     \
+    GF_EXPORTED int openat##bits(int dir, const char *path, int flags, ...)                        \
     {                                                                                              \
-        int fd = GF_NEXT(openat##bits)(dir_fd, path, flags, MODE_AFTER(flags));                    \
-        return opened(fd, dir_fd, path, flags);                                                    \
+        return OPEN(dir, path, flags, GF_NEXT(openat##bits)(dir, path, flags, MODE_AFTER(flags))); \
     }                                                                                              \
     GF_EXPORTED int __open##bits##_2(const char *path, int flags)                                  \
     {                                                                                              \
-        return opened(GF_NEXT(__open##bits##_2)(path, flags), AT_FDCWD, path, flags);              \
+        return OPEN(AT_FDCWD, path, flags, GF_NEXT(__open##bits##_2)(path, flags));                \
     }                                                                                              \
-    GF_EXPORTED int __openat##bits##_2(int dir_fd, const char *path, int flags)                    \
+    GF_EXPORTED int __openat##bits##_2(int dir, const char *path, int flags)                       \
     {                                                                                              \
-        return opened(GF_NEXT(__openat##bits##_2)(dir_fd, path, flags), dir_fd, path, flags);      \
+        return OPEN(dir, path, flags, GF_NEXT(__openat##bits##_2)(dir, path, flags));              \
     }                                                                                              \
     GF_EXPORTED int creat##bits(const char *path, mode_t mode)                                     \
     {                                                                                              \
-        return opened(GF_NEXT(creat##bits)(path, mode), AT_FDCWD, path, O_TRUNC);                  \
+        return OPEN(AT_FDCWD, path, O_TRUNC, GF_NEXT(creat##bits)(path, mode));                    \
     }                                                                                              \
     GF_EXPORTED FILE *fopen##bits(const char *path, const char *mode)                              \
     {                                                                                              \
-        return opened_stream(GF_NEXT(fopen##bits)(path, mode), path, mode);                        \
+        return open_stream(GF_NEXT(fopen##bits), path, mode);                                      \
     }
 
 OPENERS()   // NOLINT(bugprone-reserved-identifier)
@@ -95,23 +109,24 @@ OPENERS(64) // NOLINT(bugprone-reserved-identifier)
 
 GF_EXPORTED int rename(const char *old, const char *new)
 {
+    gf_note_replacing(AT_FDCWD, new);
     return renamed(GF_NEXT(rename)(old, new), AT_FDCWD, old, AT_FDCWD, new);
 }
 
 GF_EXPORTED int renameat(int old_dir_fd, const char *old, int new_dir_fd, const char *new)
 {
-    int result = GF_NEXT(renameat)(old_dir_fd, old, new_dir_fd, new);
-
-    return renamed(result, old_dir_fd, old, new_dir_fd, new);
+    gf_note_replacing(new_dir_fd, new);
+    return renamed(GF_NEXT(renameat)(old_dir_fd, old, new_dir_fd, new), old_dir_fd, old, new_dir_fd,
+                   new);
 }
 
 #if __GLIBC_PREREQ(2, 28)
 GF_EXPORTED int renameat2(int old_dir_fd, const char *old, int new_dir_fd, const char *new,
                           unsigned flags)
 {
-    int result = GF_NEXT(renameat2)(old_dir_fd, old, new_dir_fd, new, flags);
-
-    return renamed(result, old_dir_fd, old, new_dir_fd, new);
+    gf_note_replacing(new_dir_fd, new);
+    return renamed(GF_NEXT(renameat2)(old_dir_fd, old, new_dir_fd, new, flags), old_dir_fd, old,
+                   new_dir_fd, new);
 }
 #endif
 

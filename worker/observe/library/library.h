@@ -16,7 +16,9 @@
 #define GF_NEXT(name)                                                                              \
     ({                                                                                             \
         static _Atomic(void *) found;                                                              \
-        (__typeof__(&(name)))(found ? found : (found = dlsym(RTLD_NEXT, #name)));                  \
+        if (!found)                                                                                \
+            found = dlsym(RTLD_NEXT, #name);                                                       \
+        (__typeof__(&(name)))(void *)found;                                                        \
     })
 
 /* Where this process's notes go, for its children; NULL if they are not to be traced. */
@@ -26,6 +28,9 @@ const char *gf_own_address(void);
  * it is open, or else -1. */
 void gf_note_use(enum gf_note_kind kind, int dir_fd, const char *path, int fd);
 void gf_note_rename(int old_dir_fd, const char *old_path, int new_dir_fd, const char *new_path);
+
+/* Precedes a call that would truncate or replace the file. */
+void gf_note_replacing(int dir_fd, const char *path);
 
 /* Whether the files that this process opens count as the task's. */
 bool gf_notes_own_files(void);

@@ -8,10 +8,16 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "gpufarm/base/system_paths.h"
 #include "library.h"
+
+#define NO_FACTS ((struct gf_facts){0})
+
+/* An older file is hardly that of a task which runs beside this one, so it is not worth reading. */
+#define RECENT_SECONDS 3600
 
 static const char cache_variables[] =
     "CUDA_CACHE_PATH CUPY_CACHE_DIR HF_DATASETS_CACHE HF_HOME HF_HUB_CACHE "
@@ -22,6 +28,9 @@ static const char cache_variables[] =
 
 /* Launchers that are Python scripts. */
 static const char environment_managers[] = "conda hatch pdm pipenv poetry";
+
+/* The Python with which "uv run" installs a project, which reads its README and the like. */
+#define UV_BUILDS "/builds-v0/"
 
 static struct {
     char address[GF_ADDRESS_BYTES];
@@ -104,7 +113,7 @@ static void note_folders(void)
         if (kind && (*entry)[length] && (*entry)[length + 1] &&
             make_absolute(AT_FDCWD, *entry + length + 1, path) &&
             gf_notes_claim(process.notes, kind, path))
-            gf_notes_add(process.notes, kind, path, NULL);
+            gf_notes_add(process.notes, kind, path, NO_FACTS);
     }
 }
 
@@ -126,7 +135,7 @@ static void add_note(enum gf_note_kind kind, char *path, int fd)
     if (!gf_notes_claim(process.notes, kind, path) ||
         (is_there && ((fd < 0 ? stat(path, &file) : fstat(fd, &file)) || !S_ISREG(file.st_mode))))
         return;
-    gf_notes_add(process.notes, kind, path, is_there ? &file : NULL);
+    gf_notes_add(process.notes, kind, path, is_there ? gf_facts_of(&file) : NO_FACTS);
     if (!process.has_noted) {
         process.has_noted = true;
         note_folders();
@@ -143,6 +152,21 @@ void gf_note_use(enum gf_note_kind kind, int dir_fd, const char *path, int fd)
     errno = saved_errno;
 }
 
+void gf_note_replacing(int dir_fd, const char *path)
+{
+    int saved_errno = errno;
+    char whole[PATH_MAX];
+    struct stat file;
+
+    if (gf_notes_own_files() && path && make_absolute(dir_fd, path, whole) &&
+        !gf_is_system_path(whole) && gf_notes_claim(process.notes, GF_NOTE_REPLACE, whole) &&
+        stat(whole, &file) == 0 && S_ISREG(file.st_mode) && file.st_size &&
+        file.st_mtime > time(NULL) - RECENT_SECONDS)
+        gf_notes_add(process.notes, GF_NOTE_REPLACE, whole,
+                     (struct gf_facts){.sample = gf_sample_file(whole, file.st_size)});
+    errno = saved_errno;
+}
+
 void gf_note_rename(int old_dir_fd, const char *old_path, int new_dir_fd, const char *new_path)
 {
     int saved_errno = errno;
@@ -154,7 +178,7 @@ void gf_note_rename(int old_dir_fd, const char *old_path, int new_dir_fd, const 
         gf_note_use(GF_NOTE_WRITE, new_dir_fd, new_path, -1);
     } else if (make_absolute(new_dir_fd, new_path, both) &&
                make_absolute(old_dir_fd, old_path, stpcpy(strchr(both, '\0'), "\n"))) {
-        gf_notes_add(process.notes, GF_NOTE_MOVE_FOLDER, both, NULL);
+        gf_notes_add(process.notes, GF_NOTE_MOVE_FOLDER, both, NO_FACTS);
     }
     errno = saved_errno;
 }
@@ -201,13 +225,20 @@ static void find_bytecode_prefix(void)
             make_absolute(AT_FDCWD, *entry + strlen(name), process.bytecode_prefix);
 }
 
-/* The caller may have chosen any argv[0]. */
-static bool runs_traced_program(void)
+static bool is_launcher(void)
 {
-    char path[PATH_MAX] = "";
+    const char *started = (const char *)getauxval(AT_EXECFN); // NOLINT(performance-no-int-to-ptr)
+    char program[PATH_MAX] = "";
 
-    return gf_is_traced_program(program_invocation_short_name) ||
-           (readlink("/proc/self/exe", path, sizeof path - 1) > 0 && gf_is_traced_program(path));
+    if (gf_has_word(environment_managers, basename(started), strlen(basename(started))) ||
+        strstr(started, UV_BUILDS))
+        return true;
+    if (gf_is_traced_program(program_invocation_short_name))
+        return false;
+
+    /* The caller may have chosen any argv[0]. */
+    return readlink("/proc/self/exe", program, sizeof program - 1) < 0 ||
+           !gf_is_traced_program(program);
 }
 
 __attribute__((constructor)) static void begin(void)
@@ -216,12 +247,7 @@ __attribute__((constructor)) static void begin(void)
 
     if (!environ || !gf_handover_take(environ, process.address))
         return;
-
-    const char *script =
-        basename((const char *)getauxval(AT_EXECFN)); // NOLINT(performance-no-int-to-ptr)
-
-    process.is_launcher =
-        !runs_traced_program() || gf_has_word(environment_managers, script, strlen(script));
+    process.is_launcher = is_launcher();
     find_bytecode_prefix();
     if (strchr(process.address, ':')) {
         attach_to_task();
