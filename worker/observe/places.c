@@ -141,7 +141,8 @@ static bool is_kept_by_tool(struct gf_places *places, const char *path)
             !holds_project(places, path, end - path))
             return true;
     }
-    return strstr(path, ".egg-info/") || strstr(path, ".dist-info/");
+    return strstr(path, ".egg-info/") || strstr(path, ".dist-info/") ||
+           fnmatch("*.pyc", path, 0) == 0;
 }
 
 static bool is_setting(const struct gf_places *places, const char *home, const char *path)
