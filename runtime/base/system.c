@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <limits.h>
@@ -151,7 +152,12 @@ char *gf_helper_path(const char *name)
 
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return gf_strdup(name);
-    return gf_format("%s/libexec/gpufarm/%s", dirname(dirname(self)), name);
+
+    char *folder = dirname(self);
+
+    if (fnmatch("*/libexec/gpufarm", folder, 0) == 0) /* it is one of them itself */
+        return gf_format("%s/%s", folder, name);
+    return gf_format("%s/libexec/gpufarm/%s", dirname(folder), name);
 }
 
 pid_t gf_start_program(const char *const *argv, char *const *envp, const int *fds, int count,

@@ -35,7 +35,7 @@ static void *help(void *work)
 /* Where files are quick, threads would only take cores from tasks. */
 void gf_each_file(size_t count, gf_file_job *job, void *context)
 {
-    struct work work = {count, job, context};
+    struct work work = {count, job, .context = context};
     int64_t since_us = gf_monotonic_us(), cpu_us = gf_thread_cpu_us();
     pthread_t helpers[MAX_HELPERS];
     size_t started = 0;

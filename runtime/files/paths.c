@@ -88,9 +88,29 @@ void gf_paths_declared(const char *dir, const char *declared, struct gf_strings 
     }
 }
 
+bool gf_pattern_covers(const char *pattern, const char *path)
+{
+    size_t length = strlen(pattern);
+    const char *deep = strstr(pattern, "**/");
+    GF_AUTO_FREE char *flat =
+        deep ? gf_format("%.*s*%s", (int)(deep - pattern), pattern, deep + 3) : NULL;
+
+    return (strncmp(pattern, path, length) == 0 && strchr("/", path[length])) ||
+           (strcmp(pattern, ".") == 0 && *path != '/') ||
+           fnmatch(flat ? flat : pattern, path, FNM_LEADING_DIR) == 0;
+}
+
+bool gf_any_pattern_covers(const struct gf_strings *patterns, const char *path)
+{
+    for (size_t i = 0; i < patterns->texts.count; i++)
+        if (gf_pattern_covers(patterns->texts.items[i], path))
+            return true;
+    return false;
+}
+
 struct walk {
     struct gf_strings *paths;
-    const char *filter;    /* a pattern in which a star spans folders, or NULL */
+    const char *filter;    /* a pattern that spans folders, or NULL */
     struct gf_map entered; /* the folders, since links may form a loop */
 };
 
@@ -113,7 +133,7 @@ static bool visit(struct walk *walk, const char *path, bool is_file)
     if (!is_file && stat(path, &facts) < 0)
         return false;
     if (is_file || S_ISREG(facts.st_mode)) {
-        if (!walk->filter || fnmatch(walk->filter, path, 0) == 0)
+        if (!walk->filter || gf_pattern_covers(walk->filter, path))
             gf_strings_add(walk->paths, path);
         return true;
     }
@@ -134,11 +154,10 @@ static bool visit(struct walk *walk, const char *path, bool is_file)
 
 void gf_files_covered(const char *pattern, struct gf_strings *paths)
 {
-    const char *deep = strstr(pattern, "**"), *rest = deep ? deep + strspn(deep, "*/") : NULL;
-    int top_length = deep ? (int)(deep - pattern) : (int)strlen(pattern);
-    GF_AUTO_FREE char *top = gf_format("%.*s%s", top_length, pattern, deep ? "*" : "");
-    GF_AUTO_FREE char *filter = deep ? gf_format("%s%s", top, rest) : NULL;
-    struct walk walk = {paths, filter};
+    const char *deep = strstr(pattern, "**");
+    GF_AUTO_FREE char *top =
+        deep ? gf_format("%.*s*", (int)(deep - pattern), pattern) : gf_strdup(pattern);
+    struct walk walk = {paths, .filter = deep ? pattern : NULL};
     glob_t found;
 
     if (!visit(&walk, pattern, false) && glob(top, 0, NULL, &found) == 0) {

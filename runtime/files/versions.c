@@ -1,4 +1,5 @@
 /* Looks at files, and hashes them. */
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -98,6 +99,14 @@ const struct gf_file *gf_files_get(const struct gf_files *files, uint32_t number
     return &files->entries.items[number - 1].file;
 }
 
+const struct gf_file *gf_files_find(struct gf_files *files, const char *path)
+{
+    uint32_t number = gf_strings_add(&files->paths, path);
+
+    assert(number <= files->entries.count);
+    return gf_files_get(files, number);
+}
+
 const struct gf_strings *gf_files_paths(const struct gf_files *files)
 {
     return &files->paths;
@@ -161,4 +170,20 @@ void gf_files_look(struct gf_files *files)
 {
     gf_each_file(files->wanted.count, renew, files);
     files->wanted.count = 0;
+}
+
+void gf_files_add_versions(struct gf_files *files, const char *list, int64_t max_hashed_bytes,
+                           struct gf_buffer *current)
+{
+    struct gf_list_line line;
+
+    for (const char *rest = list; gf_list_next(&rest, &line);)
+        gf_files_want(files, line.path, max_hashed_bytes);
+    gf_files_look(files);
+    while (gf_list_next(&list, &line)) {
+        const struct gf_file *file = gf_files_find(files, line.path);
+
+        if (file->exists)
+            gf_list_add(current, gf_file_version(file, max_hashed_bytes).text, line.path);
+    }
 }

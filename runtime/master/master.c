@@ -312,7 +312,9 @@ int64_t gf_master_step(struct gf_master *master)
         enter(master, RUNNING);
     if (master->phase == RUNNING)
         due_us = run(master, now_us);
-    if (master->phase == FINISHING && gf_peers_have_answered(farm->peers))
+    if (master->phase == FINISHING && gf_peers_have_answered(farm->peers)) {
+        gf_plan_review(farm->plan, !farm->course->reason);
         end(master, gf_stopping_exit_status(farm->stopping));
+    }
     return GF_MIN(due_us, master->next_chores_us) - now_us;
 }

@@ -16,7 +16,7 @@
 /* A task whose worker is killed this often is probably the one killing it. */
 #define MAX_INTERRUPTIONS 20
 
-/* An end whose log is still being written, or that a stop signal may yet explain. */
+/* An end whose log or files are still being recorded, or that a stop signal may yet explain. */
 struct held_end {
     struct gf_ended ended;
     char *texts[GF_ENDED_TEXTS];
@@ -130,7 +130,7 @@ static void end(struct gf_results *results, int64_t now_us, struct gf_ended ende
 {
     GF_APPLY(results->farm, now_us, GF_EVENT_VACATED, .lease = ended.lease,
              .successor = ended.successor, .doubtful = ended.doubtful, .flags = ended.flags);
-    if (!ended.doubtful && !ended.log_pending) {
+    if (!ended.doubtful && !ended.pending) {
         conclude(results, now_us, &ended, texts);
         return;
     }
@@ -142,15 +142,33 @@ static void end(struct gf_results *results, int64_t now_us, struct gf_ended ende
     GF_PUSH(results->held, held);
 }
 
-/* A task whose output was lost is not done. */
-static void hear_logged(struct gf_results *results, const struct gf_logged *logged)
+static void complete(struct held_end *held, const struct gf_logged *logged,
+                     const char *const *texts)
 {
-    for (size_t i = results->held.count; i-- > 0;) {
-        struct gf_ended *ended = &results->held.items[i].ended;
+    held->ended.pending = logged->complete ? held->ended.pending - 1 : 0;
+    for (int i = 0; i < GF_ATTEMPT_TEXTS; i++) {
+        if (texts[i]) {
+            free(held->texts[i]);
+            held->texts[i] = gf_strdup(texts[i]);
+        }
+    }
+    if (!logged->complete)
+        held->ended.outcome = GF_OUTCOME_INTERRUPTED;
+    else if (texts[GF_TEXT_CAUSE])
+        held->ended.outcome = GF_OUTCOME_FAILED;
+}
 
-        if (ended->lease == logged->lease && ended->log_pending) {
-            ended->log_pending = false;
-            ended->outcome = logged->complete ? ended->outcome : GF_OUTCOME_INTERRUPTED;
+/* A task whose output or list of files was lost is not done. */
+static void hear_logged(struct gf_results *results, const struct gf_message *message)
+{
+    const struct gf_logged *logged = message->body;
+
+    gf_run_add_sets(results->farm->work->run, message->texts[GF_LOGGED_SETS]);
+    for (size_t i = results->held.count; i-- > 0;) {
+        struct held_end *held = &results->held.items[i];
+
+        if (held->ended.lease == logged->lease && held->ended.pending) {
+            complete(held, logged, message->texts);
             return;
         }
     }
@@ -162,7 +180,7 @@ void gf_results_hear(struct gf_results *results, int64_t now_us, int rank,
     if (message->type == GF_RUNNING) {
         hear_running(results, now_us, rank, message->body);
     } else if (message->type == GF_LOGGED) {
-        hear_logged(results, message->body);
+        hear_logged(results, message);
     } else {
         struct gf_ended ended = *(const struct gf_ended *)message->body;
 
@@ -184,7 +202,8 @@ void gf_results_abandon(struct gf_results *results, int64_t now_us, int rank)
             end(results, now_us, GF_ENDED_UNSEEN(lease->number, lease->since_us),
                 (const char *[GF_ENDED_TEXTS]){NULL});
         else if (lease->state == GF_LEASE_VACATED)
-            hear_logged(results, &(struct gf_logged){lease->number, false});
+            hear_logged(results,
+                        GF_MESSAGE(GF_LOGGED, &((struct gf_logged){lease->number, false}), NULL));
         else
             GF_APPLY(farm, now_us, GF_EVENT_RETURNED, .lease = lease->number);
     }
@@ -197,8 +216,7 @@ void gf_results_settle(struct gf_results *results, int64_t now_us)
     for (size_t i = 0; i < results->held.count; i++) {
         struct held_end *held = &results->held.items[i];
 
-        if (held->ended.log_pending ||
-            (held->due_us > now_us && !results->farm->course->signalled)) {
+        if (held->ended.pending || (held->due_us > now_us && !results->farm->course->signalled)) {
             results->held.items[kept++] = *held;
             continue;
         }

@@ -323,6 +323,8 @@ void gf_summary_close(struct gf_summary *summary, int64_t now_us, int exit_statu
             add_slots(summary, wall_us, &out);
         add_notes(summary, &out);
         add_failures(summary, &out);
+        if (gf_plan_findings(farm->plan))
+            gf_buffer_printf(&out, "\n%s", gf_plan_findings(farm->plan));
         gf_buffer_add_text(&out, tasks[GF_TASK_FAILED] ? "\ndetails: gpufarm-report --failed "
                                                        : "\ntimings: gpufarm-report ");
         gf_add_quoted(&out, farm->config->run_dir);

@@ -279,7 +279,8 @@ void gf_losses_record(const struct gf_losses *losses)
     for (uint32_t index = losses->first; index - losses->first < losses->entries.count; index++) {
         const struct gf_run_task *status = gf_run_task(work->run, work->ids.items[index]);
 
-        if (!was_tidied(losses, index) || gf_loss_of(losses, index) || !status->repeats_done)
+        if (!was_tidied(losses, index) || gf_loss_of(losses, index) || !status->repeats_done ||
+            status->state == GF_TASK_STALE)
             continue;
 
         struct gf_sources sources = gf_run_sources(work->run, status->sources);

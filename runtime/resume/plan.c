@@ -16,6 +16,7 @@
 #include "gpufarm/run/history.h"
 #include "gpufarm/tasks/twins.h"
 #include "origin.h"
+#include "staleness.h"
 #include "verdicts.h"
 #include "writers.h"
 
@@ -37,6 +38,7 @@ struct gf_plan {
     bool requeued; /* an earlier session was this job's */
     bool recorded;
     uint32_t last_id;
+    struct gf_buffer findings;
     GF_ARRAY(struct source) sources;
     struct gf_map last_source; /* of each task that has added some, by id */
 };
@@ -83,6 +85,7 @@ void gf_plan_destroy(struct gf_plan *plan)
     gf_history_destroy(plan->history);
     gf_run_destroy(plan->work.run);
     gf_map_free(&plan->last_source);
+    gf_buffer_free(&plan->findings);
     free(plan->sources.items);
     free(plan->work.ids.items);
     free(plan->work.directory);
@@ -331,6 +334,17 @@ void gf_plan_record(struct gf_plan *plan)
     gf_verdicts_destroy(plan->work.verdicts);
     plan->work.verdicts = NULL;
     gf_run_trim(plan->work.run);
+}
+
+void gf_plan_review(struct gf_plan *plan, bool has_time)
+{
+    assert(plan->recorded);
+    gf_staleness_review(&plan->work, has_time, &plan->findings);
+}
+
+const char *gf_plan_findings(const struct gf_plan *plan)
+{
+    return plan->findings.data;
 }
 
 /* Keys depend on the source, so a task's Nth addition has the source of its earlier Nth. */

@@ -2,19 +2,14 @@
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
-#include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/farm/choice.h"
 #include "gpufarm/farm/config.h"
-#include "gpufarm/tasks/scripts.h"
 #include "gpufarm/tasks/toposort.h"
 #include "replaced.h"
-
-#define MAX_NAMED_SCRIPTS 5
+#include "staleness.h"
 
 /* What a task learns from the tasks that it waits for. */
 enum { HAS_PARENT = 1, PARENT_RUNS = 2, PARENT_FAILS = 4 };
@@ -33,10 +28,8 @@ struct gf_verdicts {
     GF_ARRAY(struct entry) entries; /* from 'first' on */
     size_t counts[GF_VERDICTS];
 
-    struct gf_script_cache *cache;
-    struct gf_strings changed_scripts;
-    GF_ARRAY(char *) current_scripts; /* by the run's number; "" if unchanged */
-    struct gf_replaced *replaced;     /* NULL until a dropped task comes back */
+    struct gf_staleness *staleness;
+    struct gf_replaced *replaced; /* NULL until a dropped task comes back */
 };
 
 struct gf_verdicts *gf_verdicts_create(const struct gf_config *config, const struct gf_work *work,
@@ -49,7 +42,7 @@ struct gf_verdicts *gf_verdicts_create(const struct gf_config *config, const str
                                      .requeued = requeued,
                                      .new_pass = work->pass > gf_run_pass(work->run),
                                      .first = work->ids.count,
-                                     .cache = gf_script_cache_create()};
+                                     .staleness = gf_staleness_create(work)};
     return verdicts;
 }
 
@@ -57,12 +50,8 @@ void gf_verdicts_destroy(struct gf_verdicts *verdicts)
 {
     if (!verdicts)
         return;
-    for (size_t i = 0; i < verdicts->current_scripts.count; i++)
-        free(verdicts->current_scripts.items[i]);
-    free(verdicts->current_scripts.items);
     free(verdicts->entries.items);
-    gf_strings_free(&verdicts->changed_scripts);
-    gf_script_cache_destroy(verdicts->cache);
+    gf_staleness_destroy(verdicts->staleness);
     gf_replaced_destroy(verdicts->replaced);
     free(verdicts);
 }
@@ -76,27 +65,6 @@ static struct entry *entry_at(const struct gf_verdicts *verdicts, uint32_t index
 static const struct gf_run_task *known(const struct gf_verdicts *verdicts, uint32_t index)
 {
     return gf_run_task(verdicts->work->run, verdicts->work->ids.items[index]);
-}
-
-/* Each distinct set of scripts is looked at once. */
-static bool is_stale(struct gf_verdicts *verdicts, uint32_t scripts)
-{
-    if (!scripts)
-        return false;
-    while (verdicts->current_scripts.count <= scripts)
-        GF_PUSH(verdicts->current_scripts, NULL);
-    if (!verdicts->current_scripts.items[scripts]) {
-        GF_AUTO_BUFFER(current);
-        GF_AUTO_BUFFER(changed);
-        bool differs = gf_scripts_compare(
-            verdicts->cache, gf_run_sources(verdicts->work->run, scripts).scripts ?: "", &current,
-            &changed);
-
-        verdicts->current_scripts.items[scripts] = gf_strdup(differs ? current.data : "");
-        for (char *rest = changed.data, *path; (path = strsep(&rest, "\n")) && *path;)
-            gf_strings_add(&verdicts->changed_scripts, path);
-    }
-    return *verdicts->current_scripts.items[scripts];
 }
 
 static bool was_replaced(struct gf_verdicts *verdicts, uint32_t index)
@@ -134,7 +102,7 @@ static enum gf_verdict judge(struct gf_verdicts *verdicts, uint32_t index)
     if (status->repeats_done && was_replaced(verdicts, index))
         return GF_VERDICT_REPLACED;
     if (status->repeats_done && (done || stale != GF_STALE_KEEP) &&
-        is_stale(verdicts, status->sources))
+        gf_is_stale(verdicts->staleness, index))
         return if_stale[stale];
     if (done)
         return GF_VERDICT_DONE;
@@ -149,7 +117,7 @@ const char *gf_verdict_reason(const struct gf_verdicts *verdicts, uint32_t index
     enum gf_verdict verdict = gf_verdict_of(verdicts, index);
 
     return verdict == GF_VERDICT_REDO || verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE
-               ? "a script changed"
+               ? gf_staleness_reason(verdicts->staleness, index)
                : NULL;
 }
 
@@ -214,6 +182,8 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
     const uint32_t *ids = verdicts->work->ids.items;
     size_t first = verdicts->first + verdicts->entries.count;
 
+    if (!verdicts->new_pass)
+        gf_staleness_extend(verdicts->staleness, first);
     for (uint32_t index = first; index < list->tasks.count; index++)
         GF_PUSH(verdicts->entries, (struct entry){.own = ids[index] ? judge(verdicts, index) : 0});
     for (size_t i = first_edge; i < list->edges.count; i++)
@@ -232,6 +202,9 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
         if (ids[index]) {
             *entry = (struct entry){gf_verdict_of(verdicts, index), entry->parents & HAS_PARENT};
             verdicts->counts[entry->own]++;
+            if (entry->own == GF_VERDICT_STALE || entry->own == GF_VERDICT_REDO)
+                gf_staleness_count(verdicts->staleness, index,
+                                   entry->own == GF_VERDICT_REDO ? GF_FATE_REDONE : GF_FATE_LEFT);
         }
     }
 }
@@ -250,7 +223,6 @@ static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struc
         mark.new_job = true;
     } else if (verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE) {
         mark.mark = verdict == GF_VERDICT_KEEP ? GF_MARK_KEPT : GF_MARK_STALE;
-        mark.scripts = verdicts->current_scripts.items[status->sources];
     } else if (verdict >= GF_VERDICT_BLOCKED) {
         mark.mark = GF_MARK_BLOCKED;
     } else if (verdict == GF_VERDICT_CHOSEN) {
@@ -290,11 +262,16 @@ void gf_verdicts_record(const struct gf_verdicts *verdicts)
     struct gf_record record;
 
     for (uint32_t index = verdicts->first; index < work->ids.count; index++) {
-        if (work->ids.items[index] && needs_mark(verdicts, index, &record))
-            gf_run_apply(work->run, &record);
+        if (work->ids.items[index] && needs_mark(verdicts, index, &record)) {
+            if (record.mark.mark == GF_MARK_KEPT || record.mark.mark == GF_MARK_STALE)
+                gf_staleness_mark(verdicts->staleness, index, record.mark.mark);
+            else
+                gf_run_apply(work->run, &record);
+        }
         if (work->ids.items[index] && needs_listing(verdicts, index, &record))
             gf_run_apply(work->run, &record);
     }
+    gf_staleness_record(verdicts->staleness);
 }
 
 bool gf_verdicts_are_recorded(const struct gf_verdicts *verdicts)
@@ -309,45 +286,26 @@ bool gf_verdicts_are_recorded(const struct gf_verdicts *verdicts)
     return gf_run_counts(work->run)[GF_TASK_DONE] == verdicts->counts[GF_VERDICT_DONE];
 }
 
-static char *name_changed_scripts(const struct gf_strings *scripts)
-{
-    size_t count = scripts->texts.count;
-    struct gf_buffer names = {0};
-
-    for (size_t i = 0; i < GF_MIN(count, MAX_NAMED_SCRIPTS); i++)
-        gf_buffer_printf(&names, "%s%s", i ? ", " : "", scripts->texts.items[i]);
-    if (count > MAX_NAMED_SCRIPTS)
-        gf_buffer_printf(&names, " and %zu more", count - MAX_NAMED_SCRIPTS);
-    return names.data;
-}
-
 void gf_verdicts_explain(const struct gf_verdicts *verdicts)
 {
     const size_t *counts = verdicts->counts;
     size_t done = counts[GF_VERDICT_DONE] + counts[GF_VERDICT_KEEP], count;
-    GF_AUTO_FREE char *changed = name_changed_scripts(&verdicts->changed_scripts);
 
-    if ((count = counts[GF_VERDICT_STALE]))
-        gf_say("%zu done task%s stale: %s changed since. Add --stale redo to run %s again, or "
-               "--stale keep to accept the results",
-               count, count == 1 ? " is" : "s are", changed, count == 1 ? "it" : "them");
+    gf_staleness_explain(verdicts->staleness, GF_FATE_LEFT);
     if ((count = counts[GF_VERDICT_ORPHANED]))
         gf_say("%zu added task%s blocked, waiting for a name that is no longer in the task file",
                count, count == 1 ? " is" : "s are");
     if (verdicts->config->quiet)
         return;
     if (done)
-        gf_say(
-            "skipping %zu of %zu task%s, already done. --fresh runs everything again; changes to "
-            "imported modules or data go unnoticed",
-            done, verdicts->work->task_count, gf_plural(verdicts->work->task_count));
+        gf_say("skipping %zu of %zu task%s, already done. --fresh runs everything again", done,
+               verdicts->work->task_count, gf_plural(verdicts->work->task_count));
     if ((count = counts[GF_VERDICT_CANCELLED]))
         gf_say("skipping %zu cancelled task%s, until --redo or --fresh", count, gf_plural(count));
     if ((count = counts[GF_VERDICT_EXHAUSTED]))
         gf_say("skipping %zu task%s that failed before this job was requeued", count,
                gf_plural(count));
-    if ((count = counts[GF_VERDICT_REDO]))
-        gf_say("running %zu done task%s again, since %s changed", count, gf_plural(count), changed);
+    gf_staleness_explain(verdicts->staleness, GF_FATE_REDONE);
     if ((count = counts[GF_VERDICT_ASIDE]))
         gf_say("leaving %zu unfinished task%s for a run without --only", count, gf_plural(count));
     if ((count = counts[GF_VERDICT_OUTDATED]))

@@ -387,6 +387,11 @@ struct gf_sources gf_run_sources(const struct gf_run *run, uint32_t sources)
                                gf_strings_get(&run->texts, lists.inputs)};
 }
 
+uint32_t gf_run_last_sources(const struct gf_run *run)
+{
+    return run->sources.count;
+}
+
 const char *gf_run_set(const struct gf_run *run, uint64_t digest)
 {
     return gf_strings_get(&run->texts, gf_map_get(&run->sets, digest));

@@ -30,7 +30,7 @@ static bool has_word(const char *name, const char *words)
     char word[16];
 
     for (size_t length; *name; name += length + (name[length] != '\0')) {
-        length = strcspn(name, "-_.=0123456789");
+        length = strcspn(name, "-_./=0123456789");
         if (!length || length >= sizeof word)
             continue;
         *(char *)mempcpy(word, name, length) = '\0';
@@ -63,12 +63,21 @@ bool gf_is_named_as_checkpoint(const char *path)
     return has_word(basename(path), checkpoint_words) && !gf_is_named_as_source(path);
 }
 
+bool gf_is_named_as_cache(const char *path)
+{
+    return (has_word(path, "cache caches cached") && !gf_is_named_as_source(path)) ||
+           fnmatch("*@(/@(site|dist)-packages/*|/bin/activate)", path, FNM_EXTMATCH) == 0;
+}
+
+/* Each node has a temporary folder of its own. */
 static const char *value_of(const struct gf_arguments *arguments, const char *name, size_t length)
 {
     GF_AUTO_FREE char *copy = gf_format("%.*s", (int)length, name);
     const char *own =
         arguments->assigned.entries.count ? gf_env_get(&arguments->assigned, copy) : NULL;
 
+    if (gf_listed("TMPDIR SLURM_TMPDIR LOCAL_SCRATCH", copy))
+        return NULL;
     return own ? own : gf_env_get(arguments->env, copy);
 }
 
@@ -165,7 +174,7 @@ static void read_word(const struct gf_arguments *arguments, const struct gf_comm
     char *equals = strchr(text, '=');
     int use = use_of_operand(command, word);
 
-    if (equals && strpbrk(equals, "./"))
+    if (equals && word->kind == GF_TOKEN_WORD && strpbrk(equals, "./"))
         add_path(arguments, use ? use : (int)use_of_value(option, text), dir, text);
     if (equals) {
         *equals = '\0';

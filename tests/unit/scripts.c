@@ -1,9 +1,6 @@
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
-
-#include "gpufarm/base/buffer.h"
 #include "gpufarm/tasks/scripts.h"
+#include "gpufarm/base/buffer.h"
+#include "gpufarm/base/env.h"
 #include "unit.h"
 
 static struct gf_buffer paths;
@@ -63,43 +60,30 @@ START_TEST(data_system_programs_and_what_the_line_makes_are_left_out)
 }
 END_TEST
 
-static void write_file(const char *path, const char *text)
+START_TEST(files_are_found_with_what_the_line_says_of_them)
 {
-    FILE *file = fopen(path, "w");
+    static const char *const cases[][2] = {
+        {"solve --config=a.yaml < b > c 2>> d", "1a.yaml\n1b\n4c\n5d\n"},
+        {"solve --out x u.dat --lr 0.1 -n 4", "3x\n2u.dat\n"},
+        {"cd $D && cat ${D}.txt ${E:-e}/*.csv $UNSET/x", "1d/d.txt\n1d/e/*.csv\n"},
+        {"C=c.ini; solve $C", "1c.ini\n1c.ini\n"},
+        {"solve --resume in.ckpt a,b", "2in.ckpt\n2a,b\n2a\n2b\n"},
+        {"make && solve < a", "2a\n"},
+        {"bash -c 'cp a b' $(cat c)", "1a\n3b\n1c\n"},
+        {"solve | tee -a log", "5log\n"},
+        {"echo a.txt; sleep 1; rm -f b 2>&1 > /dev/null", ""},
+    };
+    GF_AUTO_ENV(env, ((char *[]){"D=d", NULL}));
 
-    fputs(text, file);
-    fclose(file);
-}
-
-START_TEST(only_a_change_of_content_is_a_change)
-{
-    struct gf_script_cache *cache = gf_script_cache_create();
-    struct gf_buffer recorded = {0}, current = {0}, changed = {0};
-    char path[] = "/tmp/gpufarm-script-XXXXXX";
-
-    close(mkstemp(path));
-    write_file(path, "one");
-    gf_buffer_printf(&paths, "/tmp\n%s\n%s.missing\n", path, path);
-    gf_scripts_hash(cache, paths.data, &recorded);
-    ck_assert_int_eq(recorded.length, 16 + 1 + strlen(path) + 1);
-
-    write_file(path, "one");
-    ck_assert(!gf_scripts_compare(cache, recorded.data, &current, &changed));
-    write_file(path, "two");
-    ck_assert(gf_scripts_compare(cache, recorded.data, &current, &changed));
-    ck_assert_str_eq(changed.data, recorded.data + 17);
-
-    unlink(path);
-    gf_buffer_clear(&current);
-    ck_assert(!gf_scripts_compare(cache, recorded.data, &current, &changed));
-    ck_assert_str_eq(current.data, recorded.data);
-    gf_buffer_free(&recorded);
-    gf_buffer_free(&current);
-    gf_buffer_free(&changed);
-    gf_script_cache_destroy(cache);
+    for (size_t i = 0; i < GF_COUNT(cases); i++) {
+        gf_buffer_clear(&paths);
+        gf_files_named(cases[i][0], NULL, &env, &paths);
+        ck_assert_msg(strcmp(gf_buffer_text(&paths), cases[i][1]) == 0, "%s names %s", cases[i][0],
+                      gf_buffer_text(&paths));
+    }
 }
 END_TEST
 
 UNIT_MAIN("scripts", programs_and_scripts_are_found,
           data_system_programs_and_what_the_line_makes_are_left_out,
-          only_a_change_of_content_is_a_change)
+          files_are_found_with_what_the_line_says_of_them)

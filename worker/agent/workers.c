@@ -256,13 +256,24 @@ static bool hear_end(struct gf_workers *workers, struct worker *worker, struct g
         return false;
     note_end(workers, worker, ended);
     worker->unkillable = ended->flags & GF_FLAG_UNKILLABLE;
-    if (ended->log_pending)
+    for (int i = 0; i < ended->pending; i++)
         GF_PUSH(worker->pending_logs, ended->lease);
     if (ended->successor)
         note_start(workers, worker, ended->successor);
     if (worker->forked)
         shutdown(worker->fd, SHUT_WR);
     return true;
+}
+
+static void note_logged(struct worker *worker, uint64_t lease)
+{
+    for (size_t i = 0; i < worker->pending_logs.count; i++) {
+        if (worker->pending_logs.items[i] == lease) {
+            worker->pending_logs.items[i] =
+                worker->pending_logs.items[--worker->pending_logs.count];
+            return;
+        }
+    }
 }
 
 /* Returns false if the message has to wait. */
@@ -281,10 +292,8 @@ static bool hear(struct gf_workers *workers, struct worker *worker,
     }
     if (message->type == GF_ENDED && !hear_end(workers, worker, (struct gf_ended *)message->body))
         return false;
-    for (size_t i = 0; message->type == GF_LOGGED && i < worker->pending_logs.count; i++)
-        if (worker->pending_logs.items[i] == ((const struct gf_logged *)message->body)->lease)
-            worker->pending_logs.items[i] =
-                worker->pending_logs.items[--worker->pending_logs.count];
+    if (message->type == GF_LOGGED)
+        note_logged(worker, ((const struct gf_logged *)message->body)->lease);
     gf_message_put(news, message);
     return true;
 }

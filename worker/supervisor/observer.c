@@ -11,7 +11,6 @@
 #include "descendants.h"
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/system.h"
-#include "gpufarm/tasks/scripts.h"
 #include "rounds.h"
 
 /* Looks at the first process begin at this age, and then grow rarer. */
@@ -32,20 +31,15 @@ static const char *const gpu_memory_complaints[] = {
 struct gf_observer {
     const struct gf_verdict *verdict;
     const struct gf_set *cpus;
-    struct gf_script_cache *script_cache;
-    struct gf_buffer versions;
     struct gf_buffer stderr_path; /* when the task has sent that to a file of its own */
     int64_t oom_kills;            /* on the host, at about the task's start */
 
     struct observed {
         pid_t leader;
-        const char *scripts;
         int64_t look_us, round_us;
         struct gf_rounds rounds;
         bool catches_term;
         bool counted_oom_kills;
-        bool is_hashing; /* in a thread, since the task's end must be timed meanwhile */
-        pthread_t hasher;
     } task;
 };
 
@@ -62,18 +56,16 @@ struct gf_observer *gf_observer_create(const struct gf_verdict *verdict, const s
 {
     struct gf_observer *observer = gf_alloc(1, sizeof *observer);
 
-    *observer = (struct gf_observer){verdict, cpus, gf_script_cache_create(),
-                                     .oom_kills = count_oom_kills()};
+    *observer = (struct gf_observer){verdict, cpus, .oom_kills = count_oom_kills()};
     return observer;
 }
 
-void gf_observer_begin(struct gf_observer *observer, pid_t leader, const char *scripts)
+void gf_observer_begin(struct gf_observer *observer, pid_t leader)
 {
     int64_t start_us = observer->verdict->ended.start_us;
 
-    observer->task = (struct observed){leader, scripts, .look_us = start_us + FIRST_LOOK_US,
+    observer->task = (struct observed){leader, .look_us = start_us + FIRST_LOOK_US,
                                        .round_us = start_us + GF_FIRST_ROUND_US};
-    gf_buffer_clear(&observer->versions);
     gf_buffer_clear(&observer->stderr_path);
 }
 
@@ -104,24 +96,12 @@ static bool look(struct gf_observer *observer, int64_t age_us)
     return false;
 }
 
-static void *hash_scripts(void *argument)
-{
-    struct gf_observer *observer = argument;
-
-    gf_scripts_hash(observer->script_cache, observer->task.scripts, &observer->versions);
-    return NULL;
-}
-
 int64_t gf_observer_tend(struct gf_observer *observer, int64_t now_us)
 {
     struct observed *task = &observer->task;
     int64_t age_us = now_us - observer->verdict->ended.start_us;
 
     if (now_us >= task->look_us) {
-        if (*task->scripts && !task->is_hashing) {
-            task->hasher = gf_start_thread(hash_scripts, observer);
-            task->is_hashing = true;
-        }
         look(observer, age_us);
         task->look_us = now_us + GF_MIN(age_us, MAX_LOOK_INTERVAL_US);
     }
@@ -174,8 +154,8 @@ static unsigned diagnose(struct gf_observer *observer, struct gf_output *output)
     return 0;
 }
 
-const char *gf_observer_finish(struct gf_observer *observer, struct gf_output *output,
-                               struct gf_ended *ended)
+void gf_observer_finish(struct gf_observer *observer, struct gf_output *output,
+                        struct gf_ended *ended)
 {
     struct observed *task = &observer->task;
 
@@ -186,9 +166,4 @@ const char *gf_observer_finish(struct gf_observer *observer, struct gf_output *o
         ended->doubtful |= task->catches_term;
     if (ended->outcome == GF_OUTCOME_FAILED)
         ended->flags |= diagnose(observer, output);
-    if (task->is_hashing)
-        pthread_join(task->hasher, NULL);
-    else if (*task->scripts)
-        hash_scripts(observer);
-    return observer->versions.length ? observer->versions.data : NULL;
 }

@@ -18,6 +18,7 @@
 #include "gpufarm/worker/spawn.h"
 #include "gpufarm/worker/warm.h"
 #include "gpufarm/worker/worker.h"
+#include "inventory.h"
 #include "observer.h"
 #include "tmux.h"
 
@@ -43,6 +44,7 @@ struct worker {
     struct gf_spawner *spawner;
     struct gf_output *output;
     struct gf_observer *observer;
+    struct gf_inventory *inventory;
     struct gf_ending *ending;
     const struct gf_verdict *verdict;
 
@@ -99,18 +101,24 @@ static void begin(struct worker *worker, const struct gf_message *message)
         gf_buffer_add_text(&worker->cold_reason, message->texts[GF_ORDER_COLD_REASON]);
     task.intent = gf_intent_read(worker->spawner, command, dir, &worker->scripts);
     gf_export_task(&worker->env, message);
+
+    struct gf_trace *trace = gf_inventory_begin(worker->inventory, worker->run_dir, message,
+                                                &worker->env, gf_buffer_text(&worker->scripts));
+
     if (output_fd >= 0)
-        launch(worker, (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent, NULL},
-               &task, &err);
+        launch(worker,
+               (struct gf_spawn){command, dir, &worker->env, output_fd, &task.intent, trace}, &task,
+               &err);
     if (task.leader < 0) {
         complain(worker, &err);
+        gf_inventory_end(worker->inventory, 0);
         gf_message_write(
             worker->agent,
             GF_MESSAGE(GF_ENDED, &GF_ENDED_UNSEEN(task.order.lease, gf_monotonic_us()), NULL));
         return;
     }
     gf_ending_begin(worker->ending, &task);
-    gf_observer_begin(worker->observer, task.leader, gf_buffer_text(&worker->scripts));
+    gf_observer_begin(worker->observer, task.leader);
 }
 
 static void take_output(struct worker *worker)
@@ -137,9 +145,14 @@ static void report(struct worker *worker, uint64_t successor)
     ended.successor = successor;
     ended.flags |= worker->is_warm ? GF_FLAG_WARM : 0;
     ended.has_output = gf_output_unread_fd(worker->output) < 0;
-    ended.log_pending = ended.has_output && ended.outcome == GF_OUTCOME_DONE &&
-                        worker->place.logs != GF_LOGS_NONE && !(ended.flags & GF_FLAG_UNKILLABLE);
-    message->texts[GF_TEXT_SCRIPTS] = gf_observer_finish(worker->observer, worker->output, &ended);
+    gf_observer_finish(worker->observer, worker->output, &ended);
+
+    bool is_done = ended.outcome == GF_OUTCOME_DONE && !(ended.flags & GF_FLAG_UNKILLABLE);
+    bool owes_log = is_done && ended.has_output && worker->place.logs != GF_LOGS_NONE;
+    bool owes_files = is_done && gf_inventory_has_files(worker->inventory);
+
+    ended.pending = owes_log + owes_files;
+    message->texts[GF_TEXT_SCRIPTS] = is_done ? NULL : gf_inventory_scripts(worker->inventory);
     message->texts[GF_TEXT_COLD_REASON] =
         worker->cold_reason.length ? worker->cold_reason.data : NULL;
     message->texts[GF_TEXT_CAUSE] =
@@ -149,7 +162,8 @@ static void report(struct worker *worker, uint64_t successor)
     /* The agent would send a leaving worker another task. It learns of this one from the exit. */
     if (!worker->leaving || ended.outcome != GF_OUTCOME_INTERRUPTED)
         gf_message_write(worker->agent, message);
-    gf_output_end(worker->output, ended.log_pending ? ended.lease : 0);
+    gf_output_end(worker->output, owes_log ? ended.lease : 0);
+    gf_inventory_end(worker->inventory, owes_files ? ended.lease : 0);
 }
 
 /* Points 'message' at the prefetched order, and returns its lease; or 0. */
@@ -294,12 +308,14 @@ static bool can_expire(const struct worker *worker)
 static int64_t tend(struct worker *worker, int64_t now_us)
 {
     int64_t look_us = gf_observer_tend(worker->observer, now_us);
+    int64_t files_us = gf_inventory_tend(worker->inventory, now_us);
     int64_t due_us = gf_ending_tend(worker->ending, now_us);
 
     if (!is_busy(worker)) {
         report(worker, 0);
         _exit(0); /* an unkillable process has the pipe, so its log would never end */
     }
+    look_us = GF_MIN(look_us, files_us);
     return GF_MIN(GF_MIN(look_us, due_us), can_expire(worker) ? worker->expiry_us : GF_NEVER);
 }
 
@@ -346,6 +362,7 @@ void gf_worker_serve(FILE *agent, pid_t sleeper)
                             .port = gf_claim_port(),
                             .sleeper = sleeper,
                             .spawner = gf_spawner_create(),
+                            .inventory = gf_inventory_create(agent),
                             .output = gf_output_create(agent),
                             .ending = gf_ending_create(agent)};
     int signal_fd = listen_for_signals();
@@ -356,5 +373,6 @@ void gf_worker_serve(FILE *agent, pid_t sleeper)
     while (!worker.leaving || is_busy(&worker))
         serve_once(&worker, signal_fd);
     gf_output_finish(worker.output);
+    gf_inventory_finish(worker.inventory);
     _exit(0);
 }

@@ -52,6 +52,13 @@ void gf_plan_note(struct gf_plan *plan, const struct gf_record *record);
 /* Applies the conclusions to the run, after the session's record. */
 void gf_plan_record(struct gf_plan *plan);
 
+/* Once no task is left to run: marks the done tasks that have gone stale meanwhile. Unless it
+ * 'has_time', it leaves their inputs to the next start. */
+void gf_plan_review(struct gf_plan *plan, bool has_time);
+
+/* What that has found, as a message; or NULL. */
+const char *gf_plan_findings(const struct gf_plan *plan);
+
 /* Appends tasks to the list and the run, choosing the addition's source. What a task adds takes the
  * place of what its earlier attempts added, and equal lines keep their results.
  * 'sched' is asked whether they fit.

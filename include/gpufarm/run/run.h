@@ -107,6 +107,7 @@ struct gf_sources {
 
 /* Numbers count from 1 without gaps, and equal numbers mean equal lists. */
 struct gf_sources gf_run_sources(const struct gf_run *run, uint32_t sources);
+uint32_t gf_run_last_sources(const struct gf_run *run);
 
 /* The lines of a set, or NULL if its record was lost. They last as long as the run. */
 const char *gf_run_set(const struct gf_run *run, uint64_t digest);

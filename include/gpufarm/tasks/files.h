@@ -22,6 +22,10 @@ void gf_paths_declared(const char *dir, const char *declared, struct gf_strings 
  * folder, hidden files, __pycache__ and run directories are left out. */
 void gf_files_covered(const char *pattern, struct gf_strings *paths);
 
+/* Whether they would cover a file with this path. These look at no file. */
+bool gf_pattern_covers(const char *pattern, const char *path);
+bool gf_any_pattern_covers(const struct gf_strings *patterns, const char *path);
+
 /* Does a job for each index below 'count': in turn, or in many threads if the jobs prove to wait.
  */
 typedef void gf_file_job(void *context, size_t index);
@@ -44,6 +48,10 @@ struct gf_file {
     bool is_settled;
 };
 
+/* Larger files go by size and time, and so do the files of a data set, which has more than this. */
+#define GF_MAX_HASHED_BYTES (INT64_C(16) << 20)
+#define GF_MAX_HASHED_FILES 1000
+
 struct gf_version_text {
     char text[GF_VERSION_BYTES];
 };
@@ -63,6 +71,11 @@ void gf_files_look(struct gf_files *files);
 
 /* The pointer to a file lasts until another is wanted. */
 const struct gf_file *gf_files_get(const struct gf_files *files, uint32_t number);
+const struct gf_file *gf_files_find(struct gf_files *files, const char *path);
 const struct gf_strings *gf_files_paths(const struct gf_files *files);
+
+/* Looks at the files in 'list', which may be NULL, and adds those that exist to 'current'. */
+void gf_files_add_versions(struct gf_files *files, const char *list, int64_t max_hashed_bytes,
+                           struct gf_buffer *current);
 
 #endif

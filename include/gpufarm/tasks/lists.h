@@ -17,11 +17,16 @@ struct gf_buffer;
  * that a result was made from. */
 #define GF_VERSION_LOST "0000000000000000" /* it changed before the worker had seen it */
 #define GF_VERSION_PATTERN "*"             /* every file that the path covers is in the list */
-#define GF_VERSION_OWN "-"                 /* no input: the task wrote it */
-#define GF_VERSION_APPENDED "+"            /* no input: the task appended to it */
+#define GF_VERSION_OWN "-"      /* no input, though inputs= covers it: the task wrote it */
+#define GF_VERSION_MADE "="     /* no input, though the line suggests one: the task created it */
+#define GF_VERSION_APPENDED "+" /* no input: the task appended to it */
 
 /* Before a version: the file has been tidied away, and counts again only if it comes back. */
 #define GF_VERSION_TIDIED '~'
+
+/* Before a version: the file changed while the task ran. That was an edit, unless a task has ever
+ * been seen to create the file. */
+#define GF_VERSION_SUSPECT '?'
 
 #define GF_VERSION_BYTES 64
 

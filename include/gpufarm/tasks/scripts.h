@@ -30,11 +30,6 @@ void gf_files_named(const char *command, const char *dir, const struct gf_env *e
 bool gf_is_named_as_code(const char *path);
 bool gf_is_named_as_source(const char *path); /* code or configuration */
 bool gf_is_named_as_checkpoint(const char *path);
-
-struct gf_script_cache *gf_script_cache_create(void);
-void gf_script_cache_destroy(struct gf_script_cache *cache);
-void gf_scripts_hash(struct gf_script_cache *cache, const char *paths, struct gf_buffer *versions);
-bool gf_scripts_compare(struct gf_script_cache *cache, const char *recorded,
-                        struct gf_buffer *current, struct gf_buffer *changed);
+bool gf_is_named_as_cache(const char *path); /* or as part of an installed package */
 
 #endif

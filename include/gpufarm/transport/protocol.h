@@ -18,7 +18,7 @@ enum gf_message_type {
     GF_READY,     /* gf_set: the slots that strangers are using */
     GF_RUNNING,   /* gf_started */
     GF_ENDED,     /* gf_ended, and GF_ENDED_* texts */
-    GF_LOGGED,    /* gf_logged and GF_LOGGED_* texts, after each GF_ENDED with log_pending */
+    GF_LOGGED,    /* gf_logged and GF_LOGGED_* texts, as often as a success has "pending" */
     GF_RETURNED,  /* uint64_t: a lease that it never started */
     GF_CHECKED,   /* int: a slot; and a text if the card is at fault */
     GF_SAMPLED,   /* gf_sample, with a slot for its device */
@@ -110,8 +110,8 @@ struct gf_ended {
     int signal;
     unsigned flags;
     bool has_output;
-    bool doubtful;    /* a stop signal may have reached it before reaching the farm */
-    bool log_pending; /* its outcome is "done", but its log or its files may yet deny it */
+    bool doubtful;   /* a stop signal may have reached it before reaching the farm */
+    uint8_t pending; /* how many GF_LOGGED will follow: for its log, and for its files */
 };
 
 struct gf_logged {
