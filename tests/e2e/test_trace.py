@@ -236,3 +236,16 @@ def test_a_container_with_another_c_library_is_left_alone(farm):
     output = farm.call(BUILD / "tests/trace-line", f'unshare -m sh -c "{inside}"').stderr
     assert "libc.so" in output
     assert not [word for word in ("gf-trace", "LD_PRELOAD", "GPUFARM_TRACE") if word in output]
+
+
+def test_a_warm_task_has_the_preloaded_files_and_its_own_but_not_those_of_others(farm):
+    child = "import subprocess, shared\nsubprocess.run(['python', 'child.py'])\n"
+    create(farm, {"shared.py": "open('shared.cfg').close()\n", "shared.cfg": "", "child.py": ""})
+    create(farm, {"a.py": "import shared, only_a\n", "only_a.py": "", "b.py": child})
+    farm.write("python a.py", "python b.py")
+    farm.run("--preload", "shared", slots=1)
+    for name, counts in ("only_a.py", [2, 1]), ("child.py", [2, 2]), ("shared.cfg", [3, 3]):
+        (farm / name).write_text("# edited\n")
+        farm.run("--preload", "shared", "--stale", "redo", slots=1)
+        assert [len(task["attempts"]) for task in farm.tasks()] == counts
+    assert all("warm" in task["attempts"][-1]["flags"] for task in farm.tasks())
