@@ -26,6 +26,7 @@ bool gf_product_next(const char **list, struct gf_product *product)
     product->size = *at ? strtoll(at + 1, &at, 10) : 0;
     product->mtime_ns = *at ? strtoll(at + 1, &at, 10) : 0;
     product->hash = *at ? strtoul(at + 1, &at, 16) : 0;
+    product->same_since_us = *at ? strtoll(at + 1, &at, 10) : 0;
     memcpy(product->path, line.path, strlen(line.path) + 1);
     return true;
 }
@@ -36,8 +37,9 @@ void gf_product_add(struct gf_buffer *list, const struct gf_product *product)
     int length = sprintf(version, "%s%c", product->declared ? "!" : "", product->kind);
 
     if (gf_is_whole(product->kind))
-        snprintf(version + length, sizeof version - length, ",%" PRId64 ",%" PRId64 ",%" PRIx32,
-                 product->size, product->mtime_ns, product->hash);
+        snprintf(version + length, sizeof version - length,
+                 ",%" PRId64 ",%" PRId64 ",%" PRIx32 ",%" PRId64, product->size, product->mtime_ns,
+                 product->hash, product->same_since_us);
     gf_list_add(list, version, product->path);
 }
 

@@ -18,6 +18,7 @@ struct write {
     uint32_t id;
     uint32_t hash;
     int64_t mtime_ns;
+    int64_t same_since_us;
     int64_t start_us, end_us; /* of the attempt */
     const char *outputs;      /* likewise; a task's results are that attempt's while it has these */
     bool is_redirect;
@@ -117,6 +118,13 @@ static void compare(struct gf_writers *writers, const struct write *first,
         add_overwrite(writers, second, (struct gf_overwrite){path, first->id, 0, overlap});
 }
 
+/* Whether it found what it then wrote itself, put there while the other ran. */
+static bool repeats(const struct write *write, const struct write *other)
+{
+    return write->same_since_us > other->start_us && write->same_since_us <= other->end_us &&
+           write->start_us < other->end_us;
+}
+
 static void note_write(struct gf_writers *writers, const struct write *write, const char *path,
                        const char *host)
 {
@@ -130,12 +138,20 @@ static void note_write(struct gf_writers *writers, const struct write *write, co
     }
 
     struct write *known = &writers->writes.items[place - 1];
+    bool is_latest = write->end_us >= known->end_us;
+    const struct write *first = is_latest ? known : write, *second = is_latest ? write : known;
 
-    if (known->end_us > write->end_us) {
-        compare(writers, write, known, path);
+    /* One that only repeated the other says nothing of what a third task has lost. */
+    if (repeats(first, second)) {
+        *known = *second;
+    } else if (repeats(second, first)) {
+        int64_t end_us = second->end_us;
+
+        *known = *first;
+        known->end_us = end_us;
     } else {
-        compare(writers, known, write, path);
-        *known = *write;
+        compare(writers, first, second, path);
+        *known = *second;
     }
 }
 
@@ -155,6 +171,7 @@ static void note_success(struct gf_writers *writers, const struct gf_attempt *at
     for (const char *list = write.outputs; gf_product_next(&list, &product);) {
         write.hash = product.hash;
         write.mtime_ns = product.mtime_ns;
+        write.same_since_us = product.same_since_us;
         write.is_redirect = product.kind == GF_PRODUCT_REDIRECTED;
         write.is_empty = !product.size;
         if (gf_is_whole(product.kind))

@@ -33,8 +33,8 @@ int main(int argc, char **argv)
     gf_trace_read(trace, &traced);
     for (size_t i = 0; i < traced.files.count; i++)
         printf("%s %s\n",
-               traced.files.items[i].same_as_before ? "rewritten"
-                                                    : accesses[traced.files.items[i].access],
+               traced.files.items[i].same_since_ns ? "rewritten"
+                                                   : accesses[traced.files.items[i].access],
                traced.files.items[i].path);
     for (size_t i = 0; i < traced.packages.count; i++)
         printf("%s %s\n", traced.packages.items[i].version, traced.packages.items[i].name);

@@ -22,9 +22,10 @@ struct use {
 
 struct summary {
     struct gf_strings paths;
-    GF_ARRAY(struct use) uses;    /* in the order of 'paths' */
-    struct gf_map changed_inodes; /* for files that are known by two paths */
-    struct gf_map replaced;       /* paths, alone and mixed with the samples of what they held */
+    GF_ARRAY(struct use) uses;         /* in the order of 'paths' */
+    struct gf_map changed_inodes;      /* for files that are known by two paths */
+    struct gf_map replaced;            /* from a path to its place in 'formers', plus 1 */
+    GF_ARRAY(struct gf_facts) formers; /* what files held before the task replaced them */
     struct gf_buffer plain;
     struct gf_places *places;
     int64_t start_unix_us;
@@ -96,18 +97,17 @@ static void move_folder(struct summary *summary, const struct gf_note *note)
 
 static void note_replaced(struct summary *summary, const struct gf_note *note)
 {
-    const char *path = make_plain(summary, note->path);
-
-    gf_map_put(&summary->replaced, gf_hash_text(path, 0), 1);
-    gf_map_put(&summary->replaced, gf_hash_text(path, note->file.sample), 1);
+    GF_PUSH(summary->formers, note->file);
+    gf_map_put(&summary->replaced, gf_hash_text(make_plain(summary, note->path), 0),
+               summary->formers.count);
 }
 
-static bool is_same_as_before(const struct summary *summary, const char *path, int64_t size)
+static int64_t same_since_ns(const struct summary *summary, const char *path, int64_t size)
 {
-    uint64_t sample =
-        gf_map_get(&summary->replaced, gf_hash_text(path, 0)) ? gf_sample_file(path, size) : 0;
+    uint32_t place = gf_map_get(&summary->replaced, gf_hash_text(path, 0));
+    struct gf_facts former = place ? summary->formers.items[place - 1] : (struct gf_facts){0};
 
-    return sample && gf_map_get(&summary->replaced, gf_hash_text(path, sample));
+    return former.sample && former.sample == gf_sample_file(path, size) ? former.mtime_ns : 0;
 }
 
 static void take_note(struct summary *summary, const struct gf_note *note)
@@ -153,7 +153,7 @@ static bool judge(const struct summary *summary, const struct use *use, struct g
     }
     if (use->kinds & (BIT(GF_NOTE_WRITE) | BIT(GF_NOTE_REMOVE))) {
         file->access = GF_ACCESS_WRITTEN;
-        file->same_as_before = is_same_as_before(summary, file->path, now.st_size);
+        file->same_since_ns = same_since_ns(summary, file->path, now.st_size);
         return S_ISREG(now.st_mode);
     }
 
@@ -185,6 +185,7 @@ void gf_uses_find(const struct gf_notes *notes, const char *dir, int64_t start_u
     }
     gf_strings_free(&summary.paths);
     free(summary.uses.items);
+    free(summary.formers.items);
     gf_map_free(&summary.changed_inodes);
     gf_map_free(&summary.replaced);
     gf_buffer_free(&summary.plain);

@@ -158,6 +158,7 @@ static void add_traced(struct gf_account *account)
 
         use->is_traced = true;
         use->access = file->access;
+        use->same_since_ns = file->same_since_ns;
         use->as_opened = (struct gf_file){.size = file->size, .mtime_ns = file->mtime_ns};
     }
     gf_buffer_clear(&account->task.packages);

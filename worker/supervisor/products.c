@@ -52,13 +52,17 @@ static bool is_recent(const struct listing *listing, const struct stat *file)
     return gf_timespec_us(file->st_ctim) * 1000 > listing->task->start_unix_ns - CLOCK_SLACK_NS;
 }
 
-/* 'presumed' is the kind of a file that was not seen to be opened. */
-static enum gf_product_kind kind_of(const struct listing *listing, const char *path,
-                                    enum gf_product_kind presumed)
+static const struct gf_written_file *find_written(const struct listing *listing, const char *path)
 {
     uint32_t place = gf_map_get(&listing->written, gf_hash_text(path, 0));
-    const struct gf_written_file *file = place ? &listing->task->written[place - 1] : NULL;
 
+    return place ? &listing->task->written[place - 1] : NULL;
+}
+
+/* 'presumed' is the kind of a file that was not seen to be opened. */
+static enum gf_product_kind kind_of(const struct gf_written_file *file,
+                                    enum gf_product_kind presumed)
+{
     if (!file || file->evidence == GF_EVIDENCE_TIME)
         return presumed;
     if (file->appended)
@@ -69,6 +73,7 @@ static enum gf_product_kind kind_of(const struct listing *listing, const char *p
 static void add(struct listing *listing, const char *path, enum gf_product_kind presumed,
                 bool declared)
 {
+    const struct gf_written_file *written = find_written(listing, path);
     struct gf_product product = {.kind = GF_PRODUCT_FOLDER, .declared = declared};
     struct stat file;
 
@@ -76,8 +81,7 @@ static void add(struct listing *listing, const char *path, enum gf_product_kind 
         return;
     snprintf(product.path, sizeof product.path, "%s", path);
     if (S_ISREG(file.st_mode))
-        product.kind =
-            kind_of(listing, path, is_recent(listing, &file) ? presumed : GF_PRODUCT_CHANGED);
+        product.kind = kind_of(written, is_recent(listing, &file) ? presumed : GF_PRODUCT_CHANGED);
     else if (!declared && !S_ISDIR(file.st_mode))
         return;
     else if (!gf_product_exists(&product))
@@ -86,6 +90,7 @@ static void add(struct listing *listing, const char *path, enum gf_product_kind 
         product.size = file.st_size;
         product.mtime_ns = file.st_mtim.tv_sec * GF_SECOND * 1000 + file.st_mtim.tv_nsec;
         product.hash = hash_of(path, &file);
+        product.same_since_us = written ? written->same_since_ns / 1000 : 0;
     }
     gf_product_add(listing->lines, &product);
     gf_map_put(&listing->listed, gf_hash_text(path, 0), true);
@@ -103,7 +108,7 @@ static void add_matches(struct listing *listing, const struct gf_strings *matche
         for (size_t i = 0; i < matches->texts.count && own < MAX_FILES; i++) {
             const char *path = matches->texts.items[i];
 
-            if (test == ANY || gf_map_get(&listing->written, gf_hash_text(path, 0)) ||
+            if (test == ANY || find_written(listing, path) ||
                 (test == RECENT && stat(path, &file) == 0 && is_recent(listing, &file))) {
                 add(listing, path, GF_PRODUCT_CHANGED, true);
                 own++;

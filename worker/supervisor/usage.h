@@ -21,6 +21,7 @@ struct gf_file_use {
     bool is_record; /* one of gpufarm's own */
     bool is_traced;
     enum gf_access access;    /* if it is traced */
+    int64_t same_since_ns;    /* likewise */
     struct gf_file as_opened; /* likewise: only the size and time */
     bool was_seen;            /* while the task ran */
     struct gf_file before;    /* as it was at the start, if that is known */

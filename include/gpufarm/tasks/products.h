@@ -1,6 +1,7 @@
 /* products.h - the lines of an attempt's list of outputs.
  * In place of a version each has a kind, after a "!" if outputs= names the file. A file that the
- * task wrote whole also has ",SIZE,NANOSECONDS,HASH", by which a later writer is told. */
+ * task wrote whole also has ",SIZE,NANOSECONDS,HASH,SAME_SINCE", by which a later writer is told.
+ */
 #ifndef GPUFARM_PRODUCTS_H
 #define GPUFARM_PRODUCTS_H
 
@@ -23,7 +24,8 @@ struct gf_product {
     bool declared;
     int64_t size;
     int64_t mtime_ns;
-    uint32_t hash; /* of a small file's contents, otherwise 0 */
+    uint32_t hash;         /* of a small file's contents, otherwise 0 */
+    int64_t same_since_us; /* the time of the file that it replaced, if that held the same; or 0 */
     char path[PATH_MAX];
 };
 

@@ -27,8 +27,9 @@ struct gf_traced_file {
     int64_t size; /* with the next: of a file that was read, when it was first opened */
     int64_t mtime_ns;
 
-    /* It was written, and has the size, start and end that it had within the hour before. */
-    bool same_as_before;
+    /* It was written, and has the size, start and end that it had within the hour before: the
+     * time of that earlier file. Otherwise 0. */
+    int64_t same_since_ns;
 };
 
 struct gf_traced_package {

@@ -163,7 +163,8 @@ void gf_note_replacing(int dir_fd, const char *path)
         stat(whole, &file) == 0 && S_ISREG(file.st_mode) && file.st_size &&
         file.st_mtime > time(NULL) - RECENT_SECONDS)
         gf_notes_add(process.notes, GF_NOTE_REPLACE, whole,
-                     (struct gf_facts){.sample = gf_sample_file(whole, file.st_size)});
+                     (struct gf_facts){.mtime_ns = gf_facts_of(&file).mtime_ns,
+                                       .sample = gf_sample_file(whole, file.st_size)});
     errno = saved_errno;
 }
 
