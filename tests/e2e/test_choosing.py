@@ -11,7 +11,7 @@ def task(name, options="", then="true"):
 
 
 def ran(farm, *options, **keywords):
-    (farm / "ran").unlink(missing_ok=True)
+    (farm / "ran").write_text("")
     farm.run(*options, **keywords)
     return sorted(farm.lines("ran"))
 
@@ -184,7 +184,7 @@ def test_a_dry_run_says_why(farm):
     lines[3] = task("a", then="echo 2")
     farm.write("echo 0", *lines, "echo 3")
     said = reasons(farm)
-    assert "changed" in said.pop(3)
+    assert said.pop(3) == "job.sh changed"
     assert said == ["new", "done", "failed", "edited", "follows a", "edited"]
     assert reasons(farm, "--repeat", 2)[1] == "more repeats"
     assert reasons(farm, "--redo", 1)[1] == "chosen by --redo"
