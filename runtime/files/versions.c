@@ -22,6 +22,9 @@
 /* A larger file takes longer than a clock tick to write, and too long to read at every start. */
 #define MAX_REREAD_BYTES (1 << 20)
 
+#define MAX_HASHED_BYTES (INT64_C(16) << 20)
+#define MAX_HASHED_TOTAL (INT64_C(256) << 20)
+
 struct entry {
     struct gf_file file;
     int64_t max_hashed_bytes; /* negative unless it is wanted */
@@ -50,6 +53,13 @@ bool gf_file_is_settled(const struct stat *file)
 {
     return llabs(gf_unix_us() - gf_timespec_us(file->st_ctim)) >
            (file->st_ctim.tv_nsec ? SETTLING_US : COARSE_SETTLING_US);
+}
+
+int64_t gf_hashing_limit(size_t count)
+{
+    return count > GF_MAX_HASHED_FILES
+               ? 0
+               : GF_MIN(MAX_HASHED_BYTES, MAX_HASHED_TOTAL / GF_MAX((int64_t)count, 1));
 }
 
 struct gf_version_text gf_file_version(const struct gf_file *file, int64_t max_hashed_bytes)
@@ -172,18 +182,16 @@ void gf_files_look(struct gf_files *files)
     files->wanted.count = 0;
 }
 
-void gf_files_add_versions(struct gf_files *files, const char *list, int64_t max_hashed_bytes,
-                           struct gf_buffer *current)
+void gf_files_list(struct gf_files *files, const struct gf_strings *paths, int64_t max_hashed_bytes,
+                   struct gf_buffer *list)
 {
-    struct gf_list_line line;
-
-    for (const char *rest = list; gf_list_next(&rest, &line);)
-        gf_files_want(files, line.path, max_hashed_bytes);
+    for (size_t i = 0; i < paths->texts.count; i++)
+        gf_files_want(files, paths->texts.items[i], max_hashed_bytes);
     gf_files_look(files);
-    while (gf_list_next(&list, &line)) {
-        const struct gf_file *file = gf_files_find(files, line.path);
+    for (size_t i = 0; i < paths->texts.count; i++) {
+        const struct gf_file *file = gf_files_find(files, paths->texts.items[i]);
 
         if (file->exists)
-            gf_list_add(current, gf_file_version(file, max_hashed_bytes).text, line.path);
+            gf_list_add(list, gf_file_version(file, max_hashed_bytes).text, paths->texts.items[i]);
     }
 }

@@ -246,7 +246,7 @@ static void judge_pattern(const struct pass *pass, const char *pattern, const ch
         changes->covered.items[gf_strings_add(&changes->patterns, pattern) - 1].data;
     struct gf_map listed = {0};
     struct gf_list_line line;
-    GF_AUTO_BUFFER(fresh);
+    struct gf_strings fresh = {0};
 
     while (gf_list_next(&list, &line))
         gf_map_put(&listed, gf_hash_text(line.path, 0), true);
@@ -256,13 +256,12 @@ static void judge_pattern(const struct pass *pass, const char *pattern, const ch
             continue;
         note(changes, line.path, GF_FILE_NEW, pass->changed);
         if (pass->current)
-            gf_list_add(&fresh, line.version, line.path);
+            gf_strings_add(&fresh, line.path);
     }
-    if (fresh.length)
-        gf_files_add_versions(
-            changes->files, fresh.data,
-            listed.count + pass->changed->count > GF_MAX_HASHED_FILES ? 0 : GF_MAX_HASHED_BYTES,
-            pass->current);
+    if (pass->current)
+        gf_files_list(changes->files, &fresh, gf_hashing_limit(listed.count + fresh.texts.count),
+                      pass->current);
+    gf_strings_free(&fresh);
     gf_map_free(&listed);
 }
 
@@ -297,10 +296,7 @@ static void accept_set(const struct pass *pass, uint64_t digest)
 
         judge_list((struct pass){changes, &(struct gf_changed){0}, .current = &lines},
                    gf_run_set(changes->run, digest));
-        if (gf_list_share(&mention, &lines)) {
-            gf_buffer_add_char(&lines, '\n');
-            gf_run_add_sets(changes->run, lines.data);
-        }
+        gf_run_share(changes->run, &lines, &mention);
         gf_map_put(&changes->accepted, digest,
                    gf_strings_add(&changes->replacements, gf_buffer_text(&mention)));
     }

@@ -9,6 +9,7 @@
 #include "gpufarm/base/map.h"
 #include "gpufarm/base/text.h"
 #include "losses.h"
+#include "newcomers.h"
 
 #define MAX_NAMED_REASONS 5
 
@@ -25,6 +26,7 @@ struct gf_staleness {
     struct gf_changes *changes;          /* NULL if inputs are not looked at */
     GF_ARRAY(struct gf_losses *) losses; /* for each source */
     struct gf_map losers;                /* from an index with a loss to its place there, plus 1 */
+    struct gf_newcomers *newcomers;
     struct tally tallies[GF_FATES];
     struct gf_buffer reason;
 };
@@ -33,7 +35,7 @@ static struct gf_staleness *create(const struct gf_work *work, struct gf_changes
 {
     struct gf_staleness *staleness = gf_alloc(1, sizeof *staleness);
 
-    *staleness = (struct gf_staleness){work, .changes = changes};
+    *staleness = (struct gf_staleness){work, changes, .newcomers = gf_newcomers_create(work->run)};
     return staleness;
 }
 
@@ -55,6 +57,7 @@ void gf_staleness_destroy(struct gf_staleness *staleness)
     }
     if (staleness->changes)
         gf_changes_destroy(staleness->changes);
+    gf_newcomers_destroy(staleness->newcomers);
     free(staleness->losses.items);
     gf_map_free(&staleness->losers);
     gf_buffer_free(&staleness->reason);
@@ -104,6 +107,12 @@ static const struct gf_losses *losses_for(const struct gf_staleness *staleness, 
 bool gf_is_stale(struct gf_staleness *staleness, uint32_t index)
 {
     return changed_for(staleness, index).count || losses_for(staleness, index);
+}
+
+bool gf_has_new_inputs(struct gf_staleness *staleness, uint32_t index)
+{
+    return gf_has_newcomers(staleness->newcomers, staleness->work->list->tasks.items[index].options,
+                            status_of(staleness, index)->sources);
 }
 
 /* Replaces 'reason' with one of the entry's, or returns false past the last that is named. */
@@ -206,15 +215,19 @@ void gf_staleness_explain(const struct gf_staleness *staleness, enum gf_fate fat
 void gf_staleness_mark(struct gf_staleness *staleness, uint32_t index, enum gf_mark mark)
 {
     struct gf_mark_record record = {staleness->work->ids.items[index], .mark = mark};
+    uint32_t sources = status_of(staleness, index)->sources;
+    GF_AUTO_BUFFER(inputs);
 
     if (mark == GF_MARK_STALE) {
         record.reason = gf_staleness_reason(staleness, index);
     } else {
-        struct gf_sources lists =
-            gf_changes_accept(staleness->changes, status_of(staleness, index)->sources);
+        struct gf_sources lists = gf_changes_accept(staleness->changes, sources);
 
+        gf_buffer_add_text(&inputs, lists.inputs ? lists.inputs : "");
+        gf_newcomers_add(staleness->newcomers, staleness->work->list->tasks.items[index].options,
+                         sources, &inputs);
         record.scripts = lists.scripts;
-        record.inputs = lists.inputs;
+        record.inputs = inputs.length ? inputs.data : NULL;
         if (losses_for(staleness, index))
             record.outputs = gf_losses_remainder(losses_for(staleness, index), index);
     }

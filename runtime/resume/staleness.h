@@ -19,6 +19,9 @@ void gf_staleness_extend(struct gf_staleness *staleness, uint32_t first);
 
 bool gf_is_stale(struct gf_staleness *staleness, uint32_t index);
 
+/* Whether its inputs= has gained items since it ran, which GF_MARK_KEPT would record. */
+bool gf_has_new_inputs(struct gf_staleness *staleness, uint32_t index);
+
 /* For a stale entry, such as "model.py changed". It lasts until the next call. */
 const char *gf_staleness_reason(struct gf_staleness *staleness, uint32_t index);
 

@@ -8,8 +8,12 @@
 #include "gpufarm/farm/choice.h"
 #include "gpufarm/farm/config.h"
 #include "gpufarm/tasks/toposort.h"
+#include "readers.h"
 #include "replaced.h"
 #include "staleness.h"
+
+/* Of tasks that are rerun only because of each other's files, one after the other. */
+#define MAX_IMPLIED_STEPS 32
 
 /* What a task learns from the tasks that it waits for. */
 enum { HAS_PARENT = 1, PARENT_RUNS = 2, PARENT_FAILS = 4 };
@@ -173,7 +177,36 @@ static void pass_news_on(void *context, const struct gf_edge *edge)
     const struct gf_verdicts *verdicts = context;
 
     entry_at(verdicts, edge->child)->parents |=
-        HAS_PARENT | (news_of(verdicts, edge->parent) & ~(edge->any ? PARENT_FAILS : 0));
+        (edge->is_implied ? 0 : HAS_PARENT) |
+        (news_of(verdicts, edge->parent) & ~(edge->any ? PARENT_FAILS : 0));
+}
+
+static void spread_news(struct gf_verdicts *verdicts, size_t first, size_t first_edge)
+{
+    const struct gf_task_list *list = verdicts->work->list;
+
+    for (size_t i = first_edge; i < list->edges.count; i++)
+        if (list->edges.items[i].parent < first)
+            pass_news_on(verdicts, &list->edges.items[i]);
+    if (list->edges.count > first_edge) {
+        GF_AUTO_FREE uint32_t *order = gf_alloc(list->tasks.count - first, sizeof *order);
+
+        gf_toposort(list, first, first_edge, order, pass_news_on, verdicts);
+    }
+}
+
+/* A task that read what another wrote follows it, as if after= said so. */
+static bool order_readers(const struct gf_verdicts *verdicts)
+{
+    GF_AUTO_FREE gf_task_indices rerun = {0};
+
+    for (uint32_t index = 0; !verdicts->new_pass && index < verdicts->entries.count; index++) {
+        enum gf_verdict verdict = gf_verdict_of(verdicts, index);
+
+        if (verdict != GF_VERDICT_RUN && gf_verdict_runs(verdict))
+            GF_PUSH(rerun, index);
+    }
+    return rerun.count && gf_readers_follow(verdicts->work, &rerun);
 }
 
 void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
@@ -186,14 +219,9 @@ void gf_verdicts_extend(struct gf_verdicts *verdicts, size_t first_edge)
         gf_staleness_extend(verdicts->staleness, first);
     for (uint32_t index = first; index < list->tasks.count; index++)
         GF_PUSH(verdicts->entries, (struct entry){.own = ids[index] ? judge(verdicts, index) : 0});
-    for (size_t i = first_edge; i < list->edges.count; i++)
-        if (list->edges.items[i].parent < first)
-            pass_news_on(verdicts, &list->edges.items[i]);
-    if (list->edges.count > first_edge) {
-        GF_AUTO_FREE uint32_t *order = gf_alloc(list->tasks.count - first, sizeof *order);
-
-        gf_toposort(list, first, first_edge, order, pass_news_on, verdicts);
-    }
+    spread_news(verdicts, first, first_edge);
+    for (int step = 0; !first && step < MAX_IMPLIED_STEPS && order_readers(verdicts); step++)
+        spread_news(verdicts, first, first_edge);
 
     /* Recording changes the run, on which the verdicts must then no longer depend. */
     for (uint32_t index = first; index < list->tasks.count; index++) {
@@ -223,6 +251,8 @@ static bool needs_mark(const struct gf_verdicts *verdicts, uint32_t index, struc
         mark.new_job = true;
     } else if (verdict == GF_VERDICT_KEEP || verdict == GF_VERDICT_STALE) {
         mark.mark = verdict == GF_VERDICT_KEEP ? GF_MARK_KEPT : GF_MARK_STALE;
+    } else if (verdict == GF_VERDICT_DONE && gf_has_new_inputs(verdicts->staleness, index)) {
+        mark.mark = GF_MARK_KEPT;
     } else if (verdict >= GF_VERDICT_BLOCKED) {
         mark.mark = GF_MARK_BLOCKED;
     } else if (verdict == GF_VERDICT_CHOSEN) {

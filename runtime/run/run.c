@@ -411,6 +411,14 @@ void gf_run_add_sets(struct gf_run *run, const char *sets)
     }
 }
 
+void gf_run_share(struct gf_run *run, const struct gf_buffer *lines, struct gf_buffer *list)
+{
+    uint64_t digest = gf_list_share(list, lines);
+
+    if (digest && !gf_run_set(run, digest))
+        gf_run_apply(run, &(struct gf_record){GF_RECORD_SET, .set = {lines->data}});
+}
+
 void gf_run_expand(const struct gf_run *run, const char *list, struct gf_buffer *lines)
 {
     for (struct gf_list_line line; gf_list_next(&list, &line);) {

@@ -125,7 +125,7 @@ static void add_path(const struct gf_arguments *arguments, enum gf_use use, cons
     if (!path[strspn(path, "0123456789.,eE+-/")] || *path == '-' || strchr(path, '\n') ||
         strlen(path) >= PATH_MAX || gf_is_system_path(path) || (!dir && !home && *path != '/'))
         return;
-    if (use == GF_USE_READ && (arguments->has_worked || gf_is_named_as_checkpoint(path)))
+    if (use < GF_USE_UNKNOWN && (arguments->has_worked || gf_is_named_as_checkpoint(path)))
         use = GF_USE_UNKNOWN;
     gf_buffer_add_char(arguments->paths, (char)use);
     gf_buffer_add_text(arguments->paths, home ? home : *path == '/' ? "" : dir);
@@ -143,7 +143,7 @@ static enum gf_use use_of_value(const char *option, const char *path)
         return GF_USE_UNKNOWN;
     return has_word(option, input_words) || has_word(basename(path), input_words) ||
                    gf_is_named_as_source(path)
-               ? GF_USE_READ
+               ? GF_USE_LIKELY_READ
                : GF_USE_UNKNOWN;
 }
 

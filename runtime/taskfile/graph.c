@@ -41,7 +41,7 @@ int64_t gf_graph_find(struct gf_graph *graph, const char *name)
 
 static void add_edge(struct gf_graph *graph, size_t parent, size_t child, bool any)
 {
-    GF_PUSH(graph->list.edges, (struct gf_edge){parent, child, any});
+    GF_PUSH(graph->list.edges, (struct gf_edge){parent, child, .any = any});
 }
 
 void gf_graph_add_task(struct gf_graph *graph, const struct gf_task *task)

@@ -10,6 +10,7 @@
 #include "choices.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/tasks/toposort.h"
 #include "gpufarm/tasks/twins.h"
 #include "identity.h"
 #include "lines.h"
@@ -361,6 +362,19 @@ int gf_taskfile_check_syntax(const char *name, const char *text, size_t size,
 
     gf_taskfile_destroy(file);
     return result;
+}
+
+bool gf_taskfile_add_edges(struct gf_taskfile *file, const struct gf_edge *edges, size_t count)
+{
+    struct gf_task_list *list = &file->graph.list;
+    GF_AUTO_FREE uint32_t *order = gf_alloc(list->tasks.count, sizeof *order);
+
+    for (size_t i = 0; i < count; i++)
+        GF_PUSH(list->edges, edges[i]);
+    if (gf_toposort(list, 0, 0, order, NULL, NULL) == list->tasks.count)
+        return true;
+    list->edges.count -= count;
+    return false;
 }
 
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file)

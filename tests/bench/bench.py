@@ -14,6 +14,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "e2e"))
 
 import cards  # noqa: E402
 import dispatch  # noqa: E402
+import inputs  # noqa: E402
 import scale  # noqa: E402
 import sweeps  # noqa: E402
 
@@ -24,6 +25,7 @@ SECTIONS = {
     "overheads": dispatch.overheads,
     "slow-disk": dispatch.slow_disk,
     "million": scale.million,
+    "inputs": inputs.inputs,
     "crowd": scale.crowd,
     "paths": scale.paths,
     "uneven": sweeps.uneven,

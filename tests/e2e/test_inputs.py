@@ -121,6 +121,31 @@ def test_each_edit_reruns_its_readers_and_what_follows_them(farm):
     assert farm.lines("all") == ["by hand", "uc 22", "u"]
 
 
+def test_readers_follow_a_writer_that_they_are_not_told_to_wait_for(farm):
+    put(farm, {"a": "1\n"})
+    lines = ["cat c > d", "sleep 0.3; cat b > c", "sleep 0.3; cat a > b"]
+    for first in (2, 1, 0):
+        farm.write("true", *lines[first:])
+        farm.run()
+    put(farm, {"a": "2\n"})
+    farm.run("--stale", "redo")
+    assert farm.lines("d") == ["2"]
+    assert sorted(attempts(farm)) == [1, 2, 2, 2]
+    assert is_settled(farm)
+
+
+def test_inputs_that_are_declared_later_are_watched_from_then_on(farm):
+    put(farm, {"a": "1", "d/b": "1"})
+    farm.write("true")
+    farm.run()
+    for declared, name in [("a", "a"), ("a,d", "d/b")]:
+        farm.write(f"#GPUFARM task inputs={declared}", "true")
+        farm.run()
+        assert is_settled(farm)
+        put(farm, {name: "2"})
+        assert redone(farm) == [1]
+
+
 def test_the_message_counts_the_tasks_of_each_file(farm):
     put(farm, {"a": "1", "b": "1", "c": "1"})
     farm.write("cat a", "cat a b", "cat c")

@@ -63,14 +63,14 @@ END_TEST
 START_TEST(files_are_found_with_what_the_line_says_of_them)
 {
     static const char *const cases[][2] = {
-        {"solve --config=a.yaml < b > c 2>> d", "1a.yaml\n1b\n4c\n5d\n"},
-        {"solve --out x u.dat --lr 0.1 -n 4", "3x\n2u.dat\n"},
+        {"solve --config=a.yaml < b > c 2>> d", "2a.yaml\n1b\n5c\n6d\n"},
+        {"solve --out x u.dat --lr 0.1 -n 4", "4x\n3u.dat\n"},
         {"cd $D && cat ${D}.txt ${E:-e}/*.csv $UNSET/x", "1d/d.txt\n1d/e/*.csv\n"},
-        {"C=c.ini; solve $C", "1c.ini\n1c.ini\n"},
-        {"solve --resume in.ckpt a,b", "2in.ckpt\n2a,b\n2a\n2b\n"},
-        {"make && solve < a", "2a\n"},
-        {"bash -c 'cp a b' $(cat c)", "1a\n3b\n1c\n"},
-        {"solve | tee -a log", "5log\n"},
+        {"C=c.ini; solve $C", "2c.ini\n2c.ini\n"},
+        {"solve --resume in.ckpt a,b", "3in.ckpt\n3a,b\n3a\n3b\n"},
+        {"make && solve < a", "3a\n"},
+        {"bash -c 'cp a b' $(cat c)", "1a\n4b\n1c\n"},
+        {"solve | tee -a log", "6log\n"},
         {"echo a.txt; sleep 1; rm -f b 2>&1 > /dev/null", ""},
     };
     GF_AUTO_ENV(env, ((char *[]){"D=d", NULL}));

@@ -149,7 +149,7 @@ void sim_estimate(struct sim *sim, uint32_t task)
 
 void sim_after(struct sim *sim, uint32_t child, uint32_t parent, bool any)
 {
-    GF_PUSH(sim->list.edges, (struct gf_edge){parent, child, any});
+    GF_PUSH(sim->list.edges, (struct gf_edge){parent, child, .any = any});
 }
 
 static bool earlier(const struct happening *a, const struct happening *b)

@@ -7,8 +7,8 @@
 
 #include "gpufarm/base/text.h"
 
-/* Where a task has many files, the limit for each is its share of this. */
-#define MAX_HASHED_TOTAL (INT64_C(256) << 20)
+/* So many configuration files are a data set after all. */
+#define MAX_SOURCES 10000
 
 struct gf_account {
     struct gf_task_files task;
@@ -124,6 +124,13 @@ static void begin(struct gf_account *account)
         name_matches(account, line + 1, *line);
 }
 
+static enum gf_use use_of_declared(const char *item, const char *path)
+{
+    if (gf_is_named_as_checkpoint(path))
+        return GF_USE_UNKNOWN;
+    return strcmp(item, path) == 0 ? GF_USE_READ : GF_USE_LIKELY_READ;
+}
+
 /* A small folder is read again at the end, for what has been put there meanwhile. */
 static void add_declared(struct gf_account *account, struct gf_stock *stock)
 {
@@ -140,8 +147,8 @@ static void add_declared(struct gf_account *account, struct gf_stock *stock)
             struct gf_file_use *use = use_of(account, path);
 
             use->is_declared = true;
-            if (use->named <= GF_USE_UNKNOWN)
-                use->named = gf_is_named_as_checkpoint(path) ? GF_USE_UNKNOWN : GF_USE_READ;
+            if (use->named != GF_USE_READ && use->named <= GF_USE_UNKNOWN)
+                use->named = use_of_declared(account->task.inputs.texts.items[i], path);
         }
     }
 }
@@ -170,14 +177,11 @@ static void add_traced(struct gf_account *account)
 
 static int64_t max_hashed_bytes(const struct gf_file_use *use, const size_t *counts)
 {
-    int64_t count = (int64_t)counts[gf_usage_group(use)];
+    enum gf_group group = gf_usage_group(use);
+    bool is_source = group == GF_GROUP_CODE ||
+                     (counts[group] <= MAX_SOURCES && gf_is_named_as_source(use->path));
 
-    if (use->is_script)
-        return INT64_MAX;
-    if (gf_is_named_as_source(use->path) &&
-        (gf_usage_group(use) == GF_GROUP_CODE || count <= 10 * GF_MAX_HASHED_FILES))
-        return GF_MAX_HASHED_BYTES;
-    return count > GF_MAX_HASHED_FILES ? 0 : GF_MIN(GF_MAX_HASHED_BYTES, MAX_HASHED_TOTAL / count);
+    return use->is_script ? INT64_MAX : gf_hashing_limit(is_source ? 1 : counts[group]);
 }
 
 static void note_before(const struct gf_account *account, struct gf_file_use *use,

@@ -210,16 +210,17 @@ bool gf_inventory_has_files(const struct gf_inventory *inventory)
 
 const char *gf_inventory_scripts(struct gf_inventory *inventory)
 {
-    GF_AUTO_FREE char *paths = gf_strdup(inventory->scripts);
-    GF_AUTO_BUFFER(list);
+    GF_AUTO_FREE char *named = gf_strdup(inventory->scripts);
+    struct gf_strings paths = {0};
 
-    for (char *rest = paths, *path; (path = strsep(&rest, "\n")) && *path;) {
+    for (char *rest = named, *path; (path = strsep(&rest, "\n")) && *path;) {
         GF_AUTO_FREE char *listed = gf_path_listed(NULL, path);
 
-        gf_list_add(&list, GF_VERSION_LOST, listed);
+        gf_strings_add(&paths, listed);
     }
     gf_buffer_clear(&inventory->script_list);
-    gf_files_add_versions(inventory->script_files, list.data, INT64_MAX, &inventory->script_list);
+    gf_files_list(inventory->script_files, &paths, INT64_MAX, &inventory->script_list);
+    gf_strings_free(&paths);
     return inventory->script_list.length ? inventory->script_list.data : NULL;
 }
 

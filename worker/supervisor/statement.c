@@ -62,7 +62,8 @@ static const char *listed_version(const struct gf_task_files *task, const struct
     if (*finding->version.text != *GF_VERSION_OWN ||
         gf_any_pattern_covers(&task->inputs, finding->use->path))
         return finding->version.text;
-    return finding->use->named == GF_USE_READ && !finding->use->is_traced ? GF_VERSION_MADE : NULL;
+    return finding->use->named < GF_USE_UNKNOWN && !finding->use->is_traced ? GF_VERSION_MADE
+                                                                            : NULL;
 }
 
 static enum gf_group place_of(const struct gf_task_files *task, const struct finding *finding)

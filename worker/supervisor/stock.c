@@ -61,11 +61,8 @@ struct gf_files *gf_stock_files(const struct gf_stock *stock)
 static void list_data_set(struct gf_coverage *coverage)
 {
     struct gf_files *files = gf_files_create();
-    GF_AUTO_BUFFER(list);
 
-    for (size_t i = 0; i < coverage->paths.texts.count; i++)
-        gf_list_add(&list, GF_VERSION_LOST, coverage->paths.texts.items[i]);
-    gf_files_add_versions(files, list.data, 0, &coverage->lines);
+    gf_files_list(files, &coverage->paths, 0, &coverage->lines);
     gf_strings_free(&coverage->paths);
     gf_files_destroy(files);
 }

@@ -57,9 +57,9 @@ static struct gf_version_text version_as_named(const struct gf_file_use *use,
 {
     struct gf_version_text current = gf_file_version(now, use->max_hashed_bytes);
     struct gf_version_text before = gf_file_version(&use->before, use->max_hashed_bytes);
-    bool is_read = use->named == GF_USE_READ;
-    bool trusts_first_tick =
-        use->named <= GF_USE_UNKNOWN && (is_read || span->end - span->start > SHORT_TASK_NS);
+    bool is_read = use->named < GF_USE_UNKNOWN;
+    bool trusts_first_tick = use->named <= GF_USE_UNKNOWN &&
+                             (use->named == GF_USE_READ || span->end - span->start > SHORT_TASK_NS);
 
     if (now->ctime_ns < (trusts_first_tick ? span->start : span->tick) &&
         (!use->was_seen || use->before.key == now->key))

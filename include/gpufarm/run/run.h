@@ -115,6 +115,9 @@ const char *gf_run_set(const struct gf_run *run, uint64_t digest);
 /* Applies a record for each new one among 'sets', in which each is followed by an empty line. */
 void gf_run_add_sets(struct gf_run *run, const char *sets);
 
+/* As gf_list_share, and applies the record of a set that is new. */
+void gf_run_share(struct gf_run *run, const struct gf_buffer *lines, struct gf_buffer *list);
+
 /* Appends a list, which may be NULL, with the lines of its sets in place of their digests. */
 void gf_run_expand(const struct gf_run *run, const char *list, struct gf_buffer *lines);
 

@@ -48,9 +48,11 @@ struct gf_file {
     bool is_settled;
 };
 
-/* Larger files go by size and time, and so do the files of a data set, which has more than this. */
-#define GF_MAX_HASHED_BYTES (INT64_C(16) << 20)
+/* More files than this are a data set. */
 #define GF_MAX_HASHED_FILES 1000
+
+/* The largest of so many files that is hashed: 0 in a data set. Others go by size and time. */
+int64_t gf_hashing_limit(size_t count);
 
 struct gf_version_text {
     char text[GF_VERSION_BYTES];
@@ -74,8 +76,8 @@ const struct gf_file *gf_files_get(const struct gf_files *files, uint32_t number
 const struct gf_file *gf_files_find(struct gf_files *files, const char *path);
 const struct gf_strings *gf_files_paths(const struct gf_files *files);
 
-/* Looks at the files in 'list', which may be NULL, and adds those that exist to 'current'. */
-void gf_files_add_versions(struct gf_files *files, const char *list, int64_t max_hashed_bytes,
-                           struct gf_buffer *current);
+/* Looks at these files, and adds those that exist to 'list'. */
+void gf_files_list(struct gf_files *files, const struct gf_strings *paths, int64_t max_hashed_bytes,
+                   struct gf_buffer *list);
 
 #endif

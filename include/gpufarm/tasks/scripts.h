@@ -15,7 +15,8 @@ void gf_scripts_named(const char *command, const char *dir, struct gf_buffer *pa
 
 /* What a line says of a word that may be a file. Of two for one file, the higher holds. */
 enum gf_use {
-    GF_USE_READ = '1', /* the task will not change it */
+    GF_USE_READ = '1',  /* the task will not change it */
+    GF_USE_LIKELY_READ, /* by its name or its option's */
     GF_USE_UNKNOWN,
     GF_USE_OUTPUT, /* no input, even if the task leaves it as it is */
     GF_USE_WRITTEN,

@@ -68,7 +68,8 @@ struct gf_task {
 struct gf_edge {
     uint32_t parent;
     uint32_t child;
-    bool any; /* it need only end, not succeed */
+    bool any;        /* it need only end, not succeed */
+    bool is_implied; /* by the files that the two used when they last ran */
 };
 
 /* Both arrays only grow. The edges form no cycle. */

@@ -57,6 +57,9 @@ int gf_taskfile_restore(struct gf_taskfile *file, uint32_t source, const char *n
 /* Lasts as long as 'file'. Appending moves the arrays, but no string or options. */
 const struct gf_task_list *gf_taskfile_list(const struct gf_taskfile *file);
 
+/* Between sources: appends all of these, unless they would make a cycle. Returns whether it did. */
+bool gf_taskfile_add_edges(struct gf_taskfile *file, const struct gf_edge *edges, size_t count);
+
 /* The index of the task with this name, or -1. */
 int64_t gf_taskfile_find(struct gf_taskfile *file, const char *name);
 
