@@ -123,7 +123,7 @@ def test_pause_holds_back_the_queue_until_resume(farm):
     process = start(farm, "test -e resumed")
     farm.ctl("pause")
     (farm / "go").touch()
-    wait_for(lambda: farm.states()[0] == "done")
+    wait_for(lambda: farm.states()[:1] == ["done"])
     assert farm.states() == ["done", "pending"]
     (farm / "resumed").touch()
     farm.ctl("resume")

@@ -116,7 +116,7 @@ def test_an_unwritten_log_holds_up_its_own_task_and_no_other(farm, killed):
     env = {"SLOW_DISK_PATH": "/logs/1/", "SLOW_DISK_STALL": str(farm / "stall")}
     farm.write("echo $PPID > worker; echo result", "true")
     process = farm.start(slots=1, env={"LD_PRELOAD": str(SLOW_DISK), **env})
-    wait_for(lambda: farm.lines("worker") and farm.states()[1] == "done")
+    wait_for(lambda: farm.lines("worker") and farm.states()[1:] == ["done"])
     assert farm.states()[0] != "done"
     if killed:
         os.kill(int(farm.lines("worker")[0]), signal.SIGKILL)

@@ -309,7 +309,7 @@ def test_other_tasks_go_on_while_a_killed_workers_process_will_not_die(farm, cgr
         kill_together(victims)
         wait_for(lambda: not any(map(is_alive, victims)))
         (farm / "go").touch()
-        wait_for(lambda: farm.states()[1] == "done")
+        wait_for(lambda: farm.states()[1:2] == ["done"])
         assert farm.states() == ["running", "done"]
     finally:
         (group / "freezer.state").write_text("THAWED")
