@@ -42,7 +42,7 @@ void gf_account_destroy(struct gf_account *account)
     struct gf_task_files *task = &account->task;
 
     for (size_t i = 0; i < task->inputs.texts.count; i++)
-        gf_buffer_free(&task->data_sets[i]);
+        gf_data_set_let_go(task->data_sets[i]);
     free(task->data_sets);
     free(task->dir);
     free(task->outputs);
@@ -117,7 +117,7 @@ static void begin(struct gf_account *account)
     gf_paths_declared(account->task.dir, account->task.outputs, &account->outputs);
     gf_paths_declared(account->task.dir, account->inputs, &account->task.inputs);
     account->task.data_sets =
-        gf_alloc(account->task.inputs.texts.count, sizeof *account->task.data_sets);
+        gf_alloc(account->task.inputs.texts.count, sizeof(void *));
     for (char *rest = account->scripts, *path; (path = strsep(&rest, "\n")) && *path;)
         name(account, path, GF_USE_READ)->is_script = true;
     for (char *rest = account->named, *line; (line = strsep(&rest, "\n")) && *line;)
@@ -135,13 +135,13 @@ static enum gf_use use_of_declared(const char *item, const char *path)
 static void add_declared(struct gf_account *account, struct gf_stock *stock)
 {
     for (size_t i = 0; i < account->task.inputs.texts.count; i++) {
-        if (account->task.data_sets[i].length)
+        if (account->task.data_sets[i])
             continue;
 
         const struct gf_coverage *coverage =
             gf_stock_cover(stock, account->task.inputs.texts.items[i]);
 
-        gf_buffer_add(&account->task.data_sets[i], coverage->lines.data, coverage->lines.length);
+        account->task.data_sets[i] = gf_data_set_hold(coverage->data_set);
         for (size_t at = 0; at < coverage->paths.texts.count; at++) {
             const char *path = coverage->paths.texts.items[at];
             struct gf_file_use *use = use_of(account, path);

@@ -83,46 +83,40 @@ static bool is_one_file(const struct findings *findings, const char *pattern)
 }
 
 /* An item of inputs=, and every file that it covers. */
-static void list_declared(const struct gf_task_files *task, size_t index,
-                          const struct findings *findings, struct gf_buffer *lines)
+static void list_declared(const char *pattern, const struct findings *findings,
+                          struct gf_buffer *lines)
 {
-    const char *pattern = task->inputs.texts.items[index], *all = task->data_sets[index].data;
-    struct gf_map own = {0};
-
     if (!is_one_file(findings, pattern))
         gf_list_add(lines, GF_VERSION_PATTERN, pattern);
     for (size_t i = 0; i < findings->all.count; i++) {
         const struct finding *finding = &findings->all.items[i];
 
-        if (!gf_pattern_covers(pattern, finding->use->path))
-            continue;
-        if (is_own(finding->version.text))
-            gf_map_put(&own, gf_hash_text(finding->use->path, 0), true);
-        else if (finding->use->is_declared && !task->data_sets[index].length)
+        if (finding->use->is_declared && !is_own(finding->version.text) &&
+            gf_pattern_covers(pattern, finding->use->path))
             gf_list_add(lines, finding->version.text, finding->use->path);
     }
-    if (!own.count)
-        gf_buffer_add(lines, all, task->data_sets[index].length);
-    for (struct gf_list_line line; own.count && gf_list_next(&all, &line);)
-        if (!gf_map_get(&own, gf_hash_text(line.path, 0)))
-            gf_list_add(lines, line.version, line.path);
-    gf_map_free(&own);
 }
 
 static void state_inputs(const struct gf_task_files *task, const struct findings *findings,
                          struct gf_stock *stock, struct gf_statement *statement)
 {
+    struct gf_buffer *list = &statement->texts[GF_TEXT_INPUTS];
     GF_AUTO_BUFFER(lines);
 
-    for (size_t group = 0; group < GF_SHARED_GROUPS + task->inputs.texts.count; group++) {
+    for (enum gf_group group = 0; group < GF_SHARED_GROUPS; group++) {
         gf_buffer_clear(&lines);
-        for (size_t i = 0; group < GF_SHARED_GROUPS && i < findings->all.count; i++)
+        for (size_t i = 0; i < findings->all.count; i++)
             if (place_of(task, &findings->all.items[i]) == group)
                 gf_list_add(&lines, listed_version(task, &findings->all.items[i]),
                             findings->all.items[i].use->path);
-        if (group >= GF_SHARED_GROUPS)
-            list_declared(task, group - GF_SHARED_GROUPS, findings, &lines);
-        gf_stock_share(stock, &lines, &statement->texts[GF_TEXT_INPUTS], &statement->sets);
+        gf_stock_share(stock, &lines, list, &statement->sets);
+    }
+    for (size_t i = 0; i < task->inputs.texts.count; i++) {
+        gf_buffer_clear(&lines);
+        if (!task->data_sets[i])
+            list_declared(task->inputs.texts.items[i], findings, &lines);
+        gf_stock_share(stock, task->data_sets[i] ? &task->data_sets[i]->lines : &lines, list,
+                       &statement->sets);
     }
     for (size_t i = 0; i < findings->all.count; i++)
         if (place_of(task, &findings->all.items[i]) == GF_GROUP_SCRIPTS)

@@ -12,7 +12,7 @@ struct gf_task_files {
     struct gf_task_span span;
     GF_ARRAY(struct gf_file_use) uses;
     struct gf_strings inputs;    /* the items of its inputs= */
-    struct gf_buffer *data_sets; /* for each of those, its list if it is a data set */
+    struct gf_data_set **data_sets; /* for each of those; NULL unless it is one */
     struct gf_buffer packages;
 };
 

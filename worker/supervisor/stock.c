@@ -31,10 +31,26 @@ struct gf_stock *gf_stock_create(void)
     return stock;
 }
 
+struct gf_data_set *gf_data_set_hold(struct gf_data_set *set)
+{
+    if (set)
+        set->users++;
+    return set;
+}
+
+void gf_data_set_let_go(struct gf_data_set *set)
+{
+    if (!set || --set->users)
+        return;
+    gf_buffer_free(&set->lines);
+    free(set);
+}
+
 static void forget(struct walk *walk)
 {
     gf_strings_free(&walk->coverage.paths);
-    gf_buffer_free(&walk->coverage.lines);
+    gf_data_set_let_go(walk->coverage.data_set);
+    walk->coverage.data_set = NULL;
 }
 
 void gf_stock_renew(struct gf_stock *stock)
@@ -58,11 +74,13 @@ struct gf_files *gf_stock_files(const struct gf_stock *stock)
     return stock->files;
 }
 
-static void list_data_set(struct gf_coverage *coverage)
+static void list_data_set(struct gf_coverage *coverage, const char *pattern)
 {
     struct gf_files *files = gf_files_create();
 
-    gf_files_list(files, &coverage->paths, 0, &coverage->lines);
+    coverage->data_set = gf_data_set_hold(gf_alloc(1, sizeof *coverage->data_set));
+    gf_list_add(&coverage->data_set->lines, GF_VERSION_PATTERN, pattern);
+    gf_files_list(files, &coverage->paths, 0, &coverage->data_set->lines);
     gf_strings_free(&coverage->paths);
     gf_files_destroy(files);
 }
@@ -83,7 +101,7 @@ const struct gf_coverage *gf_stock_cover(struct gf_stock *stock, const char *pat
     walk->round = stock->round;
     gf_files_covered(pattern, &walk->coverage.paths);
     if (walk->coverage.paths.texts.count > GF_MAX_HASHED_FILES) {
-        list_data_set(&walk->coverage);
+        list_data_set(&walk->coverage, pattern);
         walk->good_until_us = start_us + REST_PER_WALK * (gf_monotonic_us() - start_us);
     }
     return &walk->coverage;

@@ -7,11 +7,21 @@
 
 struct gf_stock;
 
-/* What an item of inputs= covers. */
-struct gf_coverage {
-    struct gf_strings paths; /* unless it is a data set */
-    struct gf_buffer lines;  /* if it is: the list of its files */
+/* The list of a pattern and its very many files, which the tasks that declare it share. */
+struct gf_data_set {
+    struct gf_buffer lines;
+    int users;
 };
+
+/* What an item of inputs= covers: one or the other. */
+struct gf_coverage {
+    struct gf_strings paths;
+    struct gf_data_set *data_set;
+};
+
+/* Both accept NULL. The last to let go frees it. */
+struct gf_data_set *gf_data_set_hold(struct gf_data_set *set);
+void gf_data_set_let_go(struct gf_data_set *set);
 
 struct gf_stock *gf_stock_create(void);
 
