@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,7 +31,15 @@ struct entry {
     int64_t max_hashed_bytes; /* negative unless it is wanted */
 };
 
+/* The check is the file's key mixed with the hash, so a place that two have written fits no key. */
+struct shared_hash {
+    _Atomic uint64_t hash, check;
+};
+
+#define SHARED_HASHES (GF_SHARED_HASHES_BYTES / sizeof(struct shared_hash))
+
 struct gf_files {
+    struct shared_hash *shared; /* or NULL */
     struct gf_strings paths;
     GF_ARRAY(struct entry) entries; /* by number - 1 */
     GF_ARRAY(uint32_t) wanted;
@@ -83,10 +92,20 @@ void gf_files_destroy(struct gf_files *files)
 {
     if (!files)
         return;
+    if (files->shared)
+        munmap(files->shared, GF_SHARED_HASHES_BYTES);
     gf_strings_free(&files->paths);
     free(files->entries.items);
     free(files->wanted.items);
     free(files);
+}
+
+void gf_files_share_hashes(struct gf_files *files, const char *path)
+{
+    GF_AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
+    void *table = mmap(NULL, GF_SHARED_HASHES_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+    files->shared = table == MAP_FAILED ? NULL : table;
 }
 
 uint32_t gf_files_want(struct gf_files *files, const char *path, int64_t max_hashed_bytes)
@@ -143,7 +162,26 @@ static bool read_hash(const char *path, uint64_t *hash, struct stat *facts)
     return size == 0 && fstat(fd, facts) == 0;
 }
 
-static struct gf_file look_at(const char *path, const struct entry *entry)
+static bool find_hash(struct shared_hash *table, const char *path, struct gf_file *file,
+                      struct stat *facts)
+{
+    uint64_t key = gf_file_key(facts);
+    struct shared_hash *place = table && file->is_settled ? &table[key % SHARED_HASHES] : NULL;
+
+    if (place && ((file->hash = place->hash) ^ place->check) == key)
+        return true;
+    file->hash = 0;
+    if (!read_hash(path, &file->hash, facts))
+        return false;
+    if (place && gf_file_key(facts) == key) {
+        place->hash = file->hash;
+        place->check = file->hash ^ key;
+    }
+    return true;
+}
+
+static struct gf_file look_at(struct shared_hash *table, const char *path,
+                              const struct entry *entry)
 {
     const struct gf_file *known = &entry->file;
     struct stat facts;
@@ -159,7 +197,7 @@ static struct gf_file look_at(const char *path, const struct entry *entry)
 
     file.is_settled = gf_file_is_settled(&facts) || facts.st_size > MAX_REREAD_BYTES;
     file.is_hashed = entry->max_hashed_bytes && facts.st_size <= entry->max_hashed_bytes &&
-                     read_hash(path, &file.hash, &facts);
+                     find_hash(table, path, &file, &facts);
     file.key = gf_file_key(&facts);
     file.size = facts.st_size;
     file.mtime_ns = nanoseconds(facts.st_mtim);
@@ -173,7 +211,8 @@ static void renew(void *context, size_t index)
     uint32_t number = files->wanted.items[index];
     struct entry *entry = &files->entries.items[number - 1];
 
-    *entry = (struct entry){look_at(gf_strings_get(&files->paths, number), entry), -1};
+    *entry =
+        (struct entry){look_at(files->shared, gf_strings_get(&files->paths, number), entry), -1};
 }
 
 void gf_files_look(struct gf_files *files)

@@ -6,6 +6,7 @@
 
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/tasks/files.h"
+#include "gpufarm/tasks/scripts.h"
 
 /* What the lists say of a path. */
 enum { IS_OWN = 1, IS_APPENDED = 2, WAS_MADE = 4 };
@@ -31,6 +32,7 @@ struct gf_changes {
     struct gf_strings patterns;
     GF_ARRAY(struct gf_buffer) covered; /* by the pattern's number - 1: a list */
     size_t walked;
+    struct gf_strings idle_patterns;
 
     struct gf_map accepted; /* from a set to the number of the lines that replace its mention */
     struct gf_strings replacements;
@@ -55,6 +57,7 @@ void gf_changes_destroy(struct gf_changes *changes)
     gf_files_destroy(changes->files);
     gf_strings_free(&changes->changed_paths);
     gf_strings_free(&changes->patterns);
+    gf_strings_free(&changes->idle_patterns);
     gf_strings_free(&changes->replacements);
     gf_map_free(&changes->traits);
     gf_map_free(&changes->set_numbers);
@@ -210,7 +213,14 @@ struct pass {
     bool has_pattern;
 };
 
-/* A file outside the project may be another node's, or on a disk that only some jobs have. */
+/* A file outside the project may be another node's, or on a disk that only some jobs have. A
+ * checkpoint may be one from which the task went on, after it was interrupted. */
+static bool is_missed(const struct pass *pass, const struct gf_list_line *line)
+{
+    return !pass->is_scripts && *line->path != '/' && *line->version != GF_VERSION_TIDIED &&
+           !gf_is_named_as_checkpoint(line->path);
+}
+
 static void judge_file(const struct pass *pass, struct gf_list_line *line)
 {
     struct gf_changes *changes = pass->changes;
@@ -219,15 +229,16 @@ static void judge_file(const struct pass *pass, struct gf_list_line *line)
     struct gf_version_text now = gf_file_version(file, limit_for(recorded));
     unsigned traits = traits_of(changes, line->path);
 
-    if (file->is_gone && !pass->is_scripts && *line->path != '/' &&
-        *line->version != GF_VERSION_TIDIED && !(pass->has_pattern && traits & IS_OWN)) {
+    if (pass->has_pattern && traits & IS_OWN)
+        return;
+    if (file->is_gone && is_missed(pass, line)) {
         if (changes->after_tasks)
             pass->changed->is_forgiven = true;
         else
             note(changes, line->path, GF_FILE_GONE, pass->changed);
         snprintf(now.text, sizeof now.text, "%c%.50s", GF_VERSION_TIDIED, recorded);
     } else if (!file->exists || (limit_for(recorded) && !file->is_hashed) ||
-               strcmp(now.text, recorded) == 0 || (pass->has_pattern && traits & IS_OWN) ||
+               strcmp(now.text, recorded) == 0 ||
                (*line->version == GF_VERSION_SUSPECT && was_made(changes, line->path))) {
         return;
     } else if (changes->after_tasks && traits & IS_APPENDED) {
@@ -247,9 +258,14 @@ static void judge_pattern(const struct pass *pass, const char *pattern, const ch
     struct gf_map listed = {0};
     struct gf_list_line line;
     struct gf_strings fresh = {0};
+    bool is_idle = !covered;
 
-    while (gf_list_next(&list, &line))
+    while (gf_list_next(&list, &line)) {
         gf_map_put(&listed, gf_hash_text(line.path, 0), true);
+        is_idle = is_idle && !(version_in(&line) && gf_pattern_covers(pattern, line.path));
+    }
+    if (is_idle)
+        gf_strings_add(&changes->idle_patterns, pattern);
     while (gf_list_next(&covered, &line)) {
         if (gf_map_get(&listed, gf_hash_text(line.path, 0)) ||
             traits_of(changes, line.path) & (IS_OWN | IS_APPENDED))
@@ -358,4 +374,9 @@ struct gf_sources gf_changes_accept(struct gf_changes *changes, uint32_t sources
     judge_sources(changes, sources, true);
     return (struct gf_sources){changes->scripts.length ? changes->scripts.data : NULL,
                                changes->inputs.length ? changes->inputs.data : NULL};
+}
+
+const struct gf_strings *gf_changes_idle_patterns(const struct gf_changes *changes)
+{
+    return &changes->idle_patterns;
 }

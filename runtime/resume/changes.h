@@ -8,6 +8,7 @@
 #define GF_MAX_NAMED_CHANGES 4
 
 struct gf_changes;
+struct gf_strings;
 
 enum gf_change_kind { GF_FILE_CHANGED, GF_FILE_GONE, GF_FILE_NEW, GF_CHANGE_KINDS };
 
@@ -33,5 +34,8 @@ enum gf_change_kind gf_change_kind(uint32_t change);
 
 /* The same lists with today's versions, until the next call. It records the sets that they name. */
 struct gf_sources gf_changes_accept(struct gf_changes *changes, uint32_t sources);
+
+/* Among those asked about: the items of inputs= that covered no file, and still cover none. */
+const struct gf_strings *gf_changes_idle_patterns(const struct gf_changes *changes);
 
 #endif

@@ -240,6 +240,15 @@ void gf_staleness_record(const struct gf_staleness *staleness)
         gf_losses_record(staleness->losses.items[i]);
 }
 
+static void describe_idle(const struct gf_strings *patterns, struct gf_buffer *out)
+{
+    for (size_t i = 0; i < GF_MIN(patterns->texts.count, MAX_NAMED_REASONS); i++) {
+        gf_buffer_printf(out, "%sinputs= names ", out->length ? "\n" : "");
+        gf_add_excerpt(out, patterns->texts.items[i], SIZE_MAX);
+        gf_buffer_add_text(out, ", but there is no such file");
+    }
+}
+
 void gf_staleness_review(const struct gf_work *work, bool has_time, struct gf_buffer *message)
 {
     struct gf_staleness *staleness =
@@ -262,5 +271,7 @@ void gf_staleness_review(const struct gf_work *work, bool has_time, struct gf_bu
     gf_staleness_record(staleness);
     if (staleness->tallies[GF_FATE_LEFT].tasks)
         describe_left(staleness, " during this run", message);
+    if (has_time)
+        describe_idle(gf_changes_idle_patterns(staleness->changes), message);
     gf_staleness_destroy(staleness);
 }

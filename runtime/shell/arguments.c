@@ -23,7 +23,8 @@ static const char copiers[] = "cp mv rsync ln install";
 static const char input_words[] = "i in input inputs infile if config conf cfg params data mesh";
 static const char output_words[] =
     "o of out output outfile save log logfile cache hostfile machinefile";
-static const char checkpoint_words[] = "ckpt checkpoint chk cpt restart resume state";
+static const char checkpoint_words[] =
+    "ckpt ckpts checkpoint checkpoints chk cpt restart resume state";
 
 static bool has_word(const char *name, const char *words)
 {
@@ -60,7 +61,7 @@ bool gf_is_named_as_source(const char *path)
 
 bool gf_is_named_as_checkpoint(const char *path)
 {
-    return has_word(basename(path), checkpoint_words) && !gf_is_named_as_source(path);
+    return has_word(path, checkpoint_words) && !gf_is_named_as_source(path);
 }
 
 bool gf_is_named_as_cache(const char *path)
@@ -125,7 +126,8 @@ static void add_path(const struct gf_arguments *arguments, enum gf_use use, cons
     if (!path[strspn(path, "0123456789.,eE+-/")] || *path == '-' || strchr(path, '\n') ||
         strlen(path) >= PATH_MAX || gf_is_system_path(path) || (!dir && !home && *path != '/'))
         return;
-    if (use < GF_USE_UNKNOWN && (arguments->has_worked || gf_is_named_as_checkpoint(path)))
+    if (use < GF_USE_UNKNOWN &&
+        (arguments->has_worked || gf_is_named_as_checkpoint(basename(path))))
         use = GF_USE_UNKNOWN;
     gf_buffer_add_char(arguments->paths, (char)use);
     gf_buffer_add_text(arguments->paths, home ? home : *path == '/' ? "" : dir);

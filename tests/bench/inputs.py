@@ -52,13 +52,13 @@ def resume(label, env):
 
 
 def resumes():
-    pretend([f"/bin/true {i} {SHARED}" for i in range(MILLION)], lambda _, real: real)
+    pretend([f"./work {i} {SHARED}" for i in range(MILLION)], lambda _, real: real)
     for disk, env in DISKS.items():
         resume(f"resuming a million tasks that share ten inputs{disk}", env)
     for (disk, env), most in zip(DISKS.items(), (MILLION, 20_000), strict=True):
         for paths in own(most // 10), own(most):
             make(paths)
-            lines = [f"/bin/true {path}" for path in paths]
+            lines = [f"./work {path}" for path in paths]
             pretend(lines, lambda i, real, paths=paths: real.replace(paths[0], paths[i]))
             resume(f"resuming {len(paths)} tasks with an input each{disk}", env)
 
@@ -72,8 +72,8 @@ def start_rate(lines, env):
 def rates():
     kinds = {
         "no input": ["/bin/true"] * TASKS,
-        "ten shared inputs": [f"/bin/true {SHARED}"] * TASKS,
-        "an input each": [f"/bin/true {path}" for path in own(TASKS)],
+        "ten shared inputs": [f"./work {SHARED}"] * TASKS,
+        "an input each": [f"./work {path}" for path in own(TASKS)],
     }
     contestants = {
         f"tasks a second with {kind}{disk}": partial(start_rate, lines, env)
@@ -97,6 +97,7 @@ def data_set():
 
 def inputs():
     """recording and checking what tasks were made from"""
+    shutil.copy("/bin/true", "work")
     make([*SHARED.split(), *own(TASKS)])
     rates()
     data_set()

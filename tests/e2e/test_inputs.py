@@ -214,6 +214,21 @@ def test_a_folder_is_watched_for_new_files(farm):
     assert redone(farm) == [1]
 
 
+def test_an_input_that_names_no_file_is_pointed_out(farm):
+    farm.write("#GPUFARM task inputs=dtaa/*.csv", "true")
+    assert "inputs= names dtaa/*.csv, but there is no such file" in farm.run().stderr
+    put(farm, {"dtaa/a.csv": ""})
+    assert redone(farm) == [1]
+
+
+def test_a_checkpoint_that_a_task_went_on_from_may_be_deleted(farm):
+    put(farm, {"checkpoints/1.pt": "1"})
+    farm.write("cat checkpoints/1.pt > checkpoints/2.pt")
+    farm.run()
+    (farm / "checkpoints/1.pt").unlink()
+    assert is_settled(farm)
+
+
 def test_a_moved_project_is_still_watched(farm, tmp_path_factory):
     put(farm, {"main.py": "import model", "model.py": "", "a": "1"})
     farm.write(f"{PYTHON} main.py", "cat a")

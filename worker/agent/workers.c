@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/error.h"
 #include "gpufarm/base/system.h"
+#include "gpufarm/tasks/files.h"
 #include "gpufarm/worker/worker.h"
 #include "sweep.h"
 
@@ -36,6 +38,7 @@ struct gf_workers {
     struct gf_threads *threads;
     char *program;
     int64_t expiry_us;
+    int hashes_fd; /* memory in which the workers share the hashes of files */
     GF_ARRAY(struct worker) all;
 };
 
@@ -53,8 +56,13 @@ struct gf_workers *gf_workers_create(const struct gf_setting *setting, struct gf
 {
     struct gf_workers *workers = gf_alloc(1, sizeof *workers);
 
-    *workers = (struct gf_workers){setting, threads, gf_helper_path(GF_WORKER_NAME),
-                                   .expiry_us = GF_NEVER};
+    *workers =
+        (struct gf_workers){setting, threads, gf_helper_path(GF_WORKER_NAME), .expiry_us = GF_NEVER,
+                            .hashes_fd = memfd_create("gpufarm-hashes", MFD_CLOEXEC)};
+    if (ftruncate(workers->hashes_fd, GF_SHARED_HASHES_BYTES) < 0) {
+        gf_close_variable(&workers->hashes_fd);
+        workers->hashes_fd = -1;
+    }
     return workers;
 }
 
@@ -99,6 +107,7 @@ void gf_workers_destroy(struct gf_workers *workers)
         release(worker);
     }
     free(workers->all.items);
+    gf_close_variable(&workers->hashes_fd);
     free(workers->program);
     free(workers);
 }
@@ -159,10 +168,12 @@ static bool is_in_place(const struct worker *worker, const struct gf_message *me
            strcmp(place->texts[GF_ORDER_CPUS], message->texts[GF_ORDER_CPUS]) == 0;
 }
 
-static void move(const struct gf_setting *setting, struct worker *worker,
+static void move(const struct gf_workers *workers, struct worker *worker,
                  const struct gf_message *order)
 {
+    const struct gf_setting *setting = workers->setting;
     const struct gf_message *welcome = setting->welcome;
+    GF_AUTO_FREE char *hashes = gf_format("/proc/%d/fd/%d", getpid(), workers->hashes_fd);
     struct gf_worker_place place = {.logs = setting->terms->logs,
                                     .session = ((const struct gf_welcome *)welcome->body)->session,
                                     .grace_us = setting->terms->grace_us};
@@ -182,7 +193,7 @@ static void move(const struct gf_setting *setting, struct worker *worker,
                                                       body.data,
                                                       body.length,
                                                       {welcome->texts[GF_WELCOME_RUN_DIR],
-                                                       welcome->texts[GF_WELCOME_HOST]}});
+                                                       welcome->texts[GF_WELCOME_HOST], hashes}});
 }
 
 static void run(struct gf_workers *workers, struct worker *worker, const struct gf_message *order)
@@ -190,7 +201,7 @@ static void run(struct gf_workers *workers, struct worker *worker, const struct 
     struct gf_message message = *order;
 
     if (!is_in_place(worker, order))
-        move(workers->setting, worker, order);
+        move(workers, worker, order);
     message.type = GF_WORKER_RUN;
     tell(worker, &message);
     note_start(workers, worker, ((const struct gf_order *)order->body)->lease);

@@ -116,8 +116,7 @@ static void begin(struct gf_account *account)
     account->records = gf_format("%s/", run_dir);
     gf_paths_declared(account->task.dir, account->task.outputs, &account->outputs);
     gf_paths_declared(account->task.dir, account->inputs, &account->task.inputs);
-    account->task.data_sets =
-        gf_alloc(account->task.inputs.texts.count, sizeof(void *));
+    account->task.data_sets = gf_alloc(account->task.inputs.texts.count, sizeof(void *));
     for (char *rest = account->scripts, *path; (path = strsep(&rest, "\n")) && *path;)
         name(account, path, GF_USE_READ)->is_script = true;
     for (char *rest = account->named, *line; (line = strsep(&rest, "\n")) && *line;)
@@ -126,7 +125,7 @@ static void begin(struct gf_account *account)
 
 static enum gf_use use_of_declared(const char *item, const char *path)
 {
-    if (gf_is_named_as_checkpoint(path))
+    if (gf_is_named_as_checkpoint(basename(path)))
         return GF_USE_UNKNOWN;
     return strcmp(item, path) == 0 ? GF_USE_READ : GF_USE_LIKELY_READ;
 }

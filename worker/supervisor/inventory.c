@@ -28,6 +28,8 @@ typedef GF_ARRAY(struct job) jobs;
 
 struct gf_inventory {
     FILE *agent;
+    const char *run_dir;
+    char *hashes;
 
     /* The loop's. */
     bool has_thread;
@@ -66,6 +68,12 @@ struct gf_inventory *gf_inventory_create(FILE *agent)
     pthread_mutex_init(&inventory->mutex, NULL);
     gf_condition_init(&inventory->changed);
     return inventory;
+}
+
+void gf_inventory_place(struct gf_inventory *inventory, const char *run_dir, const char *hashes)
+{
+    inventory->run_dir = run_dir;
+    inventory->hashes = gf_strdup(hashes);
 }
 
 static void add_report(struct gf_stock *stock, const struct job *job, struct gf_buffer *reports)
@@ -119,7 +127,7 @@ static void take_stock(FILE *agent, struct gf_stock *stock, struct gf_account *r
 static void *work(void *argument)
 {
     struct gf_inventory *inventory = argument;
-    struct gf_stock *stock = gf_stock_create();
+    struct gf_stock *stock = gf_stock_create(inventory->hashes);
 
     pthread_mutex_lock(&inventory->mutex);
     for (;;) {
@@ -156,9 +164,8 @@ static void wake(struct gf_inventory *inventory)
     inventory->has_thread = true;
 }
 
-struct gf_trace *gf_inventory_begin(struct gf_inventory *inventory, const char *run_dir,
-                                    const struct gf_message *order, const struct gf_env *env,
-                                    const char *scripts)
+struct gf_trace *gf_inventory_begin(struct gf_inventory *inventory, const struct gf_message *order,
+                                    const struct gf_env *env, const char *scripts)
 {
     const char *const *texts = order->texts;
 
@@ -174,7 +181,7 @@ struct gf_trace *gf_inventory_begin(struct gf_inventory *inventory, const char *
     inventory->look_us = inventory->start_us + FIRST_LOOK_US;
     inventory->trace = gf_trace_create();
     inventory->account = gf_account_open(
-        &(struct gf_account_terms){run_dir, texts[GF_ORDER_DIR], texts[GF_ORDER_INPUTS],
+        &(struct gf_account_terms){inventory->run_dir, texts[GF_ORDER_DIR], texts[GF_ORDER_INPUTS],
                                    texts[GF_ORDER_OUTPUTS], scripts, inventory->named.data},
         inventory->trace,
         (struct gf_task_span){clock_ns(CLOCK_REALTIME_COARSE), .start = clock_ns(CLOCK_REALTIME)});

@@ -15,11 +15,13 @@ struct gf_message;
 
 struct gf_inventory *gf_inventory_create(FILE *agent);
 
-/* Just before a task starts. Returns the trace for it to fill, and borrows all but 'order' and
- * 'env' until its end. 'scripts' is what gf_scripts_named found. */
-struct gf_trace *gf_inventory_begin(struct gf_inventory *inventory, const char *run_dir,
-                                    const struct gf_message *order, const struct gf_env *env,
-                                    const char *scripts);
+/* Before the first task. 'hashes' is a path for gf_files_share_hashes. Borrows 'run_dir'. */
+void gf_inventory_place(struct gf_inventory *inventory, const char *run_dir, const char *hashes);
+
+/* Just before a task starts. Returns the trace for it to fill. 'scripts' is what gf_scripts_named
+ * found, and is borrowed until the task's end. */
+struct gf_trace *gf_inventory_begin(struct gf_inventory *inventory, const struct gf_message *order,
+                                    const struct gf_env *env, const char *scripts);
 
 /* While it runs. Does what is due, and returns when the next thing is. */
 int64_t gf_inventory_tend(struct gf_inventory *inventory, int64_t now_us);

@@ -102,8 +102,8 @@ static void begin(struct worker *worker, const struct gf_message *message)
     task.intent = gf_intent_read(worker->spawner, command, dir, &worker->scripts);
     gf_export_task(&worker->env, message);
 
-    struct gf_trace *trace = gf_inventory_begin(worker->inventory, worker->run_dir, message,
-                                                &worker->env, gf_buffer_text(&worker->scripts));
+    struct gf_trace *trace = gf_inventory_begin(worker->inventory, message, &worker->env,
+                                                gf_buffer_text(&worker->scripts));
 
     if (output_fd >= 0)
         launch(worker,
@@ -196,6 +196,7 @@ static void set_place(struct worker *worker, const struct gf_message *message)
     if (!worker->run_dir) {
         worker->run_dir = gf_strdup(message->texts[0]);
         worker->host = gf_strdup(message->texts[1]);
+        gf_inventory_place(worker->inventory, worker->run_dir, message->texts[2]);
     }
     gf_env_free(&worker->env);
     gf_env_unpack(&worker->env, (const char *)message->body + sizeof worker->place,

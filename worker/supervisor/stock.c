@@ -16,6 +16,7 @@ struct walk {
 };
 
 struct gf_stock {
+    const char *hashes;
     uint64_t round;
     struct gf_files *files;
     struct gf_strings patterns;
@@ -23,11 +24,19 @@ struct gf_stock {
     struct gf_map sent;
 };
 
-struct gf_stock *gf_stock_create(void)
+static void renew_files(struct gf_stock *stock)
+{
+    gf_files_destroy(stock->files);
+    stock->files = gf_files_create();
+    gf_files_share_hashes(stock->files, stock->hashes);
+}
+
+struct gf_stock *gf_stock_create(const char *hashes)
 {
     struct gf_stock *stock = gf_alloc(1, sizeof *stock);
 
-    stock->files = gf_files_create();
+    stock->hashes = hashes;
+    renew_files(stock);
     return stock;
 }
 
@@ -56,10 +65,8 @@ static void forget(struct walk *walk)
 void gf_stock_renew(struct gf_stock *stock)
 {
     stock->round++;
-    if (gf_files_paths(stock->files)->texts.count > MAX_REMEMBERED) {
-        gf_files_destroy(stock->files);
-        stock->files = gf_files_create();
-    }
+    if (gf_files_paths(stock->files)->texts.count > MAX_REMEMBERED)
+        renew_files(stock);
     if (stock->walks.count > MAX_REMEMBERED / 100) {
         while (stock->walks.count)
             forget(&stock->walks.items[--stock->walks.count]);

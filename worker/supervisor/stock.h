@@ -23,7 +23,8 @@ struct gf_coverage {
 struct gf_data_set *gf_data_set_hold(struct gf_data_set *set);
 void gf_data_set_let_go(struct gf_data_set *set);
 
-struct gf_stock *gf_stock_create(void);
+/* Borrows 'hashes', a path for gf_files_share_hashes. */
+struct gf_stock *gf_stock_create(const char *hashes);
 
 /* Begins a round of looks, and ends the life of every pointer and number from the last. */
 void gf_stock_renew(struct gf_stock *stock);

@@ -3,6 +3,7 @@
 #include "usage.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* A task that lasts longer is unlikely to have made its last change within the first tick. */
 #define SHORT_TASK_NS 50000000
@@ -37,7 +38,7 @@ static struct gf_version_text version_as_read(const struct gf_file_use *use,
         return gf_file_version(now, use->max_hashed_bytes);
     if (use->number && !now->exists)
         return none;
-    if (use->number && gf_is_named_as_checkpoint(use->path))
+    if (use->number && gf_is_named_as_checkpoint(basename(use->path)))
         return own;
     return gf_file_version(is_as_opened(use, &use->before) ? &use->before : &use->as_opened,
                            use->max_hashed_bytes);

@@ -65,6 +65,11 @@ struct gf_version_text gf_file_version(const struct gf_file *file, int64_t max_h
 struct gf_files *gf_files_create(void);
 void gf_files_destroy(struct gf_files *files); /* accepts NULL */
 
+/* Lets the table share hashes with other processes, through a file of this size, at first zeroed.
+ * One that cannot be opened only costs time. */
+#define GF_SHARED_HASHES_BYTES (1 << 20)
+void gf_files_share_hashes(struct gf_files *files, const char *path);
+
 /* Asks for the next look to include a path, and returns its number, which counts from 1. */
 uint32_t gf_files_want(struct gf_files *files, const char *path, int64_t max_hashed_bytes);
 

@@ -28,7 +28,7 @@
 
 enum gf_worker_message_type {
     /* To a worker. */
-    GF_WORKER_PLACE = GF_MESSAGE_TYPES, /* gf_worker_place, the run directory and the host */
+    GF_WORKER_PLACE = GF_MESSAGE_TYPES, /* gf_worker_place; run directory, host, hashes */
     GF_WORKER_RUN,                      /* gf_order, and its texts */
     GF_WORKER_NEXT,   /* the same, to run at once if the current task succeeds; ignored when idle */
     GF_WORKER_RECALL, /* uint64_t: the next task's lease, to give back unless it has started */
