@@ -10,6 +10,7 @@
 #include "gpufarm/base/text.h"
 #include "losses.h"
 #include "newcomers.h"
+#include "sequels.h"
 
 #define MAX_NAMED_REASONS 5
 
@@ -27,15 +28,19 @@ struct gf_staleness {
     GF_ARRAY(struct gf_losses *) losses; /* for each source */
     struct gf_map losers;                /* from an index with a loss to its place there, plus 1 */
     struct gf_newcomers *newcomers;
+    bool after_tasks;      /* as for gf_changes_create */
+    struct gf_map excused; /* the indices whose inputs only their sequels have changed */
     struct tally tallies[GF_FATES];
     struct gf_buffer reason;
 };
 
-static struct gf_staleness *create(const struct gf_work *work, struct gf_changes *changes)
+static struct gf_staleness *create(const struct gf_work *work, bool after_tasks, bool sees_inputs)
 {
     struct gf_staleness *staleness = gf_alloc(1, sizeof *staleness);
 
-    *staleness = (struct gf_staleness){work, changes, .newcomers = gf_newcomers_create(work->run)};
+    *staleness = (struct gf_staleness){
+        work, sees_inputs ? gf_changes_create(work->run, after_tasks) : NULL,
+        .newcomers = gf_newcomers_create(work->run), .after_tasks = after_tasks};
     return staleness;
 }
 
@@ -44,7 +49,7 @@ struct gf_staleness *gf_staleness_create(const struct gf_work *work)
     size_t count;
     const struct gf_run_session *sessions = gf_run_sessions(work->run, &count);
 
-    return create(work, gf_changes_create(work->run, count && !sessions[count - 1].was_complete));
+    return create(work, count && !sessions[count - 1].was_complete, true);
 }
 
 void gf_staleness_destroy(struct gf_staleness *staleness)
@@ -60,6 +65,7 @@ void gf_staleness_destroy(struct gf_staleness *staleness)
     gf_newcomers_destroy(staleness->newcomers);
     free(staleness->losses.items);
     gf_map_free(&staleness->losers);
+    gf_map_free(&staleness->excused);
     gf_buffer_free(&staleness->reason);
     free(staleness);
 }
@@ -67,6 +73,33 @@ void gf_staleness_destroy(struct gf_staleness *staleness)
 static const struct gf_run_task *status_of(const struct gf_staleness *staleness, uint32_t index)
 {
     return gf_run_task(staleness->work->run, staleness->work->ids.items[index]);
+}
+
+static struct gf_changed changed_for(const struct gf_staleness *staleness, uint32_t index)
+{
+    if (!staleness->changes || gf_map_get(&staleness->excused, index))
+        return (struct gf_changed){.is_forgiven = staleness->changes != NULL};
+    return gf_changes_of(staleness->changes, status_of(staleness, index)->sources);
+}
+
+static void excuse_sequels(struct gf_staleness *staleness, uint32_t first)
+{
+    struct gf_sequels *sequels = NULL;
+
+    for (uint32_t index = first; index < staleness->work->ids.count; index++) {
+        struct gf_changed changed = changed_for(staleness, index);
+        size_t named = GF_MIN(changed.count, GF_MAX_NAMED_CHANGES), excused = 0;
+
+        if (named && !sequels)
+            sequels = gf_sequels_create(staleness->work);
+        while (excused < named &&
+               gf_is_sequels_work(sequels, index,
+                                  gf_change_path(staleness->changes, changed.first[excused])))
+            excused++;
+        if (named && excused == named)
+            gf_map_put(&staleness->excused, index, true);
+    }
+    gf_sequels_destroy(sequels);
 }
 
 static void look(struct gf_staleness *staleness, uint32_t first, bool closing)
@@ -82,18 +115,13 @@ static void look(struct gf_staleness *staleness, uint32_t first, bool closing)
     }
     if (staleness->changes)
         gf_changes_look(staleness->changes);
+    if (staleness->after_tasks)
+        excuse_sequels(staleness, first);
 }
 
 void gf_staleness_extend(struct gf_staleness *staleness, uint32_t first)
 {
     look(staleness, first, false);
-}
-
-static struct gf_changed changed_for(const struct gf_staleness *staleness, uint32_t index)
-{
-    return staleness->changes
-               ? gf_changes_of(staleness->changes, status_of(staleness, index)->sources)
-               : (struct gf_changed){0};
 }
 
 /* NULL unless the entry has a loss. */
@@ -251,8 +279,7 @@ static void describe_idle(const struct gf_strings *patterns, struct gf_buffer *o
 
 void gf_staleness_review(const struct gf_work *work, bool has_time, struct gf_buffer *message)
 {
-    struct gf_staleness *staleness =
-        create(work, has_time ? gf_changes_create(work->run, true) : NULL);
+    struct gf_staleness *staleness = create(work, true, has_time);
 
     look(staleness, 0, true);
     for (uint32_t index = 0; index < work->ids.count; index++) {

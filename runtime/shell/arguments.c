@@ -67,7 +67,8 @@ bool gf_is_named_as_checkpoint(const char *path)
 bool gf_is_named_as_cache(const char *path)
 {
     return (has_word(path, "cache caches cached") && !gf_is_named_as_source(path)) ||
-           fnmatch("*@(/@(site|dist)-packages/*|/bin/activate)", path, FNM_EXTMATCH) == 0;
+           strstr(path, "site-packages/") || strstr(path, "dist-packages/") ||
+           strstr(path, "/bin/activate");
 }
 
 /* Each node has a temporary folder of its own. */

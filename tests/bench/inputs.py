@@ -48,7 +48,7 @@ def pretend(lines, inputs_of):
 def resume(label, env):
     result = cost("gpufarm --cpu-slots 1 tasks.txt", env=env)
     assert "nothing to do" in result.output, result.output
-    show_cost(label, result)
+    show(label, f"{result.seconds:6.2f} s")
 
 
 def resumes():

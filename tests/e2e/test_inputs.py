@@ -193,6 +193,17 @@ def test_a_file_that_tasks_append_to_may_be_read_by_others(farm):
     assert redone(farm) == [1, 2]
 
 
+@pytest.mark.parametrize("between", ["\n#GPUFARM barrier\n", "\n"])
+def test_a_later_step_may_rewrite_what_an_earlier_one_read(farm, between):
+    put(farm, {"score.sh": "sleep 0.1; cat model > $1"})
+    steps = ["cp score.sh model", "sh score.sh first", "sed -i 1p model", "sh score.sh second"]
+    farm.write(between.join(steps))
+    farm.run(slots=1)
+    assert is_settled(farm)
+    put(farm, {"model": "by hand"})
+    assert "model changed" in farm.run(status=2).stderr
+
+
 def test_an_input_may_be_tidied_away(farm):
     steps = ["mkdir p; echo 1 > p/a; echo 2 > p/b", "cat p/a > sum", "rm p/a", "rm -r p"]
     farm.write("#GPUFARM defaults inputs=p", "\n#GPUFARM barrier\n".join(steps))
