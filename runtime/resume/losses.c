@@ -40,7 +40,7 @@ struct gf_losses {
     struct gf_strings phrases;
     char host[HOST_NAME_MAX + 1];
 
-    bool *was_followed; /* by index: one of its dependents, at any depth, has run lately */
+    bool *was_followed; /* by index: one of its dependents, at any depth, may have tidied up */
 };
 
 static bool is_gone(const struct check *check, const struct gf_product *product)
@@ -146,6 +146,21 @@ static uint32_t find_overwrite(struct gf_losses *losses, uint32_t index)
     return gf_strings_add(&losses->phrases, phrase);
 }
 
+static struct entry entry_at(const struct gf_losses *losses, uint32_t index)
+{
+    return index - losses->first < losses->entries.count
+               ? losses->entries.items[index - losses->first]
+               : (struct entry){0};
+}
+
+static const struct check *check_of(const struct gf_losses *losses, uint32_t index)
+{
+    static const struct check none;
+    uint32_t number = entry_at(losses, index).check;
+
+    return number ? &losses->checks.items[number - 1] : &none;
+}
+
 static void push_edge(void *context, const struct gf_edge *edge)
 {
     struct gf_task_list *sorted = context;
@@ -153,13 +168,20 @@ static void push_edge(void *context, const struct gf_edge *edge)
     GF_PUSH(sorted->edges, *edge);
 }
 
-static bool was_followed(struct gf_losses *losses, uint32_t index)
+/* After a kill, the user may have removed files too. Then only a dependent that has succeeded, and
+ * still has its own results, is taken to have tidied up. */
+static bool may_have_tidied(const struct gf_losses *losses, uint32_t index, bool closing)
+{
+    uint32_t id = losses->work->ids.items[index];
+
+    return gf_writers_ran_lately(losses->work->writers, id) &&
+           (closing ||
+            (gf_run_task(losses->work->run, id)->repeats_done && !check_of(losses, index)->loss));
+}
+
+static void find_followed(struct gf_losses *losses, bool closing)
 {
     const struct gf_work *work = losses->work;
-
-    if (losses->was_followed || !work->list->edges.count)
-        return losses->was_followed && losses->was_followed[index];
-
     GF_AUTO_FREE uint32_t *order = gf_alloc(work->ids.count, sizeof *order);
     struct gf_task_list sorted = {0};
 
@@ -169,11 +191,14 @@ static bool was_followed(struct gf_losses *losses, uint32_t index)
         struct gf_edge edge = sorted.edges.items[i];
 
         losses->was_followed[edge.parent] |=
-            losses->was_followed[edge.child] ||
-            gf_writers_ran_lately(work->writers, work->ids.items[edge.child]);
+            losses->was_followed[edge.child] || may_have_tidied(losses, edge.child, closing);
     }
     free(sorted.edges.items);
-    return losses->was_followed[index];
+}
+
+static bool was_followed(const struct gf_losses *losses, uint32_t index)
+{
+    return losses->was_followed && losses->was_followed[index];
 }
 
 static void add_entry(struct gf_losses *losses, uint32_t index, bool closing)
@@ -187,9 +212,8 @@ static void add_entry(struct gf_losses *losses, uint32_t index, bool closing)
         return;
 
     struct entry entry = {.overwritten = find_overwrite(losses, index)};
-    bool followed = was_followed(losses, index);
 
-    if (followed || !closing)
+    if (!closing || was_followed(losses, index))
         entry.check = check_for(losses, written, options);
     if (entry.check && entry.overwritten)
         losses->checks.items[entry.check - 1].needs_remainder = true;
@@ -206,9 +230,13 @@ struct gf_losses *gf_losses_find(const struct gf_work *work, uint32_t first, boo
     losses->first = first;
     losses->overwrites = gf_overwrites_create(work);
     gethostname(losses->host, sizeof losses->host - 1);
+    if (closing && work->list->edges.count)
+        find_followed(losses, true);
     for (uint32_t index = first; index < work->ids.count; index++)
         add_entry(losses, index, closing);
     gf_each_file(losses->checks.count, run_check, losses);
+    if (!closing && work->list->edges.count && losses->checks.count)
+        find_followed(losses, false);
     return losses;
 }
 
@@ -229,24 +257,9 @@ void gf_losses_destroy(struct gf_losses *losses)
     free(losses);
 }
 
-static struct entry entry_at(const struct gf_losses *losses, uint32_t index)
-{
-    return index - losses->first < losses->entries.count
-               ? losses->entries.items[index - losses->first]
-               : (struct entry){0};
-}
-
-static const struct check *check_of(const struct gf_losses *losses, uint32_t index)
-{
-    static const struct check none;
-    uint32_t number = entry_at(losses, index).check;
-
-    return number ? &losses->checks.items[number - 1] : &none;
-}
-
 static bool was_tidied(const struct gf_losses *losses, uint32_t index)
 {
-    return check_of(losses, index)->loss && losses->was_followed && losses->was_followed[index];
+    return check_of(losses, index)->loss && was_followed(losses, index);
 }
 
 const char *gf_loss_of(const struct gf_losses *losses, uint32_t index)

@@ -178,6 +178,17 @@ def test_tidying_is_excused_after_a_kill(farm):
     assert "nothing to do" in farm.run().stderr
 
 
+def test_a_kill_does_not_excuse_what_the_user_removes(farm):
+    farm.write("echo 1 > raw", "#GPUFARM barrier", "touch waiting; [ -e go ] || sleep 100")
+    process = farm.start()
+    wait_for((farm / "waiting").exists)
+    process.kill()
+    process.wait()
+    (farm / "go").touch()
+    (farm / "raw").unlink()
+    assert "raw is gone" in farm.run(status=2).stderr
+
+
 def test_tasks_that_overwrite_each_other_at_the_same_time_are_stale(farm):
     line = python(farm, "save.py", SAVE, MEET)
     farm.write(f"{line} 1 out/result", f"{line} 2 out/result")

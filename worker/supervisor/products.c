@@ -32,12 +32,15 @@ struct listing {
     struct gf_map listed;
 };
 
+/* The next task may already be writing there, so the hash must prove to be of this 'file'. */
 static uint32_t hash_of(const char *path, const struct stat *file)
 {
     GF_AUTO_BUFFER(contents);
+    struct stat after;
 
     if (!file->st_size || file->st_size > MAX_HASHED_BYTES ||
-        gf_read_file(path, MAX_HASHED_BYTES, &contents) < 0)
+        gf_read_file(path, MAX_HASHED_BYTES, &contents) < 0 || stat(path, &after) < 0 ||
+        gf_file_key(&after) != gf_file_key(file))
         return 0;
     return (uint32_t)gf_hash(contents.data, contents.length, 0) | 1;
 }
