@@ -14,6 +14,7 @@ SLOW = {"LD_PRELOAD": str(SLOW_DISK), "SLOW_DISK_MS": "20", "SLOW_DISK_PATH": "d
 DISKS = {"": {}, ", 20 ms slower": SLOW}
 SHARED = " ".join(f"data/shared{i}.yaml" for i in range(10))
 TASKS = 4000
+JOURNAL = Path("tasks.txt.run/journal/000001.jsonl")
 
 
 def make(paths):
@@ -31,18 +32,17 @@ def pretend(lines, inputs_of):
     'inputs_of' makes them from a task's index and those of a real run of the first line."""
     write(lines[:1])
     farm()
-    records = list(map(json.loads, Path("tasks.txt.run/journal/000001.jsonl").open()))
+    records = list(map(json.loads, JOURNAL.read_text().splitlines()))
     real = next(record["inputs"] for record in records if record.get("outcome") == "done")
     write(lines)
     simulate(0, 100)
-    journal = Path("tasks.txt.run/journal/000001.jsonl")
-    with journal.open() as old, open("journal", "w") as new:
+    with JOURNAL.open() as old, open("journal", "w") as new:
         for line in old:
             if done := re.match(r'(\{"type":"attempt","id":(\d+),.*"done".*),"sum"', line):
                 line = f'{done[1]},"inputs":{json.dumps(inputs_of(int(done[2]) - 1, real))}}}\n'
             new.write(line)
         new.writelines(f"{json.dumps(record)}\n" for record in records if record["type"] == "set")
-    shutil.move("journal", journal)
+    shutil.move("journal", JOURNAL)
 
 
 def resume(label, env):
@@ -90,7 +90,7 @@ def data_set():
     show_cost("1000 tasks that declare 100,000 files", farm())
     show(
         "their journal",
-        f"{Path('tasks.txt.run/journal/000001.jsonl').stat().st_size / 1e6:6.1f} MB",
+        f"{JOURNAL.stat().st_size / 1e6:6.1f} MB",
     )
     resume("resuming them", {})
 

@@ -300,6 +300,7 @@ def test_an_edit_during_the_run_is_named_at_its_end(farm, unseen, line, text):
     assert is_settled(farm)
 
 
+@pytest.mark.external  # the preloaded library would run before the sanitizers have started
 def test_a_stalled_input_holds_up_no_task(farm, unseen):
     put(farm, {"slow-input": "1", "stall": ""})
     farm.write(*["./bump slow-input -- ran"] * 5)
