@@ -11,6 +11,7 @@
 #include "gpufarm/base/buffer.h"
 #include "gpufarm/base/text.h"
 #include "gpufarm/tasks/files.h"
+#include "gpufarm/tasks/scripts.h"
 
 static char start[PATH_MAX + 1]; /* the starting directory and a slash; written once */
 
@@ -166,4 +167,16 @@ void gf_files_covered(const char *pattern, struct gf_strings *paths)
         globfree(&found);
     }
     gf_map_free(&walk.entered);
+}
+
+void gf_files_matched(const char *pattern, struct gf_strings *paths)
+{
+    glob_t found;
+
+    if (glob(pattern, GLOB_BRACE | GLOB_MARK, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        if (*basename(found.gl_pathv[i]) && !gf_is_named_as_cache(found.gl_pathv[i]))
+            gf_strings_add(paths, found.gl_pathv[i]);
+    globfree(&found);
 }

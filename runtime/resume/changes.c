@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "gpufarm/base/buffer.h"
+#include "gpufarm/base/text.h"
 #include "gpufarm/tasks/files.h"
 #include "gpufarm/tasks/scripts.h"
+#include "writers.h"
 
 /* What the lists say of a path. */
 enum { IS_OWN = 1, IS_APPENDED = 2, WAS_MADE = 4 };
@@ -19,6 +21,7 @@ struct unit {
 
 struct gf_changes {
     struct gf_run *run;
+    const struct gf_writers *writers;
     bool after_tasks;
     struct gf_files *files;
     struct gf_strings changed_paths;
@@ -29,7 +32,7 @@ struct gf_changes {
     GF_ARRAY(struct unit) sets;
     struct gf_map set_numbers;
 
-    struct gf_strings patterns;
+    struct gf_strings patterns;         /* each after the character of its version */
     GF_ARRAY(struct gf_buffer) covered; /* by the pattern's number - 1: a list */
     size_t walked;
     struct gf_strings idle_patterns;
@@ -39,11 +42,12 @@ struct gf_changes {
     struct gf_buffer scripts, inputs;
 };
 
-struct gf_changes *gf_changes_create(struct gf_run *run, bool after_tasks)
+struct gf_changes *gf_changes_create(struct gf_run *run, const struct gf_writers *writers,
+                                     bool after_tasks)
 {
     struct gf_changes *changes = gf_alloc(1, sizeof *changes);
 
-    *changes = (struct gf_changes){run, after_tasks, .files = gf_files_create()};
+    *changes = (struct gf_changes){run, writers, after_tasks, .files = gf_files_create()};
     return changes;
 }
 
@@ -106,6 +110,18 @@ static struct unit *set_at(struct gf_changes *changes, uint64_t digest)
     return &changes->sets.items[gf_map_get(&changes->set_numbers, digest) - 1];
 }
 
+static bool is_pattern(const struct gf_list_line *line)
+{
+    return is(line, GF_VERSION_PATTERN) || is(line, GF_VERSION_LISTING);
+}
+
+static uint32_t number_pattern(struct gf_changes *changes, const struct gf_list_line *line)
+{
+    GF_AUTO_FREE char *key = gf_format("%s%s", line->version, line->path);
+
+    return gf_strings_add(&changes->patterns, key);
+}
+
 static void want_list(struct gf_changes *changes, const char *list)
 {
     for (struct gf_list_line line; gf_list_next(&list, &line);) {
@@ -114,8 +130,8 @@ static void want_list(struct gf_changes *changes, const char *list)
         } else if (line.set && !set_at(changes, line.set)->is_wanted) {
             set_at(changes, line.set)->is_wanted = true;
             want_list(changes, gf_run_set(changes->run, line.set));
-        } else if (is(&line, GF_VERSION_PATTERN)) {
-            gf_strings_add(&changes->patterns, line.path);
+        } else if (is_pattern(&line)) {
+            number_pattern(changes, &line);
         } else if (is(&line, GF_VERSION_OWN) || is(&line, GF_VERSION_APPENDED)) {
             add_traits(changes, line.path, is(&line, GF_VERSION_OWN) ? IS_OWN : IS_APPENDED);
         }
@@ -133,13 +149,29 @@ void gf_changes_want(struct gf_changes *changes, uint32_t sources)
     want_list(changes, gf_run_sources(changes->run, sources).inputs);
 }
 
+/* What appears where the run's own tasks write is no news. */
+static void match_listing(const struct gf_changes *changes, const char *pattern,
+                          struct gf_strings *paths)
+{
+    gf_files_matched(pattern, paths);
+    for (size_t i = 0; i < paths->texts.count; i++)
+        if (gf_writers_made(changes->writers, paths->texts.items[i]))
+            gf_strings_free(paths);
+}
+
 static void walk(void *context, size_t index)
 {
     struct gf_changes *changes = context;
     struct gf_strings paths = {0};
 
     index += changes->walked;
-    gf_files_covered(changes->patterns.texts.items[index], &paths);
+
+    const char *key = changes->patterns.texts.items[index];
+
+    if (*key == *GF_VERSION_LISTING)
+        match_listing(changes, key + 1, &paths);
+    else
+        gf_files_covered(key + 1, &paths);
     for (size_t i = 0; i < paths.texts.count; i++)
         gf_list_add(&changes->covered.items[index], GF_VERSION_LOST, paths.texts.items[i]);
     gf_strings_free(&paths);
@@ -250,15 +282,16 @@ static void judge_file(const struct pass *pass, struct gf_list_line *line)
 }
 
 /* Judges the files that a pattern covers and 'list' lacks. */
-static void judge_pattern(const struct pass *pass, const char *pattern, const char *list)
+static void judge_pattern(const struct pass *pass, const struct gf_list_line *head,
+                          const char *list)
 {
     struct gf_changes *changes = pass->changes;
-    const char *covered =
-        changes->covered.items[gf_strings_add(&changes->patterns, pattern) - 1].data;
+    const char *pattern = head->path;
+    const char *covered = changes->covered.items[number_pattern(changes, head) - 1].data;
     struct gf_map listed = {0};
     struct gf_list_line line;
     struct gf_strings fresh = {0};
-    bool is_idle = !covered;
+    bool is_idle = !covered && is(head, GF_VERSION_PATTERN);
 
     while (gf_list_next(&list, &line)) {
         gf_map_put(&listed, gf_hash_text(line.path, 0), true);
@@ -334,10 +367,9 @@ static void judge_list(struct pass pass, const char *list)
             judge_file(&pass, &line);
         if (pass.current && !line.set)
             gf_list_add(pass.current, line.version, line.path);
-        if (is(&line, GF_VERSION_PATTERN)) {
-            pass.has_pattern = true;
-            judge_pattern(&pass, line.path, whole);
-        }
+        pass.has_pattern |= is(&line, GF_VERSION_PATTERN);
+        if (is_pattern(&line))
+            judge_pattern(&pass, &line, whole);
     }
 }
 

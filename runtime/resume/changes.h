@@ -9,6 +9,7 @@
 
 struct gf_changes;
 struct gf_strings;
+struct gf_writers;
 
 enum gf_change_kind { GF_FILE_CHANGED, GF_FILE_GONE, GF_FILE_NEW, GF_CHANGE_KINDS };
 
@@ -19,8 +20,9 @@ struct gf_changed {
 };
 
 /* With 'after_tasks', tasks have run since the files were last looked at. Then a file that is gone
- * was tidied away, and one that tasks append to has merely grown. Borrows 'run'. */
-struct gf_changes *gf_changes_create(struct gf_run *run, bool after_tasks);
+ * was tidied away, and one that tasks append to has merely grown. Borrows both. */
+struct gf_changes *gf_changes_create(struct gf_run *run, const struct gf_writers *writers,
+                                     bool after_tasks);
 void gf_changes_destroy(struct gf_changes *changes);
 
 /* 'sources' is a task's. Nothing has changed in those that were not wanted before a look. */

@@ -39,7 +39,7 @@ static struct gf_staleness *create(const struct gf_work *work, bool after_tasks,
     struct gf_staleness *staleness = gf_alloc(1, sizeof *staleness);
 
     *staleness = (struct gf_staleness){
-        work, sees_inputs ? gf_changes_create(work->run, after_tasks) : NULL,
+        work, sees_inputs ? gf_changes_create(work->run, work->writers, after_tasks) : NULL,
         .newcomers = gf_newcomers_create(work->run), .after_tasks = after_tasks};
     return staleness;
 }

@@ -30,6 +30,7 @@ struct gf_writers {
     GF_ARRAY(struct gf_written) tasks; /* by id; only up to the last that has something to keep */
     GF_ARRAY(struct write) writes;
     struct gf_map latest; /* from a file to its place in 'writes', plus 1 */
+    struct gf_map others; /* the products that 'latest' does not hold by path alone */
     GF_ARRAY(struct gf_overwrite) overwrites;
     struct gf_strings texts;
     uint32_t pass;
@@ -51,6 +52,7 @@ void gf_writers_destroy(struct gf_writers *writers)
     free(writers->writes.items);
     free(writers->overwrites.items);
     gf_map_free(&writers->latest);
+    gf_map_free(&writers->others);
     gf_strings_free(&writers->texts);
     free(writers);
 }
@@ -176,6 +178,8 @@ static void note_success(struct gf_writers *writers, const struct gf_attempt *at
         write.is_empty = !product.size;
         if (gf_is_whole(product.kind))
             note_write(writers, &write, product.path, attempt->host);
+        if (!gf_is_whole(product.kind) || gf_is_node_local(product.path))
+            gf_map_put(&writers->others, gf_hash_text(product.path, 0), true);
     }
 }
 
@@ -229,6 +233,14 @@ const struct gf_overwrite *gf_writers_overwrite(const struct gf_writers *writers
 {
     return number && number <= writers->overwrites.count ? &writers->overwrites.items[number - 1]
                                                          : NULL;
+}
+
+bool gf_writers_made(const struct gf_writers *writers, const char *path)
+{
+    for (const char *end = strchr(path, '\0'); end; end = memrchr(path, '/', end - path))
+        if (gf_map_get(&writers->others, gf_hash(path, end - path, 0)))
+            return true;
+    return gf_map_get(&writers->latest, gf_hash_text(path, 0));
 }
 
 bool gf_writers_ran_lately(const struct gf_writers *writers, uint32_t id)

@@ -37,6 +37,10 @@ void gf_writers_note(struct gf_writers *writers, const struct gf_record *record)
 const struct gf_written *gf_writers_task(const struct gf_writers *writers, uint32_t id);
 const struct gf_overwrite *gf_writers_overwrite(const struct gf_writers *writers, uint32_t number);
 
+/* Whether any task is known to have written the file, or has a folder above it among its outputs.
+ */
+bool gf_writers_made(const struct gf_writers *writers, const char *path);
+
 /* Whether the task has run since a session last finished. */
 bool gf_writers_ran_lately(const struct gf_writers *writers, uint32_t id);
 

@@ -25,6 +25,7 @@ enum gf_note_kind {
     GF_NOTE_REMOVE,
     GF_NOTE_REPLACE,     /* a recent file is about to be written; with its sample */
     GF_NOTE_MOVE_FOLDER, /* the path is the new one, a newline and the old one */
+    GF_NOTE_LIST_FOLDER,
     GF_NOTE_CACHE_FOLDER,
     GF_NOTE_TEMPORARY_FOLDER,
 };

@@ -155,6 +155,7 @@ void gf_traced_free(struct gf_traced *traced)
 {
     free(traced->files.items);
     free(traced->packages.items);
+    gf_strings_free(&traced->folders);
     gf_arena_free(&traced->texts);
     *traced = (struct gf_traced){0};
 }

@@ -26,6 +26,7 @@ struct summary {
     struct gf_map changed_inodes;      /* for files that are known by two paths */
     struct gf_map replaced;            /* from a path to its place in 'formers', plus 1 */
     GF_ARRAY(struct gf_facts) formers; /* what files held before the task replaced them */
+    struct gf_strings *folders;
     struct gf_buffer plain;
     struct gf_places *places;
     int64_t start_unix_us;
@@ -122,6 +123,8 @@ static void take_note(struct summary *summary, const struct gf_note *note)
         note_replaced(summary, note);
     else if (kind == GF_NOTE_MOVE_FOLDER)
         move_folder(summary, note);
+    else if (kind == GF_NOTE_LIST_FOLDER)
+        gf_strings_add(summary->folders, make_plain(summary, note->path));
     else if (kind >= GF_NOTE_READ && kind <= GF_NOTE_REMOVE)
         add_use(summary, note->path, note, BIT(kind));
 }
@@ -168,7 +171,9 @@ static bool judge(const struct summary *summary, const struct use *use, struct g
 void gf_uses_find(const struct gf_notes *notes, const char *dir, int64_t start_unix_us,
                   struct gf_traced *traced)
 {
-    struct summary summary = {.places = gf_places_create(dir), .start_unix_us = start_unix_us};
+    struct summary summary = {.folders = &traced->folders,
+                              .places = gf_places_create(dir),
+                              .start_unix_us = start_unix_us};
 
     for (const struct gf_note *note = NULL; (note = gf_notes_next(notes, note));)
         take_note(&summary, note);

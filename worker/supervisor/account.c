@@ -48,6 +48,8 @@ void gf_account_destroy(struct gf_account *account)
     free(task->outputs);
     free(task->uses.items);
     gf_strings_free(&task->inputs);
+    gf_strings_free(&task->globs);
+    gf_strings_free(&task->folders);
     gf_buffer_free(&task->packages);
     gf_trace_destroy(account->trace);
     gf_strings_free(&account->outputs);
@@ -97,11 +99,12 @@ static struct gf_file_use *name(struct gf_account *account, const char *path, en
 static void name_matches(struct gf_account *account, const char *pattern, enum gf_use named)
 {
     glob_t found;
+    const char *listed = name(account, pattern, named)->path;
 
-    name(account, pattern, named);
     if (named > GF_USE_UNKNOWN || !strpbrk(pattern, "*?[{") ||
         glob(pattern, GLOB_BRACE, NULL, &found) != 0)
         return;
+    gf_strings_add(&account->task.globs, listed);
     for (size_t i = 0; i < found.gl_pathc; i++)
         name(account, found.gl_pathv[i], named);
     globfree(&found);
@@ -166,6 +169,11 @@ static void add_traced(struct gf_account *account)
         use->access = file->access;
         use->same_since_ns = file->same_since_ns;
         use->as_opened = (struct gf_file){.size = file->size, .mtime_ns = file->mtime_ns};
+    }
+    for (size_t i = 0; i < traced.folders.texts.count; i++) {
+        GF_AUTO_FREE char *listed = gf_path_listed(NULL, traced.folders.texts.items[i]);
+
+        gf_strings_add(&account->task.folders, listed);
     }
     gf_buffer_clear(&account->task.packages);
     for (size_t i = 0; i < traced.packages.count; i++)

@@ -3,15 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "listings.h"
 #include "products.h"
 
-struct finding {
-    const struct gf_file_use *use;
-    struct gf_version_text version;
-};
-
 struct findings {
-    GF_ARRAY(struct finding) all; /* by path */
+    GF_ARRAY(struct gf_finding) all; /* by path */
     GF_ARRAY(struct gf_written_file) written;
 };
 
@@ -22,7 +18,8 @@ static bool is_own(const char *version)
 
 static int by_path(const void *a, const void *b)
 {
-    return strcmp(((const struct finding *)a)->use->path, ((const struct finding *)b)->use->path);
+    return strcmp(((const struct gf_finding *)a)->use->path,
+                  ((const struct gf_finding *)b)->use->path);
 }
 
 static enum gf_evidence evidence_of(const struct gf_file_use *use)
@@ -44,7 +41,7 @@ static struct findings find(const struct gf_task_files *task, const struct gf_fi
 
         if (!*version.text)
             continue;
-        GF_PUSH(findings.all, (struct finding){use, version});
+        GF_PUSH(findings.all, (struct gf_finding){use, .version = version});
         if (is_own(version.text) && (use->named || use->access != GF_ACCESS_READ))
             GF_PUSH(findings.written,
                     (struct gf_written_file){use->path, evidence_of(use),
@@ -52,12 +49,13 @@ static struct findings find(const struct gf_task_files *task, const struct gf_fi
                                              use->same_since_ns});
     }
     if (findings.all.count)
-        qsort(findings.all.items, findings.all.count, sizeof(struct finding), by_path);
+        qsort(findings.all.items, findings.all.count, sizeof(struct gf_finding), by_path);
     return findings;
 }
 
 /* A file of the task's own is listed only where resume might otherwise take it for an input. */
-static const char *listed_version(const struct gf_task_files *task, const struct finding *finding)
+static const char *listed_version(const struct gf_task_files *task,
+                                  const struct gf_finding *finding)
 {
     if (*finding->version.text != *GF_VERSION_OWN ||
         gf_any_pattern_covers(&task->inputs, finding->use->path))
@@ -66,20 +64,21 @@ static const char *listed_version(const struct gf_task_files *task, const struct
                                                                             : NULL;
 }
 
-static enum gf_group place_of(const struct gf_task_files *task, const struct finding *finding)
+static enum gf_group place_of(const struct gf_task_files *task, const struct gf_finding *finding)
 {
     const struct gf_file_use *use = finding->use;
 
     if (is_own(finding->version.text))
         return listed_version(task, finding) ? GF_GROUP_UNREAD : GF_GROUP_NONE;
-    return use->is_declared && !use->is_script ? GF_GROUP_NONE : gf_usage_group(use);
+    return (use->is_declared || finding->is_stated) && !use->is_script ? GF_GROUP_NONE
+                                                                       : gf_usage_group(use);
 }
 
 static bool is_one_file(const struct findings *findings, const char *pattern)
 {
     return findings->all.count &&
-           bsearch(&(struct finding){.use = &(struct gf_file_use){.path = pattern}},
-                   findings->all.items, findings->all.count, sizeof(struct finding), by_path);
+           bsearch(&(struct gf_finding){.use = &(struct gf_file_use){.path = pattern}},
+                   findings->all.items, findings->all.count, sizeof(struct gf_finding), by_path);
 }
 
 /* An item of inputs=, and every file that it covers. */
@@ -89,7 +88,7 @@ static void list_declared(const char *pattern, const struct findings *findings,
     if (!is_one_file(findings, pattern))
         gf_list_add(lines, GF_VERSION_PATTERN, pattern);
     for (size_t i = 0; i < findings->all.count; i++) {
-        const struct finding *finding = &findings->all.items[i];
+        const struct gf_finding *finding = &findings->all.items[i];
 
         if (finding->use->is_declared && !is_own(finding->version.text) &&
             gf_pattern_covers(pattern, finding->use->path))
@@ -142,6 +141,7 @@ void gf_statement_make(struct gf_statement *statement, const struct gf_task_file
 {
     struct findings findings = find(task, gf_stock_files(stock));
 
+    gf_listings_state(task, findings.all.items, findings.all.count, stock, statement);
     state_inputs(task, &findings, stock, statement);
     state_outputs(task, &findings, stock, statement);
     gf_stock_share(stock, &task->packages, &statement->texts[GF_TEXT_PACKAGES], &statement->sets);

@@ -11,8 +11,10 @@ struct gf_task_files {
     char *outputs; /* its outputs=, or NULL */
     struct gf_task_span span;
     GF_ARRAY(struct gf_file_use) uses;
-    struct gf_strings inputs;    /* the items of its inputs= */
+    struct gf_strings inputs;       /* the items of its inputs= */
     struct gf_data_set **data_sets; /* for each of those; NULL unless it is one */
+    struct gf_strings globs;        /* the patterns in its line */
+    struct gf_strings folders;      /* those that it listed */
     struct gf_buffer packages;
 };
 

@@ -26,6 +26,9 @@ void gf_files_covered(const char *pattern, struct gf_strings *paths);
 bool gf_pattern_covers(const char *pattern, const char *path);
 bool gf_any_pattern_covers(const struct gf_strings *patterns, const char *path);
 
+/* Adds, in order, the files that a shell's pattern matches, but for those named as caches. */
+void gf_files_matched(const char *pattern, struct gf_strings *paths);
+
 /* Does a job for each index below 'count': in turn, or in many threads if the jobs prove to wait.
  */
 typedef void gf_file_job(void *context, size_t index);

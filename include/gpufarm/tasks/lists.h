@@ -17,6 +17,7 @@ struct gf_buffer;
  * that a result was made from. */
 #define GF_VERSION_LOST "0000000000000000" /* it changed before the worker had seen it */
 #define GF_VERSION_PATTERN "*"             /* every file that the path covers is in the list */
+#define GF_VERSION_LISTING "/"             /* likewise what it matches, by the task's own choice */
 #define GF_VERSION_OWN "-"      /* no input, though inputs= covers it: the task wrote it */
 #define GF_VERSION_MADE "="     /* no input, though the line suggests one: the task created it */
 #define GF_VERSION_APPENDED "+" /* no input: the task appended to it */

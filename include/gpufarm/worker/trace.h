@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 #include "gpufarm/base/alloc.h"
+#include "gpufarm/base/map.h"
 
 struct gf_direct;
 struct gf_trace;
@@ -42,6 +43,7 @@ struct gf_traced_package {
 struct gf_traced {
     GF_ARRAY(struct gf_traced_file) files;       /* in the order of their first use */
     GF_ARRAY(struct gf_traced_package) packages; /* by name */
+    struct gf_strings folders;                   /* that it listed, but for working directories */
     struct gf_arena texts;
 };
 

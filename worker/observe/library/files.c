@@ -1,4 +1,5 @@
-/* The C library's ways to open, rename and remove a file. */
+/* The C library's ways to open, rename and remove a file, and to list a folder. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -106,6 +107,15 @@ static int changed(int result, enum gf_note_kind kind, int dir_fd, const char *p
 
 OPENERS()   // NOLINT(bugprone-reserved-identifier)
 OPENERS(64) // NOLINT(bugprone-reserved-identifier)
+
+GF_EXPORTED DIR *opendir(const char *path)
+{
+    DIR *folder = GF_NEXT(opendir)(path);
+
+    if (folder && gf_notes_own_files())
+        gf_note_use(GF_NOTE_LIST_FOLDER, AT_FDCWD, path, dirfd(folder));
+    return folder;
+}
 
 GF_EXPORTED int rename(const char *old, const char *new)
 {

@@ -117,6 +117,16 @@ static void note_folders(void)
     }
 }
 
+/* The working directory is listed for many reasons, such as an import. */
+static bool is_notable(enum gf_note_kind kind, const struct stat *file)
+{
+    struct stat here;
+
+    if (kind != GF_NOTE_LIST_FOLDER)
+        return S_ISREG(file->st_mode);
+    return stat(".", &here) < 0 || gf_facts_of(&here).inode != gf_facts_of(file).inode;
+}
+
 static void add_note(enum gf_note_kind kind, char *path, int fd)
 {
     bool is_there = kind != GF_NOTE_REMOVE;
@@ -133,7 +143,7 @@ static void add_note(enum gf_note_kind kind, char *path, int fd)
         return;
     }
     if (!gf_notes_claim(process.notes, kind, path) ||
-        (is_there && ((fd < 0 ? stat(path, &file) : fstat(fd, &file)) || !S_ISREG(file.st_mode))))
+        (is_there && ((fd < 0 ? stat(path, &file) : fstat(fd, &file)) || !is_notable(kind, &file))))
         return;
     gf_notes_add(process.notes, kind, path, is_there ? gf_facts_of(&file) : NO_FACTS);
     if (!process.has_noted) {
