@@ -1,6 +1,5 @@
-from torch import nn
-
 from net.layers import WIDTH
+from torch import nn
 
 
 def build():
