@@ -277,3 +277,27 @@ def test_what_an_earlier_run_left_does_not_hide_a_loss(farm):
     line = python(farm, "save.py", IN_TURN, MEET)
     farm.write(f"{line} 1 a", f"{line} 2 b")
     assert "overwrote table" in farm.run(status=1).stderr
+
+
+@pytest.mark.parametrize(
+    "save",
+    ["table.write_text(text)", "Path('new').write_text(text); os.replace('new', table)"],
+    ids=["in place", "renamed"],
+)
+def test_tasks_that_read_a_file_and_write_it_back_overwrite_nobody(farm, save):
+    line = python(
+        farm,
+        "add.py",
+        "import fcntl",
+        "table = Path('table')",
+        "with open('guard', 'w') as guard:",
+        "    fcntl.flock(guard, fcntl.LOCK_EX)",
+        "    text = (table.read_text() if table.exists() else '') + sys.argv[1]",
+        f"    {save}",
+        MEET,
+    )
+    farm.write(*(f"{line} {number}" for number in range(4)))
+    for options in ([], ["--fresh"]):
+        farm.run(*options)
+        assert "nothing to do" in farm.run().stderr
+    assert sorted((farm / "table").read_text()) == sorted("0123" * 2)

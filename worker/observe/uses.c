@@ -156,6 +156,7 @@ static bool judge(const struct summary *summary, const struct use *use, struct g
     }
     if (use->kinds & (BIT(GF_NOTE_WRITE) | BIT(GF_NOTE_REMOVE))) {
         file->access = GF_ACCESS_WRITTEN;
+        file->is_update = first->kind == GF_NOTE_READ || first->kind == GF_NOTE_UPDATE;
         file->same_since_ns = same_since_ns(summary, file->path, now.st_size);
         return S_ISREG(now.st_mode);
     }

@@ -167,6 +167,7 @@ static void add_traced(struct gf_account *account)
 
         use->is_traced = true;
         use->access = file->access;
+        use->is_update = file->is_update;
         use->same_since_ns = file->same_since_ns;
         use->as_opened = (struct gf_file){.size = file->size, .mtime_ns = file->mtime_ns};
     }

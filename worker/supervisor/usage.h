@@ -22,6 +22,7 @@ struct gf_file_use {
     bool is_traced;
     enum gf_access access;    /* if it is traced */
     int64_t same_since_ns;    /* likewise */
+    bool is_update;           /* likewise */
     struct gf_file as_opened; /* likewise: only the size and time */
     bool was_seen;            /* while the task ran */
     struct gf_file before;    /* as it was at the start, if that is known */

@@ -15,8 +15,8 @@ enum gf_product_kind {
     GF_PRODUCT_WRITTEN = 'w',    /* created, truncated or renamed into place */
     GF_PRODUCT_REDIRECTED = 'r', /* the same, by a > of its line */
     GF_PRODUCT_CHANGED = 'c',    /* in a way that takes nothing from other tasks, or is not known */
-    GF_PRODUCT_APPENDED = 'a',
-    GF_PRODUCT_FOLDER = 'f', /* one that was not empty */
+    GF_PRODUCT_APPENDED = 'a',   /* or read and then rewritten, which keeps what others put there */
+    GF_PRODUCT_FOLDER = 'f',     /* one that was not empty */
 };
 
 struct gf_product {

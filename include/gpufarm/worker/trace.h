@@ -31,6 +31,7 @@ struct gf_traced_file {
     /* It was written, and has the size, start and end that it had within the hour before: the
      * time of that earlier file. Otherwise 0. */
     int64_t same_since_ns;
+    bool is_update; /* it was written, after the task had read it */
 };
 
 struct gf_traced_package {
