@@ -81,15 +81,16 @@ static void check_declared(struct check *check, const char *path)
         check->loss = gf_format("%s is gone", path);
 }
 
-/* A file that it appends to may be shared, and so counts only if it has no other. */
+/* A file that it appends to or updates may be shared, and so counts only if it has no other. */
 static void check_written(struct check *check)
 {
     GF_AUTO_FREE char *example = NULL;
     struct gf_product product;
 
-    for (int appended = 0; appended < 2 && !example; appended++) {
+    for (int shared = 0; shared < 2 && !example; shared++) {
         for (const char *list = check->outputs; gf_product_next(&list, &product);) {
-            if ((product.kind == GF_PRODUCT_APPENDED) != appended)
+            if ((product.kind == GF_PRODUCT_APPENDED || product.kind == GF_PRODUCT_UPDATED) !=
+                shared)
                 continue;
             if (!is_gone(check, &product))
                 return;

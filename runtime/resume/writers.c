@@ -176,7 +176,7 @@ static void note_success(struct gf_writers *writers, const struct gf_attempt *at
         write.same_since_us = product.same_since_us;
         write.is_redirect = product.kind == GF_PRODUCT_REDIRECTED;
         write.is_empty = !product.size;
-        if (gf_is_whole(product.kind))
+        if (gf_is_whole(product.kind) && product.kind != GF_PRODUCT_UPDATED)
             note_write(writers, &write, product.path, attempt->host);
         if (!gf_is_whole(product.kind) || gf_is_node_local(product.path))
             gf_map_put(&writers->others, gf_hash_text(product.path, 0), true);

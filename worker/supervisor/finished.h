@@ -15,7 +15,8 @@ enum gf_evidence {
 struct gf_written_file {
     const char *path; /* as in a list; the file may be gone again */
     enum gf_evidence evidence;
-    bool appended;         /* or read and then rewritten; never known from the time alone */
+    bool appended;         /* never known from the time alone */
+    bool is_update;        /* as in trace.h */
     int64_t same_since_ns; /* as in trace.h */
 };
 

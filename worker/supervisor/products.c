@@ -70,6 +70,8 @@ static enum gf_product_kind kind_of(const struct gf_written_file *file,
         return presumed;
     if (file->appended)
         return GF_PRODUCT_APPENDED;
+    if (file->is_update)
+        return GF_PRODUCT_UPDATED;
     return file->evidence == GF_EVIDENCE_REDIRECT ? GF_PRODUCT_REDIRECTED : GF_PRODUCT_WRITTEN;
 }
 

@@ -45,9 +45,9 @@ static struct findings find(const struct gf_task_files *task, const struct gf_fi
         if (is_own(version.text) && (use->named || use->access != GF_ACCESS_READ))
             GF_PUSH(findings.written,
                     (struct gf_written_file){use->path, evidence_of(use),
-                                             use->is_update ||
-                                                 strcmp(version.text, GF_VERSION_APPENDED) == 0,
-                                             use->same_since_ns});
+
+                                             strcmp(version.text, GF_VERSION_APPENDED) == 0,
+                                             use->is_update, use->same_since_ns});
     }
     if (findings.all.count)
         qsort(findings.all.items, findings.all.count, sizeof(struct gf_finding), by_path);

@@ -15,8 +15,9 @@ enum gf_product_kind {
     GF_PRODUCT_WRITTEN = 'w',    /* created, truncated or renamed into place */
     GF_PRODUCT_REDIRECTED = 'r', /* the same, by a > of its line */
     GF_PRODUCT_CHANGED = 'c',    /* in a way that takes nothing from other tasks, or is not known */
-    GF_PRODUCT_APPENDED = 'a',   /* or read and then rewritten, which keeps what others put there */
-    GF_PRODUCT_FOLDER = 'f',     /* one that was not empty */
+    GF_PRODUCT_UPDATED = 'u',    /* read and then rewritten, which keeps what others put there */
+    GF_PRODUCT_APPENDED = 'a',
+    GF_PRODUCT_FOLDER = 'f', /* one that was not empty */
 };
 
 struct gf_product {
@@ -31,7 +32,8 @@ struct gf_product {
 
 static inline bool gf_is_whole(enum gf_product_kind kind)
 {
-    return kind == GF_PRODUCT_WRITTEN || kind == GF_PRODUCT_REDIRECTED;
+    return kind == GF_PRODUCT_WRITTEN || kind == GF_PRODUCT_REDIRECTED ||
+           kind == GF_PRODUCT_UPDATED;
 }
 
 /* Reads a line and moves past it. False at the end, or for a NULL list. */
