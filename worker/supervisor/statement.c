@@ -45,7 +45,6 @@ static struct findings find(const struct gf_task_files *task, const struct gf_fi
         if (is_own(version.text) && (use->named || use->access != GF_ACCESS_READ))
             GF_PUSH(findings.written,
                     (struct gf_written_file){use->path, evidence_of(use),
-
                                              strcmp(version.text, GF_VERSION_APPENDED) == 0,
                                              use->is_update, use->same_since_ns});
     }
