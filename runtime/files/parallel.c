@@ -8,11 +8,18 @@
 #define SLOW_US (2 * GF_MILLISECOND)
 #define MAX_HELPERS 128
 
+/* A helper leaves after so many jobs in a row that did not wait. */
+#define QUICK_US 100
+#define MAX_QUICK_JOBS 32
+
 struct work {
     size_t count;
     gf_file_job *job;
     void *context;
     atomic_size_t taken;
+    atomic_size_t helping;
+    pthread_t helpers[MAX_HELPERS];
+    size_t started;
 };
 
 /* Returns false if none was left. */
@@ -25,11 +32,34 @@ static bool do_next(struct work *work)
     return index < work->count;
 }
 
-static void *help(void *work)
+static void *help(void *argument)
 {
-    while (do_next(work))
-        continue;
+    struct work *work = argument;
+    int64_t since_us = gf_monotonic_us();
+
+    for (int quick = 0; quick < MAX_QUICK_JOBS && do_next(work);) {
+        int64_t now_us = gf_monotonic_us();
+
+        quick = now_us - since_us < QUICK_US ? quick + 1 : 0;
+        since_us = now_us;
+    }
+    work->helping--;
     return NULL;
+}
+
+static void join_helpers(struct work *work)
+{
+    while (work->started)
+        pthread_join(work->helpers[--work->started], NULL);
+}
+
+static void start_helpers(struct work *work)
+{
+    join_helpers(work);
+    while (work->started < MAX_HELPERS && work->taken < work->count) {
+        work->helping++;
+        work->helpers[work->started++] = gf_start_thread(help, work);
+    }
 }
 
 /* Where files are quick, threads would only take cores from tasks. */
@@ -37,20 +67,16 @@ void gf_each_file(size_t count, gf_file_job *job, void *context)
 {
     struct work work = {count, job, .context = context};
     int64_t since_us = gf_monotonic_us(), cpu_us = gf_thread_cpu_us();
-    pthread_t helpers[MAX_HELPERS];
-    size_t started = 0;
 
     while (do_next(&work)) {
         int64_t spent_us = gf_monotonic_us() - since_us;
 
         if (spent_us < SLOW_US)
             continue;
-        if (spent_us > 8 * (gf_thread_cpu_us() - cpu_us))
-            while (started < MAX_HELPERS && work.taken < count)
-                helpers[started++] = gf_start_thread(help, &work);
-        since_us += spent_us;
+        if (!work.helping && spent_us > 8 * (gf_thread_cpu_us() - cpu_us))
+            start_helpers(&work);
+        since_us = gf_monotonic_us();
         cpu_us = gf_thread_cpu_us();
     }
-    while (started)
-        pthread_join(helpers[--started], NULL);
+    join_helpers(&work);
 }
