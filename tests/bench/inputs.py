@@ -73,7 +73,7 @@ def rates():
     kinds = {
         "no input": ["/bin/true"] * TASKS,
         "ten shared inputs": [f"./work {SHARED}"] * TASKS,
-        "an input each": [f"./work {path}" for path in own(TASKS)],
+        "an input each": [f"./work --data {path}" for path in own(TASKS)],
     }
     contestants = {
         f"tasks a second with {kind}{disk}": partial(start_rate, lines, env)

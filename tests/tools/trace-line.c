@@ -30,7 +30,7 @@ int main(int argc, char **argv)
     if (gf_spawn(spawner, &(struct gf_spawn){line, NULL, &env, STDERR_FILENO, &intent, trace},
                  &err) > 0)
         wait(&status);
-    gf_trace_read(trace, &traced);
+    gf_trace_read(trace, true, &traced);
     for (size_t i = 0; i < traced.files.count; i++)
         printf("%s %s\n",
                traced.files.items[i].same_since_ns ? "rewritten"

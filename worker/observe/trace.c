@@ -140,14 +140,15 @@ bool gf_trace_is_empty(const struct gf_trace *trace)
     return !gf_trace_size(trace);
 }
 
-void gf_trace_read(const struct gf_trace *trace, struct gf_traced *traced)
+void gf_trace_read(const struct gf_trace *trace, bool with_packages, struct gf_traced *traced)
 {
     struct gf_notes *notes = gf_trace_is_empty(trace) ? NULL : gf_notes_map(trace->fd);
 
     if (!notes)
         return;
     gf_uses_find(notes, trace->dir, trace->start_unix_us, traced);
-    gf_packages_find(notes, traced);
+    if (with_packages)
+        gf_packages_find(notes, traced);
     gf_notes_unmap(notes);
 }
 

@@ -160,7 +160,7 @@ static void add_traced(struct gf_account *account)
     struct gf_traced traced = {0};
 
     if (!gf_trace_is_empty(account->trace))
-        gf_trace_read(account->trace, &traced);
+        gf_trace_read(account->trace, account->task.span.end != 0, &traced);
     for (size_t i = 0; i < traced.files.count; i++) {
         const struct gf_traced_file *file = &traced.files.items[i];
         struct gf_file_use *use = use_of(account, file->path);

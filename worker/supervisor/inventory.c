@@ -11,8 +11,9 @@
 
 /* Looks at a running task's files begin at this age, and then grow rarer. */
 #define FIRST_LOOK_US (3 * GF_MILLISECOND)
+#define LOOKS_PER_AGE 16
 #define MAX_LOOK_INTERVAL_US GF_SECOND
-#define REST_PER_LOOK 500
+#define REST_PER_LOOK 200
 
 /* With this many waiting, the disk cannot keep up and the next task waits. Each has a descriptor.
  */
@@ -206,7 +207,9 @@ int64_t gf_inventory_tend(struct gf_inventory *inventory, int64_t now_us)
     } else {
         pthread_mutex_unlock(&inventory->mutex);
     }
-    inventory->look_us = now_us + GF_MIN(now_us - inventory->start_us, MAX_LOOK_INTERVAL_US);
+    inventory->look_us =
+        now_us + FIRST_LOOK_US +
+        GF_MIN((now_us - inventory->start_us) / LOOKS_PER_AGE, MAX_LOOK_INTERVAL_US);
     return inventory->look_us;
 }
 

@@ -57,7 +57,7 @@ size_t gf_trace_size(const struct gf_trace *trace);
 bool gf_trace_is_empty(const struct gf_trace *trace);
 
 /* Fills an empty 'traced'. It looks at files, so it can block. */
-void gf_trace_read(const struct gf_trace *trace, struct gf_traced *traced);
+void gf_trace_read(const struct gf_trace *trace, bool with_packages, struct gf_traced *traced);
 void gf_traced_free(struct gf_traced *traced);
 
 /* The rest is for those who start a task. 'dir' is its own, or NULL. */
