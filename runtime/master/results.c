@@ -128,7 +128,11 @@ static void conclude(struct gf_results *results, int64_t now_us, const struct gf
 static void end(struct gf_results *results, int64_t now_us, struct gf_ended ended,
                 const char *const *texts)
 {
+    struct gf_profile profile =
+        gf_attempt_profile(&(struct gf_attempt){.wall_us = ended.wall_us, .usage = ended.usage});
+
     GF_APPLY(results->farm, now_us, GF_EVENT_VACATED, .lease = ended.lease,
+             .profile = ended.outcome == GF_OUTCOME_DONE ? &profile : NULL,
              .successor = ended.successor, .doubtful = ended.doubtful, .flags = ended.flags);
     if (!ended.doubtful && !ended.pending) {
         conclude(results, now_us, &ended, texts);

@@ -44,9 +44,6 @@ int gf_judge_attempt(const struct gf_judge *judge, const struct gf_lease *lease,
     bool counted = failed && counts_against(judge, lease, attempt->flags);
 
     if (attempt->outcome == GF_OUTCOME_DONE) {
-        struct gf_profile profile = gf_attempt_profile(attempt);
-
-        gf_order_learn(judge->order, lease->task, &profile, lease->allocation->crowding);
         gf_health_succeeded(judge->health, lease->task, part);
     } else if (counted && !alive) {
         blame_cards(judge, lease, attempt, now_us);

@@ -171,6 +171,11 @@ static void apply_vacated(struct gf_scheduler *sched, const struct gf_lease *lea
     const struct gf_part *part = lease->allocation->parts;
 
     vacate(sched, lease);
+
+    /* The next task is placed now, though the attempt may be recorded only later. */
+    if (event->profile)
+        gf_order_learn(sched->judge.order, lease->task, event->profile,
+                       lease->allocation->crowding);
     if (event->flags & GF_FLAG_UNKILLABLE)
         GF_EACH (card, &part->cards)
             gf_health_retire(sched->judge.health,

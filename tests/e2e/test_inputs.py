@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import time
 
 import pytest
 from harness import SLOW_DISK, Farm, wait_for
@@ -16,6 +17,7 @@ def put(farm, files):
     for name, text in files.items():
         (farm / name).parent.mkdir(parents=True, exist_ok=True)
         (farm / name).write_text(text)
+    time.sleep(0.01)  # a file from the clock tick in which a task starts may be the task's own
 
 
 def attempts(farm):

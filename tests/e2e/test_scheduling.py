@@ -1,6 +1,7 @@
 """Order, dependencies, shared and bad cards, on the stand-in GPUs."""
 
 import itertools
+import time
 
 import pytest
 import standins
@@ -212,10 +213,14 @@ def test_fail_fast_does_not_stop_for_a_dead_card(farm):
 def test_no_task_follows_another_onto_a_quarantined_card(farm):
     cards = standins.install(farm, 2)
     cards[1].set(fault="corrupting")
-    hold = "until grep -q quarantined farm.out; do sleep 0.01; done; sleep 0.1"
+    hold = "until [ -e go ]; do sleep 0.01; done"
     farm.write(*[f"test $GPUFARM_SLOT = 0 || ! mkdir once || exit 1; {hold}"] * 4, *["true"] * 20)
     farm.launcher = ["mpirun", "--oversubscribe", "-n", 2]
-    assert farm.start("--per-gpu", 2, slots=None).wait() == 0
+    process = farm.start("--per-gpu", 2, slots=None)
+    wait_for(lambda: "quarantined" in farm.output())
+    time.sleep(0.1)  # for the recall to reach the other rank
+    (farm / "go").touch()
+    assert process.wait() == 0
     assert {task["attempts"][-1]["slot"] for task in farm.tasks()[4:]} == {0}
 
 

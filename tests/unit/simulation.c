@@ -449,11 +449,14 @@ static void conclude(struct sim *sim, const struct gf_ended *end)
 static void vacate(struct sim *sim, const struct gf_ended *end)
 {
     bool stale = !gf_scheduler_lease(sim->sched, end->lease);
+    struct gf_profile profile =
+        gf_attempt_profile(&(struct gf_attempt){.wall_us = end->wall_us, .usage = end->usage});
 
     sim->races.stale += stale;
-    gf_scheduler_apply(sim->sched, sim->now_us,
-                       &(struct gf_event){GF_EVENT_VACATED, end->lease, end->successor,
-                                          .doubtful = end->doubtful});
+    gf_scheduler_apply(
+        sim->sched, sim->now_us,
+        &(struct gf_event){GF_EVENT_VACATED, end->lease, end->successor, .doubtful = end->doubtful,
+                           .profile = end->outcome == GF_OUTCOME_DONE ? &profile : NULL});
     if (!stale && end->doubtful)
         schedule(sim, (struct happening){sim->now_us + DOUBT_US, .what = TO_MASTER,
                                          .event.type = GF_EVENT_ENDED, .end = *end});

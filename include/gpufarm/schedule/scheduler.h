@@ -77,7 +77,7 @@ const struct gf_lease *gf_scheduler_next_lease(const struct gf_scheduler *sched,
 
 enum gf_event_type {
     GF_EVENT_STARTED,    /* lease; very short tasks skip this */
-    GF_EVENT_VACATED,    /* lease, flags, doubtful; 'successor', if not 0, has taken its place */
+    GF_EVENT_VACATED,    /* lease, flags, doubtful, profile; a 'successor' has taken its place */
     GF_EVENT_ENDED,      /* a vacated lease, attempt: that is completed, and applied to the run */
     GF_EVENT_RECORDED,   /* task: the flush that was asked for it is complete */
     GF_EVENT_RETURNED,   /* lease: its rank never started it */
@@ -101,6 +101,7 @@ struct gf_event {
     bool healthy;
     bool doubtful; /* GF_EVENT_ENDED will be held back for a while */
     unsigned flags;
+    const struct gf_profile *profile; /* NULL unless it has succeeded */
     const struct gf_attempt *attempt;
 };
 
