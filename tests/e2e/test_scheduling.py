@@ -5,7 +5,7 @@ import time
 
 import pytest
 import standins
-from harness import overlap
+from harness import overlap, wait_for
 
 
 def started(farm):
