@@ -50,6 +50,7 @@ def unseen(farm):
         #include <string.h>
         #include <unistd.h>
         int main(int count, char **words) {
+            usleep(30000); /* times alone cannot tell apart the writes of tasks a tick long */
             for (int i = 1, on = 0; i < count; on |= !strcmp(words[i++], "--"))
                 if (on && words[i][0] != '-')
                     fprintf(fopen(words[i], "a"), "%d\\n", getpid());
